@@ -1,0 +1,71 @@
+"""Where JAX runs: choosing devices, spreading rows over them, and keeping compiled code between runs."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import platformdirs
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from pomdpcls._errors import InputError
+
+Devices = tuple[Any, ...]  # of jax.Device, which is not a static type
+ROWS = "rows"  # the one mesh axis: beliefs for a backup, sequences for EM
+
+
+def choose_devices(name: str | None = None) -> Devices:
+    """Return all devices of a kind ("cpu", "gpu"), one of them ("gpu:1"), or all of JAX's default kind."""
+    kind, colon, index = (name or "auto").strip().lower().partition(":")
+    if kind not in ("auto", "cpu", "gpu", "cuda", "tpu") or (colon and not index.isdecimal()):
+        raise InputError(f"unknown device {name!r}: use auto, cpu, gpu or tpu, or one of them, such as gpu:0")
+    try:
+        found = tuple(jax.local_devices(backend=None if kind == "auto" else kind))
+    except RuntimeError:
+        raise InputError(
+            f"JAX finds no {kind} here: use the device cpu or, for an NVIDIA GPU, install 'pomdpcls[cuda]'"
+        ) from None
+    if not index:
+        return found
+    if int(index) >= len(found):
+        raise InputError(f"there is no device {name}: the last is {kind}:{len(found) - 1}")
+    return (found[int(index)],)
+
+
+def _mesh(devices: Devices) -> Mesh:
+    return Mesh(np.array(devices), (ROWS,))
+
+
+def replicate(arrays: Any, devices: Devices) -> Any:
+    """Copy a tree of arrays to every device."""
+    return jax.device_put(arrays, NamedSharding(_mesh(devices), PartitionSpec()))
+
+
+def shard_rows(arrays: Any, devices: Devices) -> Any:
+    """Split a tree of arrays along their first axis, whose length the number of devices must divide."""
+    return jax.device_put(arrays, NamedSharding(_mesh(devices), PartitionSpec(ROWS)))
+
+
+def over_rows(function: Callable[[Any, Any], Any], devices: Devices) -> Callable[[Any, Any], Any]:
+    """Let each device run `function(common, rows)` on its share of the rows, and join the results' rows."""
+    if len(devices) == 1:
+        return function
+    split = PartitionSpec(ROWS)
+    return jax.shard_map(
+        function, mesh=_mesh(devices), in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
+    )
+
+
+def keep_compiled_code() -> None:
+    """Cache compiled code in the user's cache folder. This is process-wide, so only commands call it."""
+    if jax.config.jax_compilation_cache_dir:
+        return
+    folder = platformdirs.user_cache_path("pomdpcls") / "jax"
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError:
+        return
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

@@ -1,0 +1,321 @@
+"""The point-based backup (Pineau, Gordon and Thrun 2003), which every belief-space solver here shares.
+
+Axes: A actions, S states, Z observations, N beliefs, K vectors, W the widest support of an observation.
+It maximises: hand it costs as negative rewards.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+from scipy import sparse
+
+from pomdpcls._devices import Devices, choose_devices, over_rows, replicate
+
+_CHUNK_CELLS = 1 << 22  # the largest temporary array of one chunk of beliefs
+_CPU_TILE = (256, 512)  # (rows, vectors) scored at once: the scores stay in a core's cache
+_ACCELERATOR_TILE = (16384, 4096)
+
+
+class SparseTransitions(NamedTuple):
+    """The transitions that can happen; every field is (entries,)."""
+
+    actions: Array
+    sources: Array
+    targets: Array
+    probabilities: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Dynamics:
+    """A model as the backup reads it, held on its devices. Build it with `prepare`."""
+
+    transitions: Array | SparseTransitions  # if dense, (A, S, S')
+    observations: Array  # (A, Z, S')
+    supports: Array  # (Z, W) the states that can show each observation, padded with ones that cannot
+    rewards: Array  # (A, S)
+    terminal: Array  # (A,)
+    discount: Array  # ()
+    devices: Devices = field(metadata={"static": True})
+
+
+class Tags(NamedTuple):
+    """Vector k may follow action a at belief n when `mask[k] & after[n, a] == want[k]` in every word."""
+
+    mask: ArrayLike  # (K, words) uint32
+    want: ArrayLike  # (K, words) uint32
+    after: ArrayLike  # (N, A, words) uint32
+
+
+class Backup(NamedTuple):
+    """The best one-step extension of the given plans at each belief."""
+
+    vectors: Array  # (N, S)
+    actions: Array  # (N,)
+    values: Array  # (N,) -inf where no action is possible, and the other fields then mean nothing
+    successors: Array  # (N, Z) the vector followed after each observation; -1 after a terminal action
+
+
+def prepare(
+    transitions: np.ndarray | Sequence[sparse.sparray],
+    observations: np.ndarray,
+    rewards: np.ndarray,
+    discount: float = 1.0,
+    *,
+    terminal: np.ndarray | None = None,
+    dtype: Any = np.float32,
+    devices: Devices | None = None,
+) -> Dynamics:
+    """Put a model on the devices, in float32 or float64.
+
+    `transitions` is an (A, S, S') array or A sparse matrices, `observations` is (A, S', Z) and may be padded
+    with observations that never occur, `rewards` is (A, S), and `terminal` (A,) marks actions with no future.
+    """
+    devices = devices or choose_devices()
+    shown = np.asarray(observations, dtype).transpose(0, 2, 1)
+    possible = shown.any(axis=0)
+    width = max(1, possible.sum(axis=1).max())
+    dynamics = (
+        _entries(transitions, dtype) if sparse.issparse(transitions[0]) else np.asarray(transitions, dtype),
+        shown,
+        np.sort(np.argsort(~possible, axis=1, kind="stable")[:, :width]).astype(np.int32),
+        np.asarray(rewards, dtype),
+        np.zeros(len(shown), bool) if terminal is None else np.asarray(terminal, bool),
+        np.asarray(discount, dtype),
+    )
+    with jax.enable_x64(shown.dtype == np.float64):
+        return Dynamics(*replicate(dynamics, devices), devices)  # type: ignore[call-arg]
+
+
+def _entries(transitions: Any, dtype: Any) -> SparseTransitions:
+    stacked = sparse.vstack(transitions, format="coo")
+    actions, sources = np.divmod(stacked.row.astype(np.int32), stacked.shape[1])
+    return SparseTransitions(actions, sources, stacked.col.astype(np.int32), stacked.data.astype(dtype))
+
+
+def back_up(
+    dynamics: Dynamics,
+    beliefs: ArrayLike,
+    vectors: ArrayLike,
+    *,
+    count: ArrayLike | None = None,
+    allowed: ArrayLike | None = None,
+    tags: Tags | None = None,
+    bonus: ArrayLike | None = None,
+) -> Backup:
+    """Back up `beliefs` (N, S) against `vectors` (K, S), of which only the first `count` are used.
+
+    `allowed` (N, A) masks actions, `tags` masks successors, and `bonus` (N, A) is a reward added to the whole
+    new vector. An action that is not terminal needs a usable vector. Ties go to the first action and the
+    first vector, so the first usable vector follows an observation that the belief rules out.
+
+    Each new (N, K) compiles again, so pad both: vectors past `count` and beliefs of zeros are not scored.
+    With float64 dynamics, read the result with `np.asarray` or under `jax.enable_x64`.
+    """
+    with jax.enable_x64(dynamics.rewards.dtype == np.float64):
+        count = np.int32(np.shape(vectors)[0]) if count is None else count
+        return _back_up(dynamics, beliefs, vectors, count, allowed, tags, bonus)
+
+
+class _Pool(NamedTuple):
+    """The vectors, padded to whole tiles."""
+
+    vectors: Array  # (K, S)
+    used: Array  # ()
+    mask: Array | None  # (K, words)
+    want: Array | None
+
+
+class _Points(NamedTuple):
+    """Everything that has one row for each belief."""
+
+    beliefs: Array  # (N, S)
+    allowed: Array  # (N, A)
+    bonus: Array  # (N, A)
+    after: Array | None  # (N, A, words)
+
+
+@jax.jit
+def _back_up(
+    dynamics: Dynamics,
+    beliefs: Array,
+    vectors: Array,
+    count: Array,
+    allowed: Array | None,
+    tags: Tags | None,
+    bonus: Array | None,
+) -> Backup:
+    dtype, size = dynamics.rewards.dtype, len(beliefs)
+    shape = (size, len(dynamics.rewards))
+    mask, want, after = (None, None, None) if tags is None else (jnp.asarray(t, jnp.uint32) for t in tags)
+    points = _Points(
+        beliefs.astype(dtype),
+        jnp.ones(shape, bool) if allowed is None else allowed.astype(bool),
+        jnp.zeros(shape, dtype) if bonus is None else bonus.astype(dtype),
+        after,
+    )
+    span = _even_part(max(1, len(vectors)), _tile(dynamics)[1])
+    vectors, mask, want = _pad_rows((vectors.astype(dtype), mask, want), span)
+    share = -(-size // len(dynamics.devices))
+    chunk = _even_part(share, _chunk_limit(dynamics))
+
+    def on_device(common: tuple[Dynamics, _Pool], rows: _Points) -> Backup:
+        chunks = jax.tree.map(lambda array: array.reshape(-1, chunk, *array.shape[1:]), rows)
+        results = lax.map(partial(_back_up_chunk, *common, span), chunks)
+        return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), results)
+
+    common = (dynamics, _Pool(vectors, jnp.asarray(count, jnp.int32), mask, want))
+    result = over_rows(on_device, dynamics.devices)(common, _pad_rows(points, chunk * len(dynamics.devices)))
+    return jax.tree.map(lambda array: array[:size], result)
+
+
+def _tile(dynamics: Dynamics) -> tuple[int, int]:
+    return _CPU_TILE if dynamics.devices[0].platform == "cpu" else _ACCELERATOR_TILE
+
+
+def _chunk_limit(dynamics: Dynamics) -> int:
+    actions, observations, states = dynamics.observations.shape
+    cells = max(actions * states, observations * states, actions * observations)
+    if isinstance(dynamics.transitions, SparseTransitions):
+        cells = max(cells, len(dynamics.transitions.sources))
+    budget = _CHUNK_CELLS if dynamics.devices[0].platform == "cpu" else 32 * _CHUNK_CELLS
+    return max(1, budget // cells)
+
+
+def _even_part(total: int, limit: int) -> int:
+    """The size of the fewest equal parts, none above `limit`, that cover `total`."""
+    return max(1, -(-total // max(1, -(-total // limit))))
+
+
+def _pad_rows(arrays: Any, multiple: int) -> Any:
+    def pad(array: Array) -> Array:
+        missing = -len(array) % multiple if len(array) else multiple
+        return jnp.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1))
+
+    return jax.tree.map(pad, arrays)
+
+
+def _back_up_chunk(dynamics: Dynamics, pool: _Pool, span: int, points: _Points) -> Backup:
+    first = _first_usable(pool, span, points)
+    continues = points.allowed & ~dynamics.terminal & (first < pool.used)
+    predicted = _predict(dynamics, points.beliefs) * continues[:, :, None]
+    futures, choices = lax.map(
+        partial(_best_successors, dynamics, pool, span, predicted, points.after),
+        (dynamics.observations.transpose(1, 0, 2), dynamics.supports),
+    )
+    now = jnp.matmul(points.beliefs, dynamics.rewards.T, precision="highest") + points.bonus
+    possible = continues | (points.allowed & dynamics.terminal)
+    returns = jnp.where(possible, now + dynamics.discount * futures.sum(axis=0), -jnp.inf)
+    rows, actions = jnp.arange(len(returns)), returns.argmax(axis=1).astype(jnp.int32)
+    successors = choices[:, rows, actions].T
+    successors = jnp.where(successors < 0, first[rows, actions, None], successors)
+    successors = jnp.where(continues[rows, actions, None], successors, -1)
+    vectors = plan_values(dynamics, pool.vectors, actions, successors) + points.bonus[rows, actions, None]
+    return Backup(vectors, actions, returns.max(axis=1), successors)
+
+
+def _usable(pool: _Pool, start: Array, span: int, after: Array | None) -> Array:
+    """Which of `span` vectors from `start` may follow each row of `after` (..., words)."""
+    usable = start + jnp.arange(span) < pool.used
+    if after is None or pool.mask is None or pool.want is None:
+        return usable
+    mask, want = (lax.dynamic_slice_in_dim(tag, start, span) for tag in (pool.mask, pool.want))
+    for word in range(mask.shape[1]):
+        usable = usable & (after[..., word, None] & mask[:, word] == want[:, word])
+    return usable
+
+
+def _first_usable(pool: _Pool, span: int, points: _Points) -> Array:
+    """The first vector that may follow each (belief, action), or `pool.used` if there is none."""
+    if points.after is None:
+        return jnp.zeros(points.allowed.shape, jnp.int32)
+
+    def look(tile: Array, first: Array) -> Array:
+        index = tile * span + jnp.arange(span, dtype=jnp.int32)
+        usable = _usable(pool, tile * span, span, points.after)
+        return jnp.minimum(first, jnp.where(usable, index, pool.used).min(axis=-1))
+
+    return lax.fori_loop(np.int32(0), -(-pool.used // span), look, jnp.full(points.allowed.shape, pool.used))
+
+
+def _predict(dynamics: Dynamics, beliefs: Array) -> Array:
+    """The distribution of the next state, (N, A, S')."""
+    moves = dynamics.transitions
+    if not isinstance(moves, SparseTransitions):
+        return jnp.einsum("ns,ast->nat", beliefs, moves, precision="highest")
+    actions, states = dynamics.rewards.shape
+    flow = beliefs.T[moves.sources] * moves.probabilities[:, None]
+    arrived = jax.ops.segment_sum(flow, moves.actions * states + moves.targets, actions * states)
+    return arrived.T.reshape(-1, actions, states)
+
+
+def _best_successors(
+    dynamics: Dynamics,
+    pool: _Pool,
+    span: int,
+    predicted: Array,
+    after: Array | None,
+    observation: tuple[Array, Array],
+) -> tuple[Array, Array]:
+    """For one observation, each (belief, action)'s best vector and its value times the observation's chance.
+
+    Only the states that can show the observation enter the products, and only the pairs that can lead to it:
+    those are moved to the front, and the loops stop after them. The others get value 0 and vector -1.
+    """
+    likelihoods, support = observation
+    whole = len(support) == predicted.shape[2]
+    joint = predicted * likelihoods if whole else predicted[:, :, support] * likelihoods[:, support]
+    joint = joint.reshape(-1, len(support))
+    pairs = len(joint)
+    height = _even_part(pairs, _tile(dynamics)[0])
+    live = joint.max(axis=1) > 0
+    order = jnp.nonzero(live, size=pairs + -pairs % height, fill_value=pairs)[0]
+
+    def score_rows(tile: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
+        rows = lax.dynamic_slice_in_dim(order, tile * height, height)
+        states = None if after is None else after.reshape(pairs, -1)[rows]
+        values, choices = _best_vectors(pool, span, None if whole else support, joint[rows], states)
+        return found[0].at[rows].set(values, mode="drop"), found[1].at[rows].set(choices, mode="drop")
+
+    nothing = (jnp.zeros(pairs, joint.dtype), jnp.full(pairs, -1, jnp.int32))
+    values, choices = lax.fori_loop(0, -(-live.sum() // height), score_rows, nothing)
+    return values.reshape(predicted.shape[:2]), choices.reshape(predicted.shape[:2])
+
+
+def _best_vectors(
+    pool: _Pool, span: int, support: Array | None, rows: Array, after: Array | None
+) -> tuple[Array, Array]:
+    """The highest product of each row with a usable vector, and which vector gives it."""
+
+    def score(tile: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        start = tile * span
+        vectors = lax.dynamic_slice_in_dim(pool.vectors, start, span)
+        vectors = vectors if support is None else vectors[:, support]
+        scores = jnp.matmul(rows, vectors.T, precision="highest")
+        scores = jnp.where(_usable(pool, start, span, after), scores, -jnp.inf)
+        values, choices = scores.max(axis=1), start + scores.argmax(axis=1).astype(jnp.int32)
+        return jnp.maximum(values, best[0]), jnp.where(values > best[0], choices, best[1])
+
+    nothing = (jnp.full(len(rows), -jnp.inf, rows.dtype), jnp.zeros(len(rows), jnp.int32))
+    return lax.fori_loop(np.int32(0), -(-pool.used // span), score, nothing)
+
+
+def plan_values(dynamics: Dynamics, vectors: Array, actions: Array, successors: Array) -> Array:
+    """The vectors (N, S) of plans that take `actions` (N,) and then follow `successors` (N, Z)."""
+    followed = jnp.where(successors[:, :, None] < 0, 0, vectors[successors])
+    future = (followed * dynamics.observations[actions]).sum(axis=1)
+    moves = dynamics.transitions
+    if isinstance(moves, SparseTransitions):
+        flow = future.T[moves.targets] * moves.probabilities[:, None] * (moves.actions[:, None] == actions)
+        expected = jax.ops.segment_sum(flow, moves.sources, future.shape[1]).T
+    else:
+        expected = jnp.einsum("nt,ast->nas", future, moves, precision="highest")
+        expected = expected[jnp.arange(len(actions)), actions]
+    return dynamics.rewards[actions] + dynamics.discount * expected
