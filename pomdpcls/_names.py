@@ -1,8 +1,9 @@
-"""Matching the names that people type: letter case and stray spaces do not count."""
+"""Matching the names that people type: letter case, stray spaces and "_" for " " do not count."""
 
 import difflib
 import numbers
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,7 +14,7 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 def fold(name: Any) -> str:
     """Return the spelling under which two names are the same: " Sick" and "sick", 1.0 and "1"."""
-    text = " ".join(str(name).split()).casefold()
+    text = " ".join(unicodedata.normalize("NFKC", str(name)).replace("_", " ").split()).casefold()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 
