@@ -1,24 +1,86 @@
 """Cost files in TOML."""
 
-import os
+import re
 import tomllib
-from pathlib import Path
+from typing import Any
 
 import tomlkit
 
 from pomdpcls._atomic import write_atomically
 from pomdpcls._costs import CostSpec
 from pomdpcls._errors import InputError
+from pomdpcls._files import PathLike, decode, naming, read_bytes
+
+MOST_COST_BYTES = 1_000_000
+
+# What a line that is not TOML most likely means. The first pattern that fits gives the hint.
+_HINTS = (
+    (r"[“”„‘’]", 'use straight quotation marks (")'),
+    (r"^(?!.*[=\[]).*[,;\t]", "a cost file is not a table; `pomdpcls costs DATA` writes one to fill in"),
+    (r"^[^=]*:", "write = between a name and its value, not :"),
+    (
+        r"=\s*-?[\d.]*\d[,' ]\d",
+        "write numbers with a decimal point and no thousands separator, as in 1200.50",
+    ),
+    (r"=[^\"]*[$€£¥%]|=\s*[\d.]+\s*[A-Za-z]", "write the number alone, without a currency or a unit"),
+    (r"=\s*-?(\.\d|\d+\.(?!\d)|0\d)", "write numbers as in 0.5, 5 or 5.0"),
+    (r"=\s*(#|$)", "the value is missing"),
+    (r"=\s*(True|False|TRUE|FALSE|yes|no)\b", "write true or false, in small letters"),
+    (r"=\s*(?!true|false)[A-Za-z]", 'a cost is a number, and a name goes in quotation marks, as in "blood"'),
+    (r"\{[^}]*$|,\s*\}", "keep { ... } on one line, with no comma before the }"),
+    (
+        r"(^|[{,])\s*[\w.-]*([^\w\s.\"'=,{}\[\]-]|[^\0-\x7f]| +\w)[^=\"]*=",
+        'put the name in quotation marks ("")',
+    ),
+)
 
 
-def read_costs(path: str | os.PathLike[str]) -> CostSpec:
+def read_costs(path: PathLike) -> CostSpec:
     """Read a cost file; any fault is reported with the file's name."""
-    try:
-        return CostSpec.from_dict(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: {error}") from None
+    with naming(path):
+        return CostSpec.from_dict(_tables(decode(read_bytes(path, MOST_COST_BYTES))))
 
 
-def write_costs(costs: CostSpec, path: str | os.PathLike[str]) -> None:
+def write_costs(costs: CostSpec, path: PathLike) -> None:
     """Write a cost file."""
-    write_atomically(path, tomlkit.dumps(costs.to_dict()))
+    document = tomlkit.document()
+    for section, entries in costs.to_dict().items():
+        document[section] = {name: inline(entry) for name, entry in entries.items()}
+    write_atomically(path, document.as_string())
+
+
+def inline(value: Any) -> Any:
+    """Return a value as TOML that stays on one line."""
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({name: inline(entry) for name, entry in value.items()})
+        return table
+    if isinstance(value, list):
+        array = tomlkit.array()
+        array.extend(map(inline, value))
+        return array
+    if isinstance(value, str):
+        return tomlkit.value(quoted(value))
+    return tomlkit.item(value)
+
+
+def quoted(text: str) -> str:
+    """Return text as a TOML string, with only the escapes that every TOML reader knows."""
+    return '"' + re.sub(r'["\\\0-\x1f\x7f]', lambda found: f"\\u{ord(found[0]):04x}", text) + '"'
+
+
+def _tables(text: str) -> dict[str, Any]:
+    lines = re.split(r"\r*\n|\r", text.rstrip("\x1a").replace("\xa0", " "))
+    try:
+        return tomllib.loads("\n".join(lines) + "\n")
+    except RecursionError:
+        raise InputError("its brackets are nested too deeply") from None
+    except ValueError as error:
+        place = re.search(r" \(at line (\d+), column \d+\)", str(error))
+        if not place:
+            raise InputError(f"not valid TOML: {error}") from None
+        line = lines[min(int(place[1]), len(lines)) - 1].strip()[:120]
+        hints = (hint for pattern, hint in _HINTS if re.search(pattern, line.partition(" #")[0]))
+        twice = re.search("overwrite|twice|Duplicate", str(error))
+        hint = "this name is listed twice" if twice else next(hints, str(error)[: place.start()])
+        raise InputError(f"line {place[1]}, {line!r}: {hint}") from None

@@ -1,12 +1,18 @@
 """Reading a user's file within a size limit, and naming the file in whatever goes wrong."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import charset_normalizer
 
 from pomdpcls._errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+# A table holds too little prose to tell one old code page from another, so only the commonest is tried.
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 @contextmanager
@@ -31,3 +37,11 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
     if not data:
         raise InputError("the file is empty")
     return data
+
+
+def decode(data: bytes) -> str:
+    """Return the text of a file, with accents in their composed form."""
+    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None or "\0" in str(match):
+        raise InputError("this is not text in a known encoding; save it as UTF-8")
+    return unicodedata.normalize("NFC", str(match))
