@@ -10,7 +10,7 @@ from scipy import sparse
 
 from pomdpcls._errors import InputError
 
-MAX_CELLS = 50_000_000  # of any one table: observations, possible transitions, or their rewards
+MAX_CELLS = 20_000_000  # of any one table: observations, possible transitions, or their rewards
 MAX_NAMES = 1_000_000  # of states, of actions or of observations
 ROUNDING = 2e-3  # a distribution that misses 1 by more than this is a mistake
 

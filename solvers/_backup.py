@@ -19,7 +19,7 @@ from scipy import sparse
 from pomdpcls._devices import Devices, choose_devices, over_rows, replicate
 
 _CHUNK_CELLS = 1 << 22  # the largest temporary array of one chunk of beliefs
-_CPU_TILE = (256, 512)  # (rows, vectors) scored at once: the scores stay in a core's cache
+_CPU_TILE = (512, 512)  # (rows, vectors) scored at once: the scores stay in a core's cache
 _ACCELERATOR_TILE = (16384, 4096)
 
 
@@ -39,7 +39,8 @@ class Dynamics:
 
     transitions: Array | SparseTransitions  # if dense, (A, S, S')
     observations: Array  # (A, Z, S')
-    supports: Array  # (Z, W) the states that can show each observation, padded with ones that cannot
+    # (Z, W) the states that can show each observation, padded with ones that cannot; or all states, as (1, S)
+    supports: Array
     rewards: Array  # (A, S)
     terminal: Array  # (A,)
     discount: Array  # ()
@@ -80,18 +81,23 @@ def prepare(
     """
     devices = devices or choose_devices()
     shown = np.asarray(observations, dtype).transpose(0, 2, 1)
-    possible = shown.any(axis=0)
-    width = max(1, possible.sum(axis=1).max())
     dynamics = (
         _entries(transitions, dtype) if sparse.issparse(transitions[0]) else np.asarray(transitions, dtype),
         shown,
-        np.sort(np.argsort(~possible, axis=1, kind="stable")[:, :width]).astype(np.int32),
+        _supports(shown.any(axis=0)),
         np.asarray(rewards, dtype),
         np.zeros(len(shown), bool) if terminal is None else np.asarray(terminal, bool),
         np.asarray(discount, dtype),
     )
     with jax.enable_x64(shown.dtype == np.float64):
         return Dynamics(*replicate(dynamics, devices), devices)  # type: ignore[call-arg]
+
+
+def _supports(possible: np.ndarray) -> np.ndarray:
+    width, states = max(1, possible.sum(axis=1).max()), possible.shape[1]
+    if 2 * width > states:  # one large product for all observations beats leaving out so few states
+        return np.arange(states, dtype=np.int32)[None]
+    return np.sort(np.argsort(~possible, axis=1, kind="stable")[:, :width]).astype(np.int32)
 
 
 def _entries(transitions: Any, dtype: Any) -> SparseTransitions:
@@ -125,7 +131,7 @@ def back_up(
 
 
 class _Pool(NamedTuple):
-    """The vectors, padded to whole tiles."""
+    """The vectors, which are scored a tile at a time."""
 
     vectors: Array  # (K, S)
     used: Array  # ()
@@ -161,14 +167,13 @@ def _back_up(
         jnp.zeros(shape, dtype) if bonus is None else bonus.astype(dtype),
         after,
     )
-    span = _even_part(max(1, len(vectors)), _tile(dynamics)[1])
-    vectors, mask, want = _pad_rows((vectors.astype(dtype), mask, want), span)
+    vectors, mask, want = _pad_rows((vectors.astype(dtype), mask, want), 1)
     share = -(-size // len(dynamics.devices))
     chunk = _even_part(share, _chunk_limit(dynamics))
 
     def on_device(common: tuple[Dynamics, _Pool], rows: _Points) -> Backup:
         chunks = jax.tree.map(lambda array: array.reshape(-1, chunk, *array.shape[1:]), rows)
-        results = lax.map(partial(_back_up_chunk, *common, span), chunks)
+        results = lax.map(partial(_back_up_chunk, *common), chunks)
         return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), results)
 
     common = (dynamics, _Pool(vectors, jnp.asarray(count, jnp.int32), mask, want))
@@ -180,13 +185,22 @@ def _tile(dynamics: Dynamics) -> tuple[int, int]:
     return _CPU_TILE if dynamics.devices[0].platform == "cpu" else _ACCELERATOR_TILE
 
 
+def _budget(dynamics: Dynamics) -> int:
+    return _CHUNK_CELLS if dynamics.devices[0].platform == "cpu" else 32 * _CHUNK_CELLS
+
+
+def _span(dynamics: Dynamics, pool: _Pool) -> int:
+    """How many vectors make a tile."""
+    fitting = max(1, _budget(dynamics) // (2 * dynamics.supports.shape[1]))
+    return _even_part(len(pool.vectors), min(_tile(dynamics)[1], fitting))
+
+
 def _chunk_limit(dynamics: Dynamics) -> int:
     actions, observations, states = dynamics.observations.shape
     cells = max(actions * states, observations * states, actions * observations)
     if isinstance(dynamics.transitions, SparseTransitions):
         cells = max(cells, len(dynamics.transitions.sources))
-    budget = _CHUNK_CELLS if dynamics.devices[0].platform == "cpu" else 32 * _CHUNK_CELLS
-    return max(1, budget // cells)
+    return max(1, _budget(dynamics) // cells)
 
 
 def _even_part(total: int, limit: int) -> int:
@@ -202,33 +216,43 @@ def _pad_rows(arrays: Any, multiple: int) -> Any:
     return jax.tree.map(pad, arrays)
 
 
-def _back_up_chunk(dynamics: Dynamics, pool: _Pool, span: int, points: _Points) -> Backup:
+def _back_up_chunk(dynamics: Dynamics, pool: _Pool, points: _Points) -> Backup:
+    span = _span(dynamics, pool)
     first = _first_usable(pool, span, points)
     continues = points.allowed & ~dynamics.terminal & (first < pool.used)
     predicted = _predict(dynamics, points.beliefs) * continues[:, :, None]
-    futures, choices = lax.map(
-        partial(_best_successors, dynamics, pool, span, predicted, points.after),
-        (dynamics.observations.transpose(1, 0, 2), dynamics.supports),
+    # The observations that share a support form a group: each alone, or all together.
+    groups = dynamics.observations.reshape(
+        len(dynamics.rewards), len(dynamics.supports), -1, predicted.shape[2]
     )
+    found = lax.map(
+        partial(_best_successors, dynamics, pool, span, predicted, points.after),
+        (groups.swapaxes(0, 1), dynamics.supports),
+    )
+    futures, choices = (jnp.moveaxis(part, 0, 2).reshape(*continues.shape, -1) for part in found)
     now = jnp.matmul(points.beliefs, dynamics.rewards.T, precision="highest") + points.bonus
     possible = continues | (points.allowed & dynamics.terminal)
-    returns = jnp.where(possible, now + dynamics.discount * futures.sum(axis=0), -jnp.inf)
+    returns = jnp.where(possible, now + dynamics.discount * futures.sum(axis=2), -jnp.inf)
     rows, actions = jnp.arange(len(returns)), returns.argmax(axis=1).astype(jnp.int32)
-    successors = choices[:, rows, actions].T
+    successors = choices[rows, actions]
     successors = jnp.where(successors < 0, first[rows, actions, None], successors)
     successors = jnp.where(continues[rows, actions, None], successors, -1)
     vectors = plan_values(dynamics, pool.vectors, actions, successors) + points.bonus[rows, actions, None]
     return Backup(vectors, actions, returns.max(axis=1), successors)
 
 
-def _usable(pool: _Pool, start: Array, span: int, after: Array | None) -> Array:
-    """Which of `span` vectors from `start` may follow each row of `after` (..., words)."""
-    usable = start + jnp.arange(span) < pool.used
-    if after is None or pool.mask is None or pool.want is None:
-        return usable
-    mask, want = (lax.dynamic_slice_in_dim(tag, start, span) for tag in (pool.mask, pool.want))
-    for word in range(mask.shape[1]):
-        usable = usable & (after[..., word, None] & mask[:, word] == want[:, word])
+def _tile_of(pool: _Pool, tile: Array, span: int) -> Array:
+    """The vectors of a tile. The last one in use stands in for those past it, so they need no mask."""
+    return jnp.minimum(tile * span + jnp.arange(span, dtype=jnp.int32), pool.used - 1)
+
+
+def _usable(pool: _Pool, index: Array, after: Array) -> Array:
+    """Which of the vectors `index` may follow each row of `after` (rows, words), as (vectors, rows)."""
+    assert pool.mask is not None and pool.want is not None
+    mask, want = pool.mask[index, :, None], pool.want[index, :, None]
+    usable = jnp.ones((len(index), len(after)), bool)
+    for word in range(after.shape[1]):
+        usable &= mask[:, word] & after[:, word] == want[:, word]
     return usable
 
 
@@ -237,12 +261,16 @@ def _first_usable(pool: _Pool, span: int, points: _Points) -> Array:
     if points.after is None:
         return jnp.zeros(points.allowed.shape, jnp.int32)
 
-    def look(tile: Array, first: Array) -> Array:
-        index = tile * span + jnp.arange(span, dtype=jnp.int32)
-        usable = _usable(pool, tile * span, span, points.after)
-        return jnp.minimum(first, jnp.where(usable, index, pool.used).min(axis=-1))
+    after = points.after.reshape(points.allowed.size, -1)
 
-    return lax.fori_loop(np.int32(0), -(-pool.used // span), look, jnp.full(points.allowed.shape, pool.used))
+    def look(tile: Array, first: Array) -> Array:
+        index = _tile_of(pool, tile, span)
+        return jnp.minimum(
+            first, jnp.where(_usable(pool, index, after), index[:, None], pool.used).min(axis=0)
+        )
+
+    first = lax.fori_loop(np.int32(0), -(-pool.used // span), look, jnp.full(len(after), pool.used))
+    return first.reshape(points.allowed.shape)
 
 
 def _predict(dynamics: Dynamics, beliefs: Array) -> Array:
@@ -262,31 +290,35 @@ def _best_successors(
     span: int,
     predicted: Array,
     after: Array | None,
-    observation: tuple[Array, Array],
+    group: tuple[Array, Array],
 ) -> tuple[Array, Array]:
-    """For one observation, each (belief, action)'s best vector and its value times the observation's chance.
+    """The best vector for each (belief, action, observation of a group), and its value times their chance.
 
-    Only the states that can show the observation enter the products, and only the pairs that can lead to it:
-    those are moved to the front, and the loops stop after them. The others get value 0 and vector -1.
+    Only the states that can show the observations enter the products, and only the triples that can happen:
+    those are moved to the front, and the loop stops after them. The others get value 0 and vector -1.
     """
-    likelihoods, support = observation
-    whole = len(support) == predicted.shape[2]
-    joint = predicted * likelihoods if whole else predicted[:, :, support] * likelihoods[:, support]
-    joint = joint.reshape(-1, len(support))
-    pairs = len(joint)
-    height = _even_part(pairs, _tile(dynamics)[0])
-    live = joint.max(axis=1) > 0
-    order = jnp.nonzero(live, size=pairs + -pairs % height, fill_value=pairs)[0]
+    likelihoods, support = group
+    states = predicted.shape[2]
+    whole = len(support) == states
+    if not whole:
+        predicted, likelihoods = predicted[:, :, support], likelihoods[:, :, support]
+    live = jnp.einsum("naw,azw->naz", predicted, likelihoods, precision="highest") > 0
+    # Where few states can show an observation, about as few of the triples can happen.
+    height = _even_part(live.size, min(max(32, 2 * live.size * len(support) // states), _tile(dynamics)[0]))
+    order = jnp.nonzero(live.ravel(), size=live.size + -live.size % height, fill_value=live.size)[0]
 
     def score_rows(tile: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
         rows = lax.dynamic_slice_in_dim(order, tile * height, height)
-        states = None if after is None else after.reshape(pairs, -1)[rows]
-        values, choices = _best_vectors(pool, span, None if whole else support, joint[rows], states)
+        pair, seen = jnp.divmod(rows, live.shape[2])
+        belief, action = jnp.divmod(pair, live.shape[1])
+        joint = predicted[belief, action] * likelihoods[action, seen]
+        tags = None if after is None else after[belief, action]
+        values, choices = _best_vectors(pool, span, None if whole else support, joint, tags)
         return found[0].at[rows].set(values, mode="drop"), found[1].at[rows].set(choices, mode="drop")
 
-    nothing = (jnp.zeros(pairs, joint.dtype), jnp.full(pairs, -1, jnp.int32))
+    nothing = (jnp.zeros(live.size, predicted.dtype), jnp.full(live.size, -1, jnp.int32))
     values, choices = lax.fori_loop(0, -(-live.sum() // height), score_rows, nothing)
-    return values.reshape(predicted.shape[:2]), choices.reshape(predicted.shape[:2])
+    return values.reshape(live.shape), choices.reshape(live.shape)
 
 
 def _best_vectors(
@@ -295,12 +327,15 @@ def _best_vectors(
     """The highest product of each row with a usable vector, and which vector gives it."""
 
     def score(tile: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
-        start = tile * span
-        vectors = lax.dynamic_slice_in_dim(pool.vectors, start, span)
-        vectors = vectors if support is None else vectors[:, support]
-        scores = jnp.matmul(rows, vectors.T, precision="highest")
-        scores = jnp.where(_usable(pool, start, span, after), scores, -jnp.inf)
-        values, choices = scores.max(axis=1), start + scores.argmax(axis=1).astype(jnp.int32)
+        index = _tile_of(pool, tile, span)
+        vectors = pool.vectors[index] if support is None else pool.vectors[index[:, None], support]
+        scores = jnp.matmul(vectors, rows.T, precision="highest")
+        if after is not None:
+            scores = jnp.where(_usable(pool, index, after), scores, -jnp.inf)
+        values = scores.max(axis=0)
+        # Two plain reductions vectorise on a CPU, and together run three times as fast as an argmax.
+        places = jnp.where(scores == values, jnp.arange(span, dtype=scores.dtype)[:, None], span)
+        choices = tile * span + places.min(axis=0).astype(jnp.int32)
         return jnp.maximum(values, best[0]), jnp.where(values > best[0], choices, best[1])
 
     nothing = (jnp.full(len(rows), -jnp.inf, rows.dtype), jnp.zeros(len(rows), jnp.int32))
@@ -319,3 +354,9 @@ def plan_values(dynamics: Dynamics, vectors: Array, actions: Array, successors: 
         expected = jnp.einsum("nt,ast->nas", future, moves, precision="highest")
         expected = expected[jnp.arange(len(actions)), actions]
     return dynamics.rewards[actions] + dynamics.discount * expected
+
+
+def best_vectors(dynamics: Dynamics, beliefs: Array, vectors: Array, count: Array) -> tuple[Array, Array]:
+    """Each belief's value under the first `count` vectors, and the vector that gives it."""
+    pool = _Pool(vectors, count, None, None)
+    return _best_vectors(pool, _span(dynamics, pool), None, beliefs, None)
