@@ -166,10 +166,11 @@ def _is_comment(row: Row) -> bool:
 def _holds_units(rows: list[Row]) -> bool:
     """Tell whether the first row has nothing but words, and those only above columns of numbers."""
     first = enumerate(map(_tidy, rows[0]))
-    units = {position: cell for position, cell in first if fold(cell) not in MISSING_SPELLINGS}
+    units = {position: cell for position, cell in first if fold(cell) not in MISSING_SPELLINGS - {"-"}}
     below = (_filled([cell for row in rows[1:] for cell in row[position:][:1]]) for position in units)
     return (
         len(units) > 1
+        and set(map(_tidy, rows[0])) != {"-"}  # that is a case without results
         and not any(map(is_numeral, units.values()))
         and all(2 * sum(map(is_numeral, cells)) > len(cells) for cells in below)
     )
@@ -224,7 +225,7 @@ def _cells(name: str, cells: NDArray[np.object_]) -> _Cells:
 
 
 def _mark(column: _Cells, marks: set[str], delimiter: str) -> str | None:
-    """Return the column's decimal mark: its own, else the file's, else the point if nothing hints otherwise."""
+    """Return the column's decimal mark: its own, else the file's, else the point unless in doubt."""
     if seen := column.marks or marks:
         return next(iter(seen)) if len(seen) == 1 else None
     commas = any(numeral.ambiguous and "," in cell for cell, numeral in zip(*column[1:3], strict=True))
