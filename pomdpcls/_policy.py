@@ -17,6 +17,7 @@ from pomdpcls._tariff import Move, Tariff
 
 if TYPE_CHECKING:
     from pomdpcls._evaluation import Evaluation
+    from pomdpcls._session import Session
 
 
 class State(NamedTuple):
@@ -84,6 +85,35 @@ class Policy(ABC):
         from pomdpcls._evaluation import evaluate
 
         return evaluate(self, X, y, sample_weight)
+
+    def session(self) -> "Session":
+        """Start leading one case through the policy, a result at a time."""
+        from pomdpcls._session import Session
+
+        return Session(self)
+
+    def describe(self, depth: int | None = None) -> str:
+        """Return the protocol as text, as `str` does, or only its first `depth` steps."""
+        from pomdpcls._protocol import describe
+
+        return describe(self, depth)
+
+    def draw(self, path: str | os.PathLike[str], depth: int | None = None) -> None:
+        """Draw the protocol, or its first `depth` steps, in an .svg, .png or .pdf file."""
+        from pomdpcls._atomic import write_atomically
+        from pomdpcls._drawing import draw
+        from pomdpcls._figures import format_of
+
+        write_atomically(path, draw(self, format_of(path), depth))
+
+    def __str__(self) -> str:
+        return self.describe()
+
+    def _repr_svg_(self) -> str:
+        from pomdpcls._drawing import draw
+        from pomdpcls._figures import inline_svg
+
+        return inline_svg(draw(self, "svg"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy to a file, atomically."""
