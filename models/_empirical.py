@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from pomdpcls._bins import MISSING, Floats
 from pomdpcls._cases import Cases, read_prevalence
 from pomdpcls._errors import InputError
+from pomdpcls._fallback import Fallback
+from pomdpcls._tariff import Tariff
 from pomdpcls.models._model import Coded, HiddenStates, Model
 
 
@@ -69,6 +71,13 @@ class EmpiricalModel(Model):
         codes = self.cases_.codes[:, column]
         rows = self._matching(history) & (codes >= 0)
         return self._shares(np.bincount(codes[rows], self.cases_.weights[rows], self.columns_[column].size))
+
+    def _fallback(self, tariff: Tariff) -> Fallback:
+        cases = self.cases_
+        typical = {
+            name: np.average(amounts, weights=cases.weights) for name, amounts in cases.amounts.items()
+        }
+        return Fallback(self._likelihoods(), tariff.outcome_matrix(typical))
 
     def _likelihoods(self) -> Floats:
         results = max(column.size for column in self.columns_)

@@ -8,7 +8,9 @@ import numpy as np
 
 from pomdpcls._bins import Column, Floats
 from pomdpcls._errors import InputError
+from pomdpcls._fallback import Fallback
 from pomdpcls._names import locate
+from pomdpcls._tariff import Tariff
 
 # Results so far, in the user's own names and units: {"glucose": 130} or [("glucose", 130), ...].
 History = Mapping[str, Any] | Iterable[tuple[str, Any]]
@@ -71,6 +73,10 @@ class Model(ABC):
         hidden = self._hidden_states()
         joint = np.stack([hidden.joint((), column) for column in range(len(self.columns_))])
         return joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300)
+
+    def _fallback(self, tariff: Tariff) -> Fallback:
+        """Return the fallback of a policy planned on this model."""
+        return Fallback(self._likelihoods(), tariff.outcome_matrix())
 
     def predict_proba(self, histories: Iterable[History]) -> Floats:
         """Return the class probabilities after each history: (histories, classes)."""

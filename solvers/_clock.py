@@ -1,0 +1,50 @@
+"""Running a compiled search in short slices, so that a deadline or Ctrl-C can end it."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from pomdpcls._errors import InputError
+from pomdpcls._names import is_number
+
+_SLICE = 0.02  # seconds
+
+
+class Clock:
+    """The time since a solver started, against its limit."""
+
+    def __init__(self, time_limit: float | None) -> None:
+        if time_limit is not None and not (is_number(time_limit) and time_limit > 0):
+            raise InputError(f"the time limit must be a positive number of seconds, not {time_limit!r}")
+        self.limit = math.inf if time_limit is None else time_limit
+        self.interrupted = False
+        self._started = time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        """The time since the start."""
+        return time.perf_counter() - self._started
+
+    def expired(self, share: float = 1.0) -> bool:
+        """Tell whether the user has interrupted or `share` of the limit is spent."""
+        return self.interrupted or self.seconds >= share * self.limit
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Extend the limit by the time that compiling takes, since that cannot be cut short."""
+        before = self.seconds
+        yield
+        self.limit += self.seconds - before
+
+    def run(self, advance: Callable[[int], bool], until: float) -> bool:
+        """Call `advance(steps)` until it returns True, or the clock reads `until`. Tell if it ended."""
+        steps = 16
+        try:
+            while not self.interrupted and (before := self.seconds) < until:
+                if advance(steps):
+                    return True
+                steps = min(2 * steps, 2**20) if self.seconds - before < _SLICE else max(steps // 2, 1)
+        except KeyboardInterrupt:
+            self.interrupted = True
+        return False

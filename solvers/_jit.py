@@ -1,0 +1,43 @@
+"""How kernels are compiled.
+
+Kernels allocate nothing, so they run without numba's reference counting, which would otherwise take
+most of the time of small functions that are handed tuples of arrays.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.extending import intrinsic
+
+_OPTIONS: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, keeping the machine code on disk where that is possible."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no cache folder is writable
+        return numba.njit(**_OPTIONS)(function)
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def outlined(function: Callable[..., Any]) -> Any:
+    """Compile a large function that only kernels call, without copying it into each caller."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@intrinsic
+def count_bits(context: Any, word: Any) -> Any:
+    """Count the set bits of a 64-bit word, in one instruction."""
+    return numba.int64(numba.int64), lambda context, builder, signature, words: builder.ctpop(words[0])
+
+
+@inner
+def lowest_bit(word: int) -> int:
+    """Return the position of the lowest set bit."""
+    return count_bits((word & -word) - 1)  # type: ignore[call-arg]
