@@ -1,1 +1,28 @@
-"""Placeholder."""
+"""Models say what tests will show."""
+
+from typing import TYPE_CHECKING
+
+from pomdpcls._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from pomdpcls.models._empirical import EmpiricalModel
+    from pomdpcls.models._pomdp import POMDP
+    from pomdpcls.models._rdbc import RDBC
+    from pomdpcls.models._smoothed import SmoothedModel
+
+__all__ = [
+    "EmpiricalModel",
+    "POMDP",
+    "RDBC",
+    "SmoothedModel",
+]
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "EmpiricalModel": "_empirical",
+        "POMDP": "_pomdp",
+        "RDBC": "_rdbc",
+        "SmoothedModel": "_smoothed",
+    },
+)
