@@ -1,0 +1,150 @@
+"""Point-based value iteration for diagnosis, on any model that has hidden states."""
+
+import time
+from numbers import Integral
+from typing import Literal
+
+import numpy as np
+
+from pomdpcls._alpha import AlphaPolicy, AlphaVectors
+from pomdpcls._costs import CostSpec
+from pomdpcls._devices import choose_devices
+from pomdpcls._errors import InputError
+from pomdpcls._fallback import Fallback
+from pomdpcls._names import is_number
+from pomdpcls._policy import Policy, Solution
+from pomdpcls._tariff import Tariff
+from pomdpcls._tree import TreePolicy
+from pomdpcls.models._empirical import EmpiricalModel
+from pomdpcls.models._model import Model, require_fitted
+from pomdpcls.models._rdbc_pomdp import PAPER_DISCOUNT, with_terminal_state
+from pomdpcls.solvers._pbvi_beliefs import BeliefSpace
+from pomdpcls.solvers._pbvi_paper import PaperPlanner
+from pomdpcls.solvers._pbvi_plans import dependencies
+from pomdpcls.solvers._pbvi_sweeps import Sweeper
+from pomdpcls.solvers._pbvi_unroll import as_tree, expected_cost
+
+MOST_CELLS = 20_000_000  # of states × tests × results × classes
+MOST_BELIEFS = 16_384
+_BATCH_CELLS = 2**22  # a batch of beliefs is cut down to fit arrays of this size
+
+
+class PBVI:
+    """Point-based value iteration (Pineau, Gordon and Thrun 2003).
+
+    Parameters
+    ----------
+    mode : "diagnosis" or "paper"
+        "diagnosis" plans one case: the model's class shares, no discount, never a repeated test. On a small
+        problem it backs up every reachable belief, and the policy is then optimal. "paper" plans the POMDP of
+        Li, Liao and Carin: equal class shares, repeats allowed, and a restart after each verdict.
+    beliefs : beliefs backed up at each depth; in the paper's mode, in all
+    sweeps : how many times beliefs are sampled along the current policy and backed up
+    discount, max_steps : in the paper's mode, the discount, and the tests after which a verdict is forced
+    time_limit : seconds, after which the best policy so far is returned; the first sweep always ends
+    device : "cpu", "gpu", "gpu:1" and so on; by default all of JAX's default devices
+    """
+
+    def __init__(
+        self,
+        mode: Literal["diagnosis", "paper"] = "diagnosis",
+        *,
+        beliefs: int = 256,
+        sweeps: int = 5,
+        discount: float = PAPER_DISCOUNT,
+        max_steps: int = 30,
+        time_limit: float | None = None,
+        device: str | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.mode, self.beliefs, self.sweeps = mode, beliefs, sweeps
+        self.discount, self.max_steps = discount, max_steps
+        self.time_limit, self.device, self.random_state = time_limit, device, random_state
+
+    def solve(self, model: Model, costs: CostSpec) -> Solution:
+        """Return a policy and its expected cost under the model."""
+        started = time.perf_counter()
+        self._check_options()
+        space = self._space(model, costs)
+        deadline = np.inf if self.time_limit is None else started + self.time_limit
+        fallback, paths = Fallback(model._likelihoods(), space.outcomes), _paths(space)
+        optimal = False
+        policy: Policy
+        if self.mode == "paper":
+            mind = BeliefSpace(with_terminal_state(space.hidden), space.tariff, space.random)
+            alpha = self._plan_as_paper(mind, deadline)
+            policy, cost = (
+                AlphaPolicy(space.tariff, fallback, alpha),
+                expected_cost(alpha, space, mind, paths // 4),
+            )
+            planner = f"PBVI on the paper's POMDP, with discount {self.discount:g}"
+        else:
+            sweeper = Sweeper(space, self._batch(space), choose_devices(self.device))
+            optimal = sweeper.run(self.sweeps, deadline)
+            alpha = AlphaVectors(*space.hidden, *sweeper.plans[:4], 0)
+            if isinstance(model, EmpiricalModel):  # its hidden states are the training rows
+                tree, cost = as_tree(alpha, space)
+                policy = TreePolicy(space.tariff, fallback, tree)
+            else:
+                policy, cost = (
+                    AlphaPolicy(space.tariff, fallback, alpha),
+                    expected_cost(alpha, space, space, paths),
+                )
+            planner = "PBVI on every reachable belief" if optimal else "PBVI on sampled beliefs"
+        return Solution(
+            policy, cost, cost if optimal else None, optimal, time.perf_counter() - started, planner
+        )
+
+    def _space(self, model: Model, costs: CostSpec) -> BeliefSpace:
+        require_fitted(model)
+        tariff = Tariff(costs, model.columns_, model.classes_)
+        tariff.refuse("PBVI", "prices that depend on a result or the class", "per-case outcome costs")
+        if self.mode == "paper":
+            _check_paper(model, tariff)
+        hidden = model._hidden_states()
+        if hidden.emissions.size * len(model.classes_) > MOST_CELLS:
+            raise InputError(
+                f"{len(hidden.start):,} hidden states are too many for PBVI with {len(tariff.moves)} tests: "
+                "fit an RDBC with fewer, or use auto"
+            )
+        return BeliefSpace(hidden, tariff, np.random.default_rng(self.random_state))
+
+    def _batch(self, space: BeliefSpace) -> int:
+        _, states, results = space.hidden.emissions.shape
+        cells = max(4 * states, len(space.tariff.moves) * results * len(space.tariff.verdicts))
+        return min(self.beliefs, max(16, 2 ** int(np.log2(_BATCH_CELLS / cells))))
+
+    def _plan_as_paper(self, mind: BeliefSpace, deadline: float) -> AlphaVectors:
+        planner = PaperPlanner(mind, self.discount, self._batch(mind), choose_devices(self.device))
+        planner.run(self.sweeps, deadline)
+        plans = planner.plans
+        free = np.zeros((len(plans.actions), dependencies(mind.tariff).shape[1]), dtype=np.uint32)
+        return AlphaVectors(*mind.hidden, plans.vectors(), plans.actions, free, free, self.max_steps)
+
+    def _check_options(self) -> None:
+        if self.mode not in ("diagnosis", "paper"):
+            raise InputError(f'mode must be "diagnosis" or "paper", not {self.mode!r}')
+        for name, most in {"beliefs": MOST_BELIEFS, "sweeps": 1_000_000, "max_steps": 1000}.items():
+            if not isinstance(value := getattr(self, name), Integral) or not 1 <= int(value) <= most:
+                raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
+        if not is_number(self.discount) or not 0 < self.discount < 1:
+            raise InputError(f"the discount must lie between 0 and 1, not {self.discount!r}")
+        if self.time_limit is not None and not (is_number(self.time_limit) and self.time_limit > 0):
+            raise InputError(f"time_limit must be a positive number of seconds, not {self.time_limit!r}")
+
+
+def _paths(space: BeliefSpace) -> int:
+    """Return how many paths of one depth the expected cost may follow."""
+    _, states, results = space.hidden.emissions.shape
+    return max(256, min(16_384, _BATCH_CELLS // (results * max(states, len(space.tariff.moves)))))
+
+
+def _check_paper(model: Model, tariff: Tariff) -> None:
+    tariff.refuse("PBVI in the paper's mode", *sorted(tariff.features))
+    if isinstance(model, EmpiricalModel):
+        raise InputError("the paper's mode needs an RDBC: its policy would hold this model's training rows")
+    if tariff.outcome_matrix().diagonal().min() >= 0:
+        raise InputError(
+            "the paper's mode needs a reward for correct verdicts, or it would put off every verdict for ever: "
+            "give them a negative cost, such as healthy = { healthy = -50, ... }, or use the method rdbc"
+        )
