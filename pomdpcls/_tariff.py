@@ -123,7 +123,9 @@ class Tariff:
         counts = np.zeros(len(self.extras))
         for step, test in enumerate(tests):
             before = self.mask([other for other in tests[:step] if other != test])
-            counts += self.applying(before) & [extra.test == test for extra in self.extras]
+            counts += self.applying(before) & np.array(
+                [extra.test == test for extra in self.extras], dtype=bool
+            )
         return counts
 
     def extra_amounts(
