@@ -10,7 +10,6 @@ from pomdpcls._alpha import AlphaPolicy, AlphaVectors
 from pomdpcls._costs import CostSpec
 from pomdpcls._devices import choose_devices
 from pomdpcls._errors import InputError
-from pomdpcls._fallback import Fallback
 from pomdpcls._names import is_number
 from pomdpcls._policy import Policy, Solution
 from pomdpcls._tariff import Tariff
@@ -67,7 +66,7 @@ class PBVI:
         self._check_options()
         space = self._space(model, costs)
         deadline = np.inf if self.time_limit is None else started + self.time_limit
-        fallback, paths = Fallback(model._likelihoods(), space.outcomes), _paths(space)
+        fallback, paths = model._fallback(space.tariff), _paths(space)
         optimal = False
         policy: Policy
         if self.mode == "paper":
