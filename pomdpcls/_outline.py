@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdpcls._bins import MISSING, Floats
+from pomdpcls._alpha import AlphaPolicy
+from pomdpcls._bins import MISSING
 from pomdpcls._errors import InputError
 from pomdpcls._names import fold
 from pomdpcls._policy import Policy, State
@@ -172,8 +173,9 @@ def _ways(policy: Policy, way: _Way, move: Move) -> list[_Way]:
     if isinstance(policy, TreePolicy):
         groups = _tree_groups(policy, state, codes)
     else:
-        likely = _result_chances(policy, state, move)
-        groups = [((code,), way.share * likely[code]) for code in codes if code >= 0 or len(codes) == 1]
+        assert isinstance(policy, AlphaPolicy)
+        likely = policy._arrivals(state.place.belief, move.column).sum(axis=1)
+        groups = [((code,), way.share * likely[code]) for code in codes if code != MISSING]
     return [
         _Way(group, policy._observe(state, move, group[0]), share, {**way.possible, move.column: group})
         for group, share in groups
@@ -193,10 +195,6 @@ def _tree_groups(policy: TreePolicy, state: State, codes: Codes) -> list[tuple[C
         shared.append((tuple(group), 0.0 if child in counted else float(tree.shares[child])))
         counted.add(child)
     return shared
-
-
-def _result_chances(policy: Policy, state: State, move: Move) -> Floats:
-    return policy._fallback.likelihoods[move.column] @ state.probabilities
 
 
 def _joined(branches: list[Step], adjacent: bool) -> list[Step]:

@@ -1,7 +1,11 @@
 """Policy files. Loading checks whatever a policy relies on, so that no file can crash it or make it loop."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
+from pomdpcls._alpha import AlphaPolicy, AlphaVectors, cost_state
 from pomdpcls._bins import MOST_RESULTS
 from pomdpcls._cases import MOST_COLUMNS
 from pomdpcls._container import (
@@ -23,20 +27,25 @@ from pomdpcls._tariff import Tariff
 from pomdpcls._tree import LEAF, OFF_PLAN, Tree, TreePolicy
 
 _MOST_TESTS = 2 * MOST_COLUMNS  # panels may offer a column twice
+_MOST_STEPS = 10_000
 
 
 def save_policy(policy: Policy, path: PathLike) -> None:
     """Write a policy with its bins, its costs and its fallback."""
     tariff = policy._tariff
-    if not isinstance(policy, TreePolicy):
-        raise InputError(f"a {type(policy).__name__} cannot be saved")
-    content = {
-        "form": "tree",
+    content: dict[str, Any] = {
         "classes": pack_classes(tariff.classes),
         "columns": pack_columns(tariff.columns),
         "costs": tariff.costs.to_dict(),
     }
-    write_container(path, "policy", content, policy._fallback._asdict() | policy._tree._asdict())
+    if isinstance(policy, TreePolicy):
+        content["form"], arrays = "tree", policy._tree._asdict()
+    elif isinstance(policy, AlphaPolicy):
+        arrays = {name: array for name, array in policy._alpha._asdict().items() if array is not None}
+        content |= {"form": "alpha", "max_steps": int(arrays.pop("max_steps"))}
+    else:
+        raise InputError(f"a {type(policy).__name__} cannot be saved")
+    write_container(path, "policy", content, policy._fallback._asdict() | arrays)
 
 
 def load_policy(path: PathLike) -> Policy:
@@ -78,4 +87,45 @@ def _tree_policy(stored: Stored, tariff: Tariff, fallback: Fallback) -> TreePoli
     return TreePolicy(tariff, fallback, tree)
 
 
-_FORMS = {"tree": _tree_policy}
+def _alpha_policy(stored: Stored, tariff: Tariff, fallback: Fallback) -> AlphaPolicy:
+    start, columns = stored.probabilities("start", (None,)), len(tariff.columns)
+    states, verdicts = len(start), len(tariff.verdicts)
+    emissions = stored.probabilities("emissions", (columns, states, None), axis=None)
+    require(emissions.shape[2] >= max(column.size for column in tariff.columns), "too few emissions")
+    actions = stored.integers("actions", (None,), 0, verdicts + len(tariff.moves))
+    words = len(cost_state(tariff, np.zeros(columns, dtype=bool), tariff.mask(())))
+    mask, want = (
+        stored.integers(name, (len(actions), words), 0, 2**32).astype(np.uint32) for name in ("mask", "want")
+    )
+    max_steps = stored.content["max_steps"]
+    require(type(max_steps) is int and 0 <= max_steps <= _MOST_STEPS, "max_steps is out of range")
+    moving = "transitions" in stored.arrays
+    alpha = AlphaVectors(
+        start,
+        stored.probabilities("transitions", (columns, states, states), axis=None) if moving else None,
+        emissions,
+        stored.probabilities("labels", (states, len(tariff.classes))),
+        stored.floats("vectors", (len(actions), states)),
+        actions,
+        mask,
+        want,
+        max_steps,
+    )
+    _require_an_end(alpha, tariff)
+    return AlphaPolicy(tariff, fallback, alpha)
+
+
+def _require_an_end(alpha: AlphaVectors, tariff: Tariff) -> None:
+    """Check that some plan can always be followed and that, without a cap, none reads a column twice."""
+    require(not (alpha.mask | alpha.want).any(axis=1).all(), "no plan can always be followed")
+    moves = alpha.actions - len(tariff.verdicts)
+    if alpha.max_steps == 0:
+        word, bit = np.divmod(tariff.move_columns[moves[moves >= 0]], 32)
+        unread = (alpha.mask & ~alpha.want)[np.flatnonzero(moves >= 0), word]
+        require((unread >> bit & 1).all(), "a plan may loop")
+
+
+_FORMS: dict[str, Callable[[Stored, Tariff, Fallback], Policy]] = {
+    "tree": _tree_policy,
+    "alpha": _alpha_policy,
+}

@@ -4,11 +4,9 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from rich.cells import cell_len
-
 from pomdpcls._outline import Outline, Step, unroll
 from pomdpcls._policy import Policy
-from pomdpcls._wording import chances, money, per_cent, printable
+from pomdpcls._wording import aligned, chances, money, per_cent, printable
 from pomdpcls._worth import explain_no_tests
 
 MOST_PATHS = 2000
@@ -21,14 +19,8 @@ def describe(policy: Policy, depth: int | None = None) -> str:
     classes = policy.classes
     headings = list(map(printable, classes)) if len(classes) <= _MOST_CLASS_COLUMNS else ["likeliest classes"]
     rows = [["", "cases", *headings, "test cost"], *_rows(outline, outline.root, "", "")]
-    widths = [max(map(cell_len, cells)) for cells in zip(*rows, strict=True)]
-    lines = []
-    for first, *middle, last in rows:
-        figures = (
-            " " * (width - cell_len(cell)) + cell for cell, width in zip(middle, widths[1:], strict=False)
-        )
-        lines.append("  ".join([first + " " * (widths[0] - cell_len(first)), *figures, last]).rstrip())
-    return "\n\n".join(["\n".join(lines), *(textwrap.fill(note, 100) for note in notes(outline))])
+    table = aligned(rows, left=(0, len(rows[0]) - 1))
+    return "\n\n".join([table, *(textwrap.fill(note, 100) for note in notes(outline))])
 
 
 def notes(outline: Outline) -> list[str]:

@@ -1,9 +1,13 @@
 """How amounts, shares and users' names are written, wherever a person reads them."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-from pomdpcls._tariff import Tariff
+from rich.cells import cell_len
+
+if TYPE_CHECKING:
+    from pomdpcls._tariff import Tariff
 
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
@@ -35,7 +39,18 @@ def chances(classes: tuple[Any, ...], probabilities: Any, most: int = 4) -> str:
     return ", ".join(f"{printable(label)} {per_cent(share)}" for label, share in ranked[:most])
 
 
-def quote(tariff: Tariff, ordered: tuple[int, ...], test: int) -> str:
+def aligned(rows: Sequence[Sequence[Any]], left: Sequence[int] = (0,)) -> str:
+    """Write rows as a table, with the columns in `left` flush left and the others flush right."""
+    columns = []
+    for position, cells in enumerate(zip(*rows, strict=True)):
+        texts = list(map(printable, cells))
+        width = max(map(cell_len, texts))
+        padded = ((text, " " * (width - cell_len(text))) for text in texts)
+        columns.append([text + space if position in left else space + text for text, space in padded])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def quote(tariff: "Tariff", ordered: tuple[int, ...], test: int) -> str:
     """Write the price of ordering `test` after `ordered`, with its group's fee and any extras."""
     price, base = tariff.bill([*ordered, test])[-1], tariff.base[test]
     text = money(base)
