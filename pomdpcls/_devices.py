@@ -17,7 +17,7 @@ ROWS = "rows"  # the one mesh axis: beliefs for a backup, sequences for EM
 
 def choose_devices(name: str | None = None) -> Devices:
     """Return all devices of a kind ("cpu", "gpu"), one of them ("gpu:1"), or all of JAX's default kind."""
-    kind, colon, index = (name or "auto").strip().lower().partition(":")
+    kind, colon, index = (name or os.environ.get("POMDPCLS_DEVICE") or "auto").strip().lower().partition(":")
     if kind not in ("auto", "cpu", "gpu", "cuda", "tpu") or (colon and not index.isdecimal()):
         raise InputError(f"unknown device {name!r}: use auto, cpu, gpu or tpu, or one of them, such as gpu:0")
     try:
