@@ -1,10 +1,9 @@
 """Cost files in TOML."""
 
+import json
 import re
 import tomllib
 from typing import Any
-
-import tomlkit
 
 from pomdpcls._atomic import write_atomically
 from pomdpcls._costs import CostSpec
@@ -43,30 +42,29 @@ def read_costs(path: PathLike) -> CostSpec:
 
 def write_costs(costs: CostSpec, path: PathLike) -> None:
     """Write a cost file."""
-    document = tomlkit.document()
-    for section, entries in costs.to_dict().items():
-        document[section] = {name: inline(entry) for name, entry in entries.items()}
-    write_atomically(path, document.as_string())
+    write_atomically(path, costs_text(costs))
 
 
-def inline(value: Any) -> Any:
-    """Return a value as TOML that stays on one line."""
+def costs_text(costs: CostSpec) -> str:
+    """Return the text of a cost file, with one line for each test, group and class."""
+    return "\n".join(
+        f"[{section}]\n" + "".join(f"{entry(name, value)}\n" for name, value in entries.items())
+        for section, entries in costs.to_dict().items()
+    )
+
+
+def entry(name: str, value: Any) -> str:
+    """Return `name = value` as one line of TOML."""
+    return f"{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _value(name)} = {_value(value)}"
+
+
+def _value(value: Any) -> str:
     if isinstance(value, dict):
-        table = tomlkit.inline_table()
-        table.update({name: inline(entry) for name, entry in value.items()})
-        return table
+        return f"{{ {', '.join(entry(*pair) for pair in value.items())} }}"
     if isinstance(value, list):
-        array = tomlkit.array()
-        array.extend(map(inline, value))
-        return array
-    if isinstance(value, str):
-        return tomlkit.value(quoted(value))
-    return tomlkit.item(value)
-
-
-def quoted(text: str) -> str:
-    """Return text as a TOML string, with only the escapes that every TOML reader knows."""
-    return '"' + re.sub(r'["\\\0-\x1f\x7f]', lambda found: f"\\u{ord(found[0]):04x}", text) + '"'
+        return f"[{', '.join(map(_value, value))}]"
+    # JSON's strings, numbers and truth values are TOML's too, but for one control character.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _tables(text: str) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import re
 import textwrap
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pandas as pd
 from pomdpcls._bins import MOST_RESULTS
 from pomdpcls._cases import read_classes
 from pomdpcls._columns import holds_numbers, numbers, words
-from pomdpcls._cost_file import quoted
+from pomdpcls._cost_file import entry
 from pomdpcls._costs import CostSpec
 from pomdpcls._errors import DataWarning, InputError
 from pomdpcls._names import fold
@@ -66,7 +65,7 @@ def cost_template(X: pd.DataFrame, y: pd.Series, source: str, known: CostSpec | 
             left_out.append(f"# {printable(name)} is left out: {reason}")
         else:
             price = known.tests[name]["cost"] if known else 1.0
-            tests.append((f"{_key(name)} = {price}", _summary(series)))
+            tests.append((entry(str(name), price), _summary(series)))
         seen.add(fold(name))
     if not tests:
         raise InputError(f"no column besides {y.name!r} looks like a test")
@@ -75,8 +74,7 @@ def cost_template(X: pd.DataFrame, y: pd.Series, source: str, known: CostSpec | 
         row = (
             known.outcomes[true] if known else {str(label): 100.0 for label in classes if str(label) != true}
         )
-        verdicts = ", ".join(f"{_key(verdict)} = {cost}" for verdict, cost in row.items())
-        outcomes.append((f"{_key(true)} = {{ {verdicts} }}", f"{count} cases with {y.name} = {true}"))
+        outcomes.append((entry(true, row), f"{count} cases with {y.name} = {true}"))
     return _TEMPLATE.format(
         source=printable(source),
         tests="\n".join(_aligned(tests) + left_out),
@@ -84,13 +82,9 @@ def cost_template(X: pd.DataFrame, y: pd.Series, source: str, known: CostSpec | 
     )
 
 
-def _key(name: Any) -> str:
-    return str(name) if re.fullmatch(r"[A-Za-z0-9_-]+", str(name)) else quoted(str(name))
-
-
 def _aligned(entries: list[tuple[str, str]]) -> list[str]:
-    width = min(48, max(len(entry) for entry, _ in entries))
-    return [f"{entry:{width}}  # {printable(comment)}" for entry, comment in entries]
+    width = min(48, max(len(line) for line, _ in entries))
+    return [f"{line:{width}}  # {printable(comment)}" for line, comment in entries]
 
 
 def _why_no_test(series: pd.Series) -> str | None:

@@ -1,11 +1,11 @@
 import io
-import itertools
 import re
 import xml.etree.ElementTree as ET
 
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.image import imread
 from policies import LIKELIHOODS, alpha, chained, tree_of, untested
 
@@ -138,9 +138,12 @@ def test_no_text_overlaps_or_leaves_the_page_at_sixty_paths(pima):
     assert len(list(outline.root.ends())) >= 60
     with house_style():
         figure = _Sheet(outline).figure()
-        boxes = [text.get_window_extent().padded(-1) for text in figure.texts]
+        renderer = RendererAgg(1, 1, figure.dpi)
+        boxes = [text.get_window_extent(renderer).padded(-1) for text in figure.texts]
     assert all(figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1) for box in boxes)
-    assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
+    low, high = np.array([box.get_points() for box in boxes]).transpose(1, 0, 2)
+    overlaps = ((low[:, None] < high) & (low < high[:, None])).all(axis=2)
+    assert np.array_equal(overlaps, np.eye(len(boxes)))
 
 
 def test_drawing_is_repeatable_and_leaves_matplotlibs_settings_alone():

@@ -1,0 +1,80 @@
+"""The command line. Commands import what they need when they run, so that help comes at once."""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from pomdpcls import __version__
+from pomdpcls._cli.ask import ask
+from pomdpcls._cli.compare import compare
+from pomdpcls._cli.costs import costs
+from pomdpcls._cli.fit import fit
+from pomdpcls._cli.frontier import frontier
+from pomdpcls._cli.reproduce import reproduce
+from pomdpcls._cli.terminal import remark
+from pomdpcls._cli.use import evaluate, predict, show
+from pomdpcls._errors import DataWarning, InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for _command in (compare, costs, fit, show, ask, predict, evaluate, frontier, reproduce):
+    app.command()(_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"pomdpcls {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Cost-sensitive diagnosis: learn which test to order next, and when to stop and decide.
+
+    \b
+    Try it on bundled data:  pomdpcls compare
+    Then on your own:        pomdpcls costs cases.xlsx -o costs.toml
+                             pomdpcls fit cases.xlsx --costs costs.toml -o my.policy
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 2 after a user's mistake, with 130 after Ctrl-C."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # redirected output is UTF-8, like the files we write
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
+    with warnings.catch_warnings():
+        _warn_plainly()
+        try:
+            app(arguments, prog_name="pomdpcls")
+        except InputError as error:
+            remark(f"error: {error}")
+            sys.exit(2)
+
+
+def _warn_plainly() -> None:
+    """Print each different DataWarning once, as one line."""
+    usual, seen = warnings.showwarning, set()
+
+    def show_warning(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if not issubclass(category, DataWarning):
+            usual(message, category, *place, **more)
+        elif str(message) not in seen:
+            seen.add(str(message))
+            remark(f"warning: {message}")
+
+    warnings.simplefilter("always", DataWarning)
+    warnings.showwarning = show_warning  # type: ignore[assignment]

@@ -1,0 +1,42 @@
+"""`pomdpcls costs`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from pomdpcls._atomic import write_atomically
+from pomdpcls._cli import options
+from pomdpcls._cli.terminal import remark
+from pomdpcls._errors import InputError
+
+
+def costs(
+    data: options.Data,
+    output: Annotated[
+        Path | None,
+        options.option("--output", "-o", metavar="FILE", help="Write it here, not to standard output."),
+    ] = None,
+    target: options.Target = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+) -> None:
+    """Write a commented cost file for a table, to fill in."""
+    from pomdpcls._cli.inputs import Source
+    from pomdpcls._cost_template import cost_template
+    from pomdpcls._files import naming
+
+    options.check_output(output, data)
+    if output is not None and os.path.exists(output) and output.stat().st_size:
+        raise InputError(f"{output} exists and may hold your prices; delete it or choose another name")
+    source = Source(data, target, sheet, decimal)
+    known = source.costs(None) if source.is_bundled and target is None else None
+    X, y = source.cases(None)
+    with naming(data):
+        text = cost_template(X, y, Path(data).name, known)
+    if output is None:
+        print(text, end="")
+    else:
+        write_atomically(output, text)
+        remark(
+            f"Wrote {output}, with {y.name!r} as the class. Put your own prices in it, then run `pomdpcls fit`."
+        )

@@ -1,0 +1,141 @@
+"""`pomdpcls fit`."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pomdpcls._cli import options
+from pomdpcls._cli.machine import prepare_jax
+from pomdpcls._cli.terminal import print_json, progress, remark, say
+from pomdpcls._wording import money
+
+if TYPE_CHECKING:
+    from pomdpcls._estimator import DiagnosisClassifier
+
+_MOST_LINES = 45  # of a protocol that is printed unasked
+
+
+def fit(
+    data: options.Data,
+    output: Annotated[
+        Path | None, options.option("--output", "-o", metavar="POLICY", help="Save the policy here.")
+    ] = None,
+    costs: options.Costs = None,
+    target: options.Target = None,
+    method: options.Method = "auto",
+    max_leaves: Annotated[
+        int | None,
+        options.option(metavar="N", min=1, help="The most paths that the policy of auto may have."),
+    ] = None,
+    min_sensitivity: Annotated[
+        list[str] | None,
+        options.option(metavar="CLASS=0.9", help="Find at least this share of a class's cases."),
+    ] = None,
+    cv: Annotated[
+        int | None,
+        options.option(
+            metavar="N",
+            min=0,
+            help="Folds for the estimate of cost on new cases; 0 skips it. By default 5, for auto.",
+        ),
+    ] = None,
+    bins: options.Bins = None,
+    states: options.States = None,
+    time_limit: options.TimeLimit = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    json: options.Json = False,
+) -> None:
+    """Learn a policy from past cases and their costs.
+
+    Ctrl-C during the search keeps the best policy so far.
+    """
+    options.check_output(output, data, costs)
+    prepare_jax(device)
+    from pomdpcls._cli.inputs import Source
+
+    X, y, prices = Source(data, target, sheet, decimal).study(costs)
+    from pomdpcls._estimator import DiagnosisClassifier
+
+    classifier = DiagnosisClassifier(
+        prices,
+        method,
+        bins=bins,
+        states=options.parse_states(states),
+        max_leaves=max_leaves,
+        min_sensitivity=options.parse_sensitivities(min_sensitivity),
+        cv="auto" if cv is None else cv or None,
+        time_limit=time_limit,
+        random_state=seed,
+    )
+    with _interruptions() as interrupted, progress(f"Fitting {method}"):
+        classifier.fit(X, y)
+    if output is not None:
+        classifier.policy_.save(output)
+    if interrupted:
+        remark("Interrupted: this is the best policy found so far.")
+    estimate = None if interrupted else _estimate(classifier)
+    if json:
+        print_json(_figures(classifier, estimate))
+    else:
+        _print_result(classifier, estimate, output)
+
+
+@contextmanager
+def _interruptions() -> Iterator[list[int]]:
+    """Note each Ctrl-C, since a solver takes it for "stop now" and returns as usual."""
+    noted: list[int] = []
+
+    def note(number: int, frame: Any) -> None:
+        noted.append(number)
+        raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGINT, note)
+    try:
+        yield noted
+    except KeyboardInterrupt:
+        remark("Stopped before there was a policy to save.")
+        raise
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+def _estimate(classifier: "DiagnosisClassifier") -> float | None:
+    with suppress(KeyboardInterrupt), progress("Estimating the cost on new cases (Ctrl-C skips this)"):
+        return classifier.cv_cost_
+    return None
+
+
+def _figures(classifier: "DiagnosisClassifier", estimate: float | None) -> dict[str, Any]:
+    names = ("expected_cost", "lower_bound", "optimal", "seconds", "planner")
+    figures = {name: getattr(classifier.solution_, name) for name in names}
+    return figures | {"cv_cost": estimate, "sensitivity_price": classifier.sensitivity_price_}
+
+
+def _print_result(classifier: "DiagnosisClassifier", estimate: float | None, output: Path | None) -> None:
+    solution, protocol = classifier.solution_, str(classifier.policy_)
+    if output is None or protocol.count("\n") < _MOST_LINES:
+        print(protocol + "\n")
+    bound = (
+        "" if solution.lower_bound is None else f"; no policy costs less than {money(solution.lower_bound)}"
+    )
+    say(f"Planned in {solution.seconds:.1f} s: {solution.planner}.")
+    say(
+        f"Under the model a case costs {money(solution.expected_cost)}{', proved optimal' if solution.optimal else bound}."
+    )
+    if estimate is None:
+        say("New cases usually cost more than that; --cv 5 estimates how much.")
+    else:
+        say(f"On new cases expect about {money(estimate)} (cross-validated).")
+    if classifier.sensitivity_price_ is not None:
+        say(f"The least sensitivity adds {money(classifier.sensitivity_price_)} a case.")
+    if output is None:
+        say("The policy was not saved; give -o FILE to keep it.")
+    else:
+        say(
+            f"Saved {output}. See it with `pomdpcls show`, and use it with `pomdpcls ask` or `pomdpcls predict`."
+        )

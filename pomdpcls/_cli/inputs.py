@@ -1,0 +1,148 @@
+"""From a command's DATA and options to cases, classes and costs."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pomdpcls import data as bundled
+from pomdpcls._bins import UNSEEN, Column
+from pomdpcls._columns import cell, column_of, holds_numbers, numbers, words
+from pomdpcls._costs import CostSpec, amount_columns, result_columns
+from pomdpcls._errors import DataWarning, InputError
+from pomdpcls._files import naming
+from pomdpcls._names import find, fold, locate
+from pomdpcls._table import read_table
+
+
+class Source(NamedTuple):
+    """DATA, with the options that say how to read it."""
+
+    name: str
+    target: str | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+
+    @property
+    def is_bundled(self) -> bool:
+        """Whether it names bundled data. A file of the same name comes first."""
+        return not os.path.isfile(self.name) and find(self.name, bundled.NAMES) is not None
+
+    def costs(self, path: Path | None) -> CostSpec:
+        """Return the costs in a file, or else those that bundled data bring."""
+        if path is not None:
+            return CostSpec.read(path)
+        if self.is_bundled:
+            return bundled.load(self.name).costs
+        self._require_file()
+        raise InputError(
+            f"give a cost file with --costs; `pomdpcls costs {self.name} -o costs.toml` writes one"
+        )
+
+    def table(self, costs: CostSpec | None) -> pd.DataFrame:
+        """Return the whole table, which must have the columns that the costs name."""
+        needed = result_columns(costs) if costs else []
+        if self.is_bundled:
+            table = pd.concat(bundled.load(self.name)[:2], axis=1)
+        else:
+            self._require_file()
+            expected = [*needed, *amount_columns(costs)] if costs else []
+            table = read_table(self.name, columns=expected, sheet=self.sheet, decimal=self.decimal)
+        for name in needed:
+            locate(name, table.columns, f"{self.name}: there is no column for the test {name!r}")
+        return table
+
+    def cases(self, costs: CostSpec | None) -> tuple[pd.DataFrame, pd.Series]:
+        """Return the table without its class column, and that column."""
+        table = self.table(costs)
+        if self.target is not None:
+            position = locate(self.target, table.columns, f"{self.name}: there is no column {self.target!r}")
+        else:
+            position = self._class_position(table, costs) if costs else table.shape[1] - 1
+        y = table.iloc[:, position]
+        if costs:
+            self._check_classes(y, costs)
+        return table.iloc[:, np.arange(table.shape[1]) != position], y
+
+    def _require_file(self) -> None:
+        if not os.path.exists(self.name):
+            locate(self.name, bundled.NAMES, f"there is no file or bundled data set called {self.name!r}")
+
+    def _class_position(self, table: pd.DataFrame, costs: CostSpec) -> int:
+        """Return the last column or, where that plainly holds no classes, the only one that does."""
+        tests, priced = set(map(fold, result_columns(costs))), set(map(fold, costs.outcomes))
+        holders = [
+            position
+            for position, (name, series) in enumerate(table.items())
+            if fold(name) not in tests and 2 * _count_among(series, priced) > len(series)
+        ]
+        last = table.shape[1] - 1
+        if last in holders or (not holders and fold(table.columns[last]) not in tests):
+            return last
+        if len(holders) != 1:
+            raise InputError(
+                f"{self.name}: the last column, {table.columns[last]!r}, does not hold the classes "
+                f"({', '.join(costs.outcomes)}); name their column with --target"
+            )
+        message = (
+            f"{self.name}: the classes are read from column {table.columns[holders[0]]!r}, not from the last"
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
+        return holders[0]
+
+    def _check_classes(self, y: pd.Series, costs: CostSpec) -> None:
+        if find(y.name, result_columns(costs)) is not None:
+            raise InputError(f"{y.name!r} is the class column, so the costs must not list it as a test")
+        indices, spellings = words(y)
+        if (indices < 0).any():
+            place = cell(y, int(np.argmax(indices < 0)))
+            raise InputError(f"{self.name}: {place}: the class is missing; fill it in or delete the row")
+        for index, label in enumerate(spellings):
+            if find(label, costs.outcomes) is None:
+                place = cell(y, int(np.argmax(indices == index)))
+                locate(
+                    label, costs.outcomes, f"{self.name}: {place}: class {str(label)!r} has no outcome costs"
+                )
+
+    def check_cells(self, table: pd.DataFrame, columns: Sequence[Column]) -> None:
+        """Raise at a cell that a policy cannot read, and warn of a category that it never met."""
+        for column in columns:
+            series = column_of(table, column.name)
+            with naming(self.name):
+                unseen = column.codes(column.values(series)) == UNSEEN
+            if unseen.any():
+                first = int(unseen.argmax())
+                message = (
+                    f"{self.name}: {cell(series, first)}: {str(series.iloc[first])!r} never came up in training "
+                    f"({', '.join(column.categories[:6])}), so it tells the policy nothing"
+                )
+                warnings.warn(message, DataWarning, stacklevel=2)
+
+    def study(self, cost_file: Path | None) -> bundled.Dataset:
+        """Return what a policy is learned from. A stray word among numbers is reported with the file's name."""
+        costs = self.costs(cost_file)
+        X, y = self.cases(costs)
+        with naming(self.name):
+            for name in result_columns(costs):
+                if holds_numbers(series := column_of(X, name)):
+                    numbers(series)
+        return bundled.Dataset(X, y, costs)
+
+    def groups(self, table: pd.DataFrame, name: str | None) -> pd.Series | None:
+        """Return the column that says which rows belong together, in one spelling for each group."""
+        if name is None:
+            return None
+        with naming(self.name):
+            series = column_of(table, name)
+            if (missing := words(series)[0] < 0).any():
+                raise InputError(f"{cell(series, int(missing.argmax()))}: the group is missing")
+        return series.map(fold)
+
+
+def _count_among(series: pd.Series, names: set[str]) -> int:
+    indices, spellings = words(series)
+    return int(np.isin(indices, [index for index, word in enumerate(spellings) if fold(word) in names]).sum())

@@ -1,0 +1,40 @@
+"""`pomdpcls reproduce`."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pomdpcls._cli import options
+from pomdpcls._cli.machine import prepare_jax, running
+from pomdpcls._names import locate
+
+_PAPERS = ("rdbc", "dissertation")
+
+
+def reproduce(
+    paper: Annotated[
+        str,
+        typer.Argument(
+            metavar="rdbc|dissertation", help="Li, Liao and Carin's paper, or Bayer Zubek's dissertation."
+        ),
+    ],
+    output: Annotated[
+        Path, options.option("--output", "-o", metavar="FOLDER", help="Where tables and plots go.")
+    ],
+    quick: options.Quick = False,
+    jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
+    device: options.Device = None,
+) -> None:
+    """Repeat a paper's experiments.
+
+    Finished runs are kept in the folder, so that the same command goes on where a stopped one left off.
+    """
+    name = _PAPERS[locate(paper, _PAPERS, f"cannot reproduce {paper!r}")]
+    prepare_jax(device)
+    experiments = getattr(import_module(f"pomdpcls._reproduce.{name}"), f"reproduce_{name}")
+    with running(f"Reproducing {name}", jobs, scheduler, output / "runs") as runner:
+        summary = experiments(output, quick=quick, runner=runner)
+    print(summary)

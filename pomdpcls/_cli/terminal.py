@@ -1,0 +1,53 @@
+"""Talking to the terminal: results on standard output, progress and remarks on standard error."""
+
+import json
+import math
+import sys
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pomdpcls._wording import printable
+
+
+def remark(message: str) -> None:
+    """Print one line on standard error."""
+    print(printable(message), file=sys.stderr)
+
+
+def say(paragraph: str) -> None:
+    """Print a paragraph."""
+    print(textwrap.fill(printable(paragraph), 100, break_long_words=False, break_on_hyphens=False))
+
+
+def print_json(value: Any) -> None:
+    """Print one JSON value, in which a number that is not finite is null."""
+    print(json.dumps(_plain(value), indent=2, allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(entry) for entry in value]
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Show that work goes on, on a terminal only. Call the result with the runs done and their total."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    words = [
+        TextColumn(template, markup=False) for template in ("{task.description}", "{task.fields[count]}")
+    ]
+    columns = words[0], BarColumn(), words[1], TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(title), total=None, count="")
+        yield lambda done, total: bar.update(task, completed=done, total=total, count=f"{done}/{total}")

@@ -1,0 +1,128 @@
+"""The commands that use a saved policy on many cases or none: `show`, `predict` and `evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pomdpcls._atomic import write_atomically
+from pomdpcls._cli import options
+from pomdpcls._cli.terminal import print_json, say
+from pomdpcls._wording import aligned, money, per_cent
+
+if TYPE_CHECKING:
+    from pomdpcls._evaluation import Evaluation
+    from pomdpcls._policy import Policy
+
+_RATES = {"sensitivity": "sensitivity", "specificity": "specificity", "ppv": "PPV", "npv": "NPV"}
+
+
+def show(
+    policy: options.PolicyFile,
+    output: Annotated[
+        Path | None,
+        options.option("--output", "-o", metavar="FILE", help="Draw it in an .svg, .png or .pdf file."),
+    ] = None,
+    depth: Annotated[
+        int | None, options.option(metavar="N", help="Show only the first N steps of each path.")
+    ] = None,
+) -> None:
+    """Print a policy as a protocol, or draw it."""
+    from pomdpcls._policy_file import load_policy
+
+    options.check_output(output, policy)
+    if output is None:
+        print(load_policy(policy).describe(depth))
+    else:
+        load_policy(policy).draw(output, depth)
+
+
+def predict(
+    policy: options.PolicyFile,
+    data: options.Data,
+    output: Annotated[
+        Path | None,
+        options.option("--output", "-o", metavar="FILE", help="Write the CSV here, not to standard output."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        options.option(metavar="COLUMN", help="Copy a column, such as an ID, to the result."),
+    ] = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    json: options.Json = False,
+) -> None:
+    """Print each case's verdict, tests and their cost, as CSV."""
+    import pandas as pd
+
+    from pomdpcls._cli.inputs import Source
+    from pomdpcls._columns import column_of
+    from pomdpcls._csv import csv_text
+    from pomdpcls._policy_file import load_policy
+
+    options.check_output(output, policy, data)
+    loaded, source = load_policy(policy), Source(data, None, sheet, decimal)
+    table = source.table(loaded.costs)
+    source.check_cells(table, _read_columns(loaded))
+    kept = [column_of(table, name).convert_dtypes() for name in keep or ()]
+    result = loaded.diagnose(table)
+    result["test_cost"] = result["test_cost"].round(10)
+    if json:
+        print_json(pd.concat([*kept, result], axis=1).to_dict("records"))
+    if output is not None or not json:
+        text = csv_text(pd.concat([*kept, result.assign(tests=result["tests"].map("; ".join))], axis=1))
+        print(text, end="") if output is None else write_atomically(output, text)
+
+
+def evaluate(
+    policy: options.PolicyFile,
+    data: options.Data,
+    target: options.Target = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    json: options.Json = False,
+) -> None:
+    """Score a policy on cases whose classes are known."""
+    from pomdpcls._cli.inputs import Source
+    from pomdpcls._files import naming
+    from pomdpcls._policy_file import load_policy
+
+    loaded, source = load_policy(policy), Source(data, target, sheet, decimal)
+    X, y = source.cases(loaded.costs)
+    source.check_cells(X, _read_columns(loaded))
+    with naming(data):
+        scores = loaded.evaluate(X, y)
+    if json:
+        print_json(scores.to_dict())
+    else:
+        _print_scores(scores)
+
+
+def _read_columns(policy: "Policy") -> list[Any]:
+    tariff = policy._tariff
+    return [tariff.columns[position] for position in dict.fromkeys(tariff.move_columns.tolist())]
+
+
+def _print_scores(scores: "Evaluation") -> None:
+    say(
+        f"{len(scores.case_costs)} cases cost {money(scores.total_cost)} each: {money(scores.test_cost)} in tests "
+        f"and {money(scores.outcome_cost)} in outcomes. Accuracy is {scores.accuracy:.1%}, with "
+        f"{scores.tests:.2f} tests a case."
+    )
+    if scores.repetition or scores.capped:
+        say(
+            f"{per_cent(scores.repetition)} of tests are repeats; {per_cent(scores.capped)} of cases hit the cap."
+        )
+    confusion = [[label, *(f"{count:.0f}" for count in row)] for label, row in scores.confusion.iterrows()]
+    print("\n" + aligned([["class \\ verdict", *scores.confusion.columns], *confusion]))
+    rates = [[label, *(_rate(row, name) for name in _RATES)] for label, row in scores.rates.iterrows()]
+    print("\n" + aligned([["with 95% intervals", *_RATES.values()], *rates]))
+    used = scores.usage[scores.usage > 0].sort_values(ascending=False, kind="stable")
+    if len(used):
+        print(
+            "\n"
+            + aligned([["test", "ordered for"], *([name, per_cent(share)] for name, share in used.items())])
+        )
+
+
+def _rate(row: Any, name: str) -> str:
+    share, low, high = (row[name + suffix] for suffix in ("", "_low", "_high"))
+    return f"{share:.0%} ({100 * abs(low):.0f}–{100 * high:.0f})" if share >= 0 else "no cases"
