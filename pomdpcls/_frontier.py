@@ -1,5 +1,6 @@
 """The trade-off between what tests cost and what errors cost."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ def frontier(
     seed: int = 0,
     groups: Any = None,
     bins: str | None = None,
+    states: int | Sequence[int] | str | None = None,
     time_limit: float | None = None,
     runner: Runner | None = None,
 ) -> pd.DataFrame:
@@ -39,7 +41,7 @@ def frontier(
     default the dearest to miss; see `.attrs["positive"]`), and whether it is `efficient`: no other
     row has both a lower test cost and a lower outcome cost.
     """
-    learner = Learner(method_name(method), bins, Settings(time_limit=time_limit, random_state=seed))
+    learner = Learner(method_name(method), bins, Settings(states, time_limit=time_limit, random_state=seed))
     sample = Sample.of(X, y, costs)
     cases = sample.cases(costs, learner.bins)
     tariff = Tariff(scale_errors(costs, 1.0), cases.columns, cases.classes)
