@@ -120,7 +120,11 @@ class _Sheet:
         totals_at = shares_at + 2 * _GAP + max(map(_width, [*totals, "test cost"]))
         bars_at = totals_at + 2 * _GAP
         for x, heading, align in (
-            (self.verdicts_at + self.verdict_width / 2, "verdict", "center"),
+            (
+                self.verdicts_at + self.verdict_width / 2,
+                "verdict" if outline.depth is None else "then",
+                "center",
+            ),
             (shares_at, "cases", "right"),
             (totals_at, "test cost", "right"),
             (bars_at, "class probabilities", "left"),

@@ -96,7 +96,8 @@ def frontier_rows(table: pd.DataFrame) -> list[list[str]]:
 def frontier_line(table: pd.DataFrame) -> str:
     """Say how to read a frontier."""
     return (
-        "Each row is planned with the errors' costs multiplied as shown, and scored on held-out cases at the costs "
-        f"as given. Sensitivity and specificity are for {table.attrs['positive']}. A row is efficient if no other "
-        "costs less in both tests and outcomes. To get a row's policy, multiply the errors' costs and fit."
+        "Each row is planned with the errors' costs multiplied as shown, and scored on held-out cases at "
+        f"the costs as given. Sensitivity and specificity are for {table.attrs['positive']}. A row is "
+        "efficient if no other is cheaper in both tests and outcomes. To get a row's policy, multiply the "
+        "errors' costs and fit."
     )

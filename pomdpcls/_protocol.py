@@ -32,7 +32,7 @@ def notes(outline: Outline) -> list[str]:
         beyond = sum(end.share for end in ends if not end.decides)
         found.append(f"Shown to depth {outline.depth}; {per_cent(beyond)} of cases go on beyond it.")
     if not all(end.decides for end in ends):
-        found.append("Where a path ends in …, `pomdpcls ask` leads a case on.")
+        found.append("A path marked … goes on; `pomdpcls ask` follows it to the end.")
     return found
 
 

@@ -35,7 +35,8 @@ caption { text-align: left; font-weight: 600; padding: 0 .7rem }
 .several { display: flex; flex-wrap: wrap; gap: 0 2rem }
 pre { background: #f0f3f6; padding: .8rem; overflow-x: auto; font: .82rem/1.25 "DejaVu Sans Mono", monospace }
 pre.command { white-space: pre-wrap; overflow-wrap: anywhere } summary { cursor: pointer; color: #16697a }
-@media print { svg { min-width: 0 !important } h2 { break-after: avoid } figure, table { break-inside: avoid } }
+@media print { svg { min-width: 0 !important } h2 { break-after: avoid }
+               figure, table { break-inside: avoid } }
 """
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -79,7 +80,8 @@ def report_page(name: str, study: Dataset, result: Comparison, best: Best, comma
         _tag("p", conclusion(result), ' class="lead"'),
         _tag(
             "p",
-            f"{len(study.y)} cases, {len(study.costs.tests)} tests and {len(counts)} classes. {method_line(result)}",
+            f"{len(study.y)} cases, {len(study.costs.tests)} tests and {len(counts)} classes. "
+            + method_line(result),
         ),
         *(f"<section>{_tag('h2', heading)}\n{content}</section>" for heading, content in sections.items()),
     ]
@@ -104,7 +106,7 @@ def _significance(result: Comparison) -> str:
         for name, row in zip(names, signs, strict=True)
     ]
     test = "a corrected paired t-test over the splits" if result.settings["splits"] > 1 else "BDeltaCost"
-    note = f"Read across: the row's method is cheaper or dearer than the column's, by {test} at 5%. A dash could be chance."
+    note = f"Each row's method against each column's, by {test} at 5%. A dash could be chance."
     return _tag("p", note) + _table([["", *names], *rows], shades=0.6 * signs)
 
 
@@ -158,7 +160,8 @@ def _settings(study: Dataset, command: str) -> str:
     return (
         _tag(
             "p",
-            f"Made by pomdpcls {__version__} with {libraries}. The table's fingerprint is {data[:12]}. To repeat it:",
+            f"Made by pomdpcls {__version__} with {libraries}. The table's fingerprint is {data[:12]}. "
+            "To repeat the comparison:",
         )
         + _tag("pre", command, ' class="command"')
         + _tag("p", "The costs:")
@@ -179,7 +182,8 @@ def _figure(svg: bytes, description: str) -> str:
     element = inline_svg(svg)
     width = re.search(r'width="([\d.]+)pt"', element)
     assert width is not None
-    opening = f'<svg role="img" aria-label="{_text(description)}" style="min-width: {_LEAST_ZOOM * float(width[1]):.0f}pt"'
+    least = _LEAST_ZOOM * float(width[1])
+    opening = f'<svg role="img" aria-label="{_text(description)}" style="min-width: {least:.0f}pt"'
     return f"<figure>{opening}{element.removeprefix('<svg')}</figure>\n"
 
 

@@ -50,7 +50,8 @@ def _request(session: "Session") -> str:
         return f"Check {name}, which is known from the start."
     if move.test in ordered and not session._policy._repeats:
         return f"Read more of {name}, which is paid for."
-    return f"{'Repeat' if move.test in ordered else 'Order'} {name}, which costs {quote(tariff, ordered, move.test)}."
+    verb = "Repeat" if move.test in ordered else "Order"
+    return f"{verb} {name}, which costs {quote(tariff, ordered, move.test)}."
 
 
 def _take_answer(session: "Session", interactive: bool) -> bool:

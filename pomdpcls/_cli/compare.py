@@ -43,7 +43,8 @@ def compare(
 ) -> None:
     """Score methods on the same held-out cases.
 
-    Each is fitted on two thirds of the cases and scored on the rest, beside testing nothing and testing everything.
+    Each is fitted on two thirds of the cases and scored on the rest, beside two baselines: testing
+    nothing and testing everything.
     """
     options.check_output(report, data, costs)
     prepare_jax(device)
@@ -119,7 +120,11 @@ def _best(
     policy = classifier.fit(study.X, study.y).policy_
     effort = {"points": QUICK_POINTS, "splits": options.QUICK_SPLITS} if quick else {}
     try:
-        return Best(method, policy, frontier(*study, method, runner=runner, **effort, **shared))  # type: ignore[arg-type]
+        return Best(
+            method,
+            policy,
+            frontier(*study, method, states=settings["states"], runner=runner, **effort, **shared),
+        )  # type: ignore[arg-type]
     except InputError as error:
         return Best(method, policy, str(error))
 

@@ -37,6 +37,4 @@ def costs(
         print(text, end="")
     else:
         write_atomically(output, text)
-        remark(
-            f"Wrote {output}, with {y.name!r} as the class. Put your own prices in it, then run `pomdpcls fit`."
-        )
+        remark(f"Wrote {output}, with {y.name!r} as the class. Put your prices in it, then fit.")

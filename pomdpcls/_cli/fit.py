@@ -123,10 +123,9 @@ def _print_result(classifier: "DiagnosisClassifier", estimate: float | None, out
     bound = (
         "" if solution.lower_bound is None else f"; no policy costs less than {money(solution.lower_bound)}"
     )
+    bound = ", proved optimal" if solution.optimal else bound
     say(f"Planned in {solution.seconds:.1f} s: {solution.planner}.")
-    say(
-        f"Under the model a case costs {money(solution.expected_cost)}{', proved optimal' if solution.optimal else bound}."
-    )
+    say(f"Under the model a case costs {money(solution.expected_cost)}{bound}.")
     if estimate is None:
         say("New cases usually cost more than that; --cv 5 estimates how much.")
     else:
@@ -136,6 +135,4 @@ def _print_result(classifier: "DiagnosisClassifier", estimate: float | None, out
     if output is None:
         say("The policy was not saved; give -o FILE to keep it.")
     else:
-        say(
-            f"Saved {output}. See it with `pomdpcls show`, and use it with `pomdpcls ask` or `pomdpcls predict`."
-        )
+        say(f"Saved {output}. The commands show, ask, predict and evaluate take it.")

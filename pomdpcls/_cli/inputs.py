@@ -117,13 +117,13 @@ class Source(NamedTuple):
             if unseen.any():
                 first = int(unseen.argmax())
                 message = (
-                    f"{self.name}: {cell(series, first)}: {str(series.iloc[first])!r} never came up in training "
-                    f"({', '.join(column.categories[:6])}), so it tells the policy nothing"
+                    f"{self.name}: {cell(series, first)}: {str(series.iloc[first])!r} never came up "
+                    f"in training ({', '.join(column.categories[:6])}), so it tells the policy nothing"
                 )
                 warnings.warn(message, DataWarning, stacklevel=2)
 
     def study(self, cost_file: Path | None) -> bundled.Dataset:
-        """Return what a policy is learned from. A stray word among numbers is reported with the file's name."""
+        """Return what a policy is learned from. A stray word among numbers is reported here, by file."""
         costs = self.costs(cost_file)
         X, y = self.cases(costs)
         with naming(self.name):

@@ -103,14 +103,12 @@ def _read_columns(policy: "Policy") -> list[Any]:
 
 def _print_scores(scores: "Evaluation") -> None:
     say(
-        f"{len(scores.case_costs)} cases cost {money(scores.total_cost)} each: {money(scores.test_cost)} in tests "
-        f"and {money(scores.outcome_cost)} in outcomes. Accuracy is {scores.accuracy:.1%}, with "
-        f"{scores.tests:.2f} tests a case."
+        f"{len(scores.case_costs)} cases cost {money(scores.total_cost)} each: "
+        f"{money(scores.test_cost)} in tests and {money(scores.outcome_cost)} in outcomes."
     )
+    say(f"Accuracy is {scores.accuracy:.1%}, with {scores.tests:.2f} tests a case.")
     if scores.repetition or scores.capped:
-        say(
-            f"{per_cent(scores.repetition)} of tests are repeats; {per_cent(scores.capped)} of cases hit the cap."
-        )
+        say(f"{per_cent(scores.repetition)} are repeats; {per_cent(scores.capped)} of cases hit the cap.")
     confusion = [[label, *(f"{count:.0f}" for count in row)] for label, row in scores.confusion.iterrows()]
     print("\n" + aligned([["class \\ verdict", *scores.confusion.columns], *confusion]))
     rates = [[label, *(_rate(row, name) for name in _RATES)] for label, row in scores.rates.iterrows()]
