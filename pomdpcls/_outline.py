@@ -148,14 +148,17 @@ def _looks_again(policy: Policy, state: State, move: Move) -> bool:
 def _branches(policy: Policy, step: Step) -> list[Step]:
     """Return a step's branches. A chain of cuts on one column becomes one step with many ways on."""
     assert isinstance(step.action, Move)
-    column, pending, branches = step.action.column, [step], []
+    column, pending = step.action.column, [step]
+    branches: list[Step] = []
     while pending:
         here = pending.pop()
         assert isinstance(here.action, Move)
         for way in _ways(policy, here.way, here.action):
             branch = _step(policy, way)
-            again = isinstance(branch.action, Move) and branch.action.column == column
-            chained = again and _looks_again(policy, branch.state, branch.action)  # type: ignore[arg-type]
+            move = branch.action
+            chained = (
+                isinstance(move, Move) and move.column == column and _looks_again(policy, branch.state, move)
+            )
             (pending if chained else branches).append(branch)
     branches.sort(key=lambda branch: (branch.way.codes == (MISSING,), branch.way.codes))
     described = policy._tariff.columns[column]

@@ -5,46 +5,21 @@ import warnings
 from collections.abc import Iterable
 from itertools import islice
 from statistics import median_high
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pomdpcls._cells import tidy, typed_table
 from pomdpcls._columns import MISSING_SPELLINGS
 from pomdpcls._errors import DataWarning, InputError
 from pomdpcls._files import PathLike, naming, read_bytes
 from pomdpcls._grid import MOST_TABLE_BYTES, Grid, Row, read_grids
 from pomdpcls._names import fold, locate
-from pomdpcls._numerals import Readings, is_numeral, readings
+from pomdpcls._numerals import is_numeral
 
 _TOP_ROWS = 60  # the header is sought among this many rows that are not empty
-_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
-_KEPT_AS_TEXT = re.compile(r'="(.*)"|\'([-+\d.,]+)')  # how exports stop a spreadsheet changing a cell
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|count)\b.*")
-_CODE = re.compile(r"0\d+")
-
-
-class _Cells(NamedTuple):
-    """One column: its distinct cells, how each reads as a number, and which one each row has."""
-
-    name: str
-    distinct: list[Any]
-    numerals: list[Readings]
-    indices: NDArray[np.intp]
-
-    @property
-    def numeric(self) -> bool:
-        """Whether most of its cells are numbers."""
-        counts = np.bincount(self.indices, minlength=len(self.distinct))
-        numbers = np.array([numeral != Readings() for numeral in self.numerals])
-        present = np.array([fold(cell) not in MISSING_SPELLINGS for cell in self.distinct])
-        return bool(numbers.any() and 10 * counts[numbers].sum() >= counts[present].sum())
-
-    @property
-    def marks(self) -> set[str]:
-        """The decimal marks that its cells give away."""
-        return {numeral.mark for numeral in self.numerals if numeral.mark}
 
 
 def read_table(
@@ -61,32 +36,19 @@ def read_table(
     with naming(path):
         grid = _chosen(read_grids(read_bytes(path, MOST_TABLE_BYTES)), wanted, sheet, path)
         top = _header_position(grid.rows, wanted)
-        names = [str(_tidy(cell)) for cell in grid.rows[top]]
+        names = [str(tidy(cell)) for cell in grid.rows[top]]
         numbers = _case_rows(grid, top, path)
         body = _body(grid, names, numbers, path)
-        cells = [_cells(name, body[:, position]) for position, name in enumerate(names) if name]
-        marks = {mark for column in cells if column.numeric for mark in column.marks}
-        series = [
-            _typed(column, numbers, decimal or _mark(column, marks, grid.delimiter), wanted)
-            for column in cells
-        ]
-    return pd.concat(series, axis=1).rename_axis("row")
-
-
-def _tidy(cell: Any) -> Any:
-    if not isinstance(cell, str):
-        return cell
-    text = " ".join(_INVISIBLE.sub("", cell).split())
-    kept = _KEPT_AS_TEXT.fullmatch(text)
-    return kept[1] or kept[2] or "" if kept else text
+        cells = pd.DataFrame(body, pd.Index(numbers, name="row"), names, dtype=object, copy=False)
+        return typed_table(cells.loc[:, cells.columns != ""], decimal, grid.delimiter, wanted)
 
 
 def _filled(row: Row) -> Row:
-    return [cell for cell in map(_tidy, row) if cell != ""]
+    return [cell for cell in map(tidy, row) if cell != ""]
 
 
 def _is_blank(row: Row) -> bool:
-    return not any(_tidy(cell) != "" for cell in row)
+    return not any(tidy(cell) != "" for cell in row)
 
 
 def _top_rows(rows: list[Row]) -> dict[int, Row]:
@@ -150,7 +112,7 @@ def _case_rows(grid: Grid, top: int, path: PathLike) -> list[int]:
         raise InputError(f"there are no cases below the column names in row {top + 1}")
     if _holds_units([rows[number - 1] for number in numbers[:_TOP_ROWS]]):
         _warn(path, f"row {numbers.pop(0)} is taken for units, not for a case")
-    notes = []
+    notes: list[int] = []
     while len(numbers) > 1 and len(notes) < _TOP_ROWS and _is_footnote(rows, numbers, header):
         notes.append(numbers.pop())
     if notes:
@@ -165,12 +127,12 @@ def _is_comment(row: Row) -> bool:
 
 def _holds_units(rows: list[Row]) -> bool:
     """Tell whether the first row has nothing but words, and those only above columns of numbers."""
-    first = enumerate(map(_tidy, rows[0]))
+    first = enumerate(map(tidy, rows[0]))
     units = {position: cell for position, cell in first if fold(cell) not in MISSING_SPELLINGS - {"-"}}
     below = (_filled([cell for row in rows[1:] for cell in row[position:][:1]]) for position in units)
     return (
         len(units) > 1
-        and set(map(_tidy, rows[0])) != {"-"}  # that is a case without results
+        and set(map(tidy, rows[0])) != {"-"}  # that is a case without results
         and not any(map(is_numeral, units.values()))
         and all(2 * sum(map(is_numeral, cells)) > len(cells) for cells in below)
     )
@@ -179,10 +141,10 @@ def _holds_units(rows: list[Row]) -> bool:
 def _is_footnote(rows: list[Row], numbers: list[int], header: Row) -> bool:
     """Tell whether the last row is a total, or a lone text that is unlike the cells above it."""
     row = rows[numbers[-1] - 1]
-    position, text = next((position, cell) for position, cell in enumerate(map(_tidy, row)) if cell != "")
+    position, text = next((position, cell) for position, cell in enumerate(map(tidy, row)) if cell != "")
     if is_numeral(text) or fold(text) in MISSING_SPELLINGS:
         return False
-    above = [_tidy(cell) for number in numbers[:-1][:_TOP_ROWS] for cell in rows[number - 1][position:][:1]]
+    above = [tidy(cell) for number in numbers[:-1][:_TOP_ROWS] for cell in rows[number - 1][position:][:1]]
     if fold(text) in map(fold, above):
         return False
     if _SUMMARY.fullmatch(fold(text)):
@@ -201,7 +163,7 @@ def _body(grid: Grid, names: list[str], numbers: list[int], path: PathLike) -> N
         body[position, : len(row)] = row[:width]
         if len(row) < named and grid.delimiter:
             short.append(number)
-        elif not _is_blank(row[named:]):
+        elif len(row) > named and not _is_blank(row[named:]):
             if len(row) > width and grid.delimiter:
                 raise InputError(
                     f"row {number} has {len(row)} cells but there are {named} column names; "
@@ -215,48 +177,6 @@ def _body(grid: Grid, names: list[str], numbers: list[int], path: PathLike) -> N
     if unnamed or not all(_is_blank(list(body[:, position])) for position in inner):
         _warn(path, "a column without a name in the header is left out")
     return body
-
-
-def _cells(name: str, cells: NDArray[np.object_]) -> _Cells:
-    indices, found = pd.factorize(cells)
-    distinct = [_tidy(cell) for cell in found]
-    numerals = [readings(cell) if isinstance(cell, str) else Readings(cell, cell) for cell in distinct]
-    return _Cells(name, distinct, numerals, indices)
-
-
-def _mark(column: _Cells, marks: set[str], delimiter: str) -> str | None:
-    """Return the column's decimal mark: its own, else the file's, else the point unless in doubt."""
-    if seen := column.marks or marks:
-        return next(iter(seen)) if len(seen) == 1 else None
-    commas = any(numeral.ambiguous and "," in cell for cell, numeral in zip(*column[1:3], strict=True))
-    return None if commas or delimiter == ";" else "."
-
-
-def _typed(column: _Cells, numbers: list[int], mark: str | None, wanted: set[str]) -> pd.Series:
-    """Return a column with numbers as numbers and empty cells as missing. Other words stay, to be judged."""
-    cells = [None if cell == "" else cell for cell in column.distinct]
-    ambiguous = [position for position, numeral in enumerate(column.numerals) if numeral.ambiguous]
-    unsettled = bool(ambiguous) and mark is None
-    if column.numeric and unsettled and (not wanted or fold(column.name) in wanted):
-        numeral, row = column.numerals[ambiguous[0]], numbers[int(np.argmax(column.indices == ambiguous[0]))]
-        raise InputError(
-            f"row {row}, column {column.name!r}: {cells[ambiguous[0]]!r} may be {numeral.point:.10g} or "
-            f"{numeral.comma:.10g}; give the decimal mark with --decimal . or --decimal ,"
-        )
-    if column.numeric and not unsettled:
-        cells = [_number(*pair, mark or ".") for pair in zip(cells, column.numerals, strict=True)]
-    plain = not any(isinstance(cell, str) for cell in cells)
-    values = np.array(cells, dtype=(float if None in cells else None) if plain else object)
-    return pd.Series(values[column.indices], numbers, name=column.name, dtype=values.dtype)
-
-
-def _number(cell: Any, numeral: Readings, mark: str) -> Any:
-    value = numeral.value(mark)
-    if value is None:
-        return None if cell is None or fold(cell) in MISSING_SPELLINGS else cell
-    if isinstance(cell, str) and _CODE.fullmatch(cell):
-        return cell  # "007" may be a label; as a result it is still read as 7
-    return int(value) if abs(value) < 2**53 and value % 1 == 0 else float(value)
 
 
 def _warn(path: PathLike, message: str) -> None:
