@@ -72,7 +72,10 @@ def _take_answer(session: "Session", interactive: bool) -> bool:
         if command == "quit":
             return False
         try:
-            session.back() if command == "back" else session.observe(_result(typed, column))
+            if command == "back":
+                session.back()
+            else:
+                session.observe(_result(typed, column))
         except InputError as error:
             print(f"  {printable(error)}")
         else:

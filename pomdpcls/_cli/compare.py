@@ -56,26 +56,28 @@ def compare(
 
     methods = [name for names in method or _compare.DEFAULT_METHODS for name in names.split(",")]
     splits = splits or (options.QUICK_SPLITS if quick else _compare.DEFAULT_SPLITS)
-    shared = {"seed": seed, "groups": source.groups(study.X, group), "bins": bins, "time_limit": time_limit}
+    shared: dict[str, Any] = {"bins": bins, "states": options.parse_states(states), "time_limit": time_limit}
+    shared |= {"seed": seed, "groups": source.groups(study.X, group)}
     with kept_runs("compare", Path(data).name) as folder:
         with running("Comparing", jobs, scheduler, folder) as runner:
-            result = _compare.compare(
-                *study, methods, splits=splits, states=options.parse_states(states), runner=runner, **shared
-            )
-        print_json(_figures(result)) if json else _print_table(result, data, len(study.y))
+            result = _compare.compare(*study, methods, splits=splits, runner=runner, **shared)
+        if json:
+            print_json(_figures(result))
+        else:
+            _print_table(result, data, len(study.y))
         if report is not None:
             from pomdpcls._report import report_page
 
             with running("Making the report", jobs, scheduler, folder) as runner:
                 best = _best(result, study, shared, quick, runner)
-            flags = {"costs": costs, "group": group, "states": states, "sheet": sheet, "decimal": decimal}
-            flags |= {
+            flags: dict[str, Any] = {
+                "costs": costs,
                 "target": study.y.name,
-                "splits": splits,
-                "seed": seed,
-                "bins": bins,
-                "time-limit": time_limit,
+                "sheet": sheet,
+                "decimal": decimal,
             }
+            flags |= {"splits": splits, "group": group, "seed": seed}
+            flags |= {"bins": bins, "states": states, "time-limit": time_limit}
             command = _command(data, result.methods, flags, quick)
             write_atomically(report, report_page(Path(data).name, study, result, best, command))
             remark(f"Wrote {report}.")
@@ -114,17 +116,14 @@ def _best(
     from pomdpcls._frontier import frontier
     from pomdpcls._report import Best
 
-    method, settings = cheapest(result), result.settings
-    chosen = {name: settings[name] for name in ("bins", "states", "time_limit")}
-    classifier = DiagnosisClassifier(study.costs, method, cv=None, random_state=settings["seed"], **chosen)
-    policy = classifier.fit(study.X, study.y).policy_
-    effort = {"points": QUICK_POINTS, "splits": options.QUICK_SPLITS} if quick else {}
+    (X, y, costs), method = study, cheapest(result)
+    chosen = {name: shared[name] for name in ("bins", "states", "time_limit")}
+    policy = (
+        DiagnosisClassifier(costs, method, cv=None, random_state=shared["seed"], **chosen).fit(X, y).policy_
+    )
+    effort: dict[str, Any] = {"points": QUICK_POINTS, "splits": options.QUICK_SPLITS} if quick else {}
     try:
-        return Best(
-            method,
-            policy,
-            frontier(*study, method, states=settings["states"], runner=runner, **effort, **shared),
-        )  # type: ignore[arg-type]
+        return Best(method, policy, frontier(X, y, costs, method, runner=runner, **effort, **shared))
     except InputError as error:
         return Best(method, policy, str(error))
 

@@ -9,6 +9,8 @@ from pomdpcls._cli import options
 from pomdpcls._cli.terminal import remark
 from pomdpcls._errors import InputError
 
+_USUAL_CLASSES = 20  # a last column with more values is taken for the class only when it is named
+
 
 def costs(
     data: options.Data,
@@ -32,6 +34,10 @@ def costs(
     known = source.costs(None) if source.is_bundled and target is None else None
     X, y = source.cases(None)
     with naming(data):
+        if target is None and not 2 <= y.nunique() <= _USUAL_CLASSES:
+            raise InputError(
+                f"the last column, {y.name!r}, does not look like the class; name the class column with --target"
+            )
         text = cost_template(X, y, Path(data).name, known)
     if output is None:
         print(text, end="")

@@ -1,7 +1,7 @@
 """`pomdpcls frontier`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pomdpcls._atomic import write_atomically
 from pomdpcls._cli import options
@@ -63,7 +63,10 @@ def frontier(
     from pomdpcls._findings import frontier_line, frontier_rows
     from pomdpcls._frontier import frontier as trace
 
-    effort = {"points": points or quick * QUICK_POINTS, "splits": splits or quick * options.QUICK_SPLITS}
+    effort: dict[str, Any] = {
+        "points": points or quick * QUICK_POINTS,
+        "splits": splits or quick * options.QUICK_SPLITS,
+    }
     with (
         kept_runs("frontier", Path(data).name) as folder,
         running("Tracing", jobs, scheduler, folder) as runner,

@@ -69,7 +69,10 @@ def predict(
         print_json(pd.concat([*kept, result], axis=1).to_dict("records"))
     if output is not None or not json:
         text = csv_text(pd.concat([*kept, result.assign(tests=result["tests"].map("; ".join))], axis=1))
-        print(text, end="") if output is None else write_atomically(output, text)
+        if output is None:
+            print(text, end="")
+        else:
+            write_atomically(output, text)
 
 
 def evaluate(

@@ -1,0 +1,51 @@
+"""Running the command line, in this process or in one of its own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import pytest
+
+from pomdpcls._cli import main
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(name="run")
+def run_fixture(tmp_path, monkeypatch, capsys):
+    """Run a command in an empty folder, with a cache folder of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+
+    def run(*arguments):
+        # An empty setting keeps JAX from caching, for the rest of this process, in a folder that goes away.
+        with mock.patch.dict(os.environ, JAX_COMPILATION_CACHE_DIR=""), pytest.raises(SystemExit) as ended:
+            main([word for argument in arguments for word in _words(argument)])
+        return Ran(ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+def _words(argument):
+    return argument.split() if isinstance(argument, str) else argument
+
+
+def environment(**changes):
+    return {**os.environ, "PYTHONPATH": str(ROOT), **{name: str(value) for name, value in changes.items()}}
+
+
+def python(*arguments, cwd=None, **changes):
+    """Run Python in a process of its own, which must succeed."""
+    command, env = [sys.executable, *map(str, arguments)], environment(**changes)
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", env=env, cwd=cwd, input="")
+    assert done.returncode == 0, done.stderr
+    return done

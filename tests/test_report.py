@@ -1,0 +1,81 @@
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from commands import run_fixture  # noqa: F401
+
+from pomdpcls import CostSpec
+from pomdpcls.data import load
+
+TESTS = {"age": "<script>alert(1)</script>", "bmi": "$x$", "glucose": "=1+1"}
+SICK, WELL = '<img src=x onerror="alert(2)">', "$\\frac$ & </svg>"
+COMMAND = "--costs costs.toml --method voi-l --method norton --quick --json --report r.html"
+
+
+@pytest.fixture
+def data(run):
+    X, y, _ = load("pima")
+    table = X[list(TESTS)].rename(columns=TESTS).assign(**{"<i>": y.map({"diabetes": SICK, "healthy": WELL})})
+    table.to_csv("<b>cases.csv", index=False)
+    CostSpec(dict.fromkeys(TESTS.values(), 2), {SICK: {WELL: 200}, WELL: {SICK: 100}}).write("costs.toml")
+    return "<b>cases.csv"
+
+
+@pytest.fixture
+def page():
+    browser = shutil.which("chromium") or shutil.which("chromium-browser")
+    if browser is None:
+        pytest.skip("no chromium on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=browser).new_page(bypass_csp=True)
+
+
+def rows(page, heading):
+    table = page.locator("section", has=page.get_by_role("heading", name=heading, exact=True)).locator(
+        "table"
+    )
+    return [row.locator("th, td").all_inner_texts() for row in table.first.locator("tr").all()]
+
+
+def test_the_report_stands_alone_shows_the_figures_and_keeps_names_as_text(run, data, page):
+    figures, events = json.loads(run("compare", data, COMMAND).out), []
+    for event in ("request", "dialog", "pageerror", "console"):
+        page.on(event, lambda happened: events.append(happened))
+    page.goto(Path("r.html").resolve().as_uri())
+    assert [event.url for event in events] == [page.url]
+    assert page.locator("script, img, b, i").count() == 0
+    assert page.title() == "Diagnostic policies for <b>cases.csv"
+
+    best = min(figures["methods"], key=lambda name: figures["methods"][name]["total_cost"])
+    total = f"{figures['methods'][best]['total_cost']:.2f} ± {figures['margins'][best]['total_cost']:.2f}"
+    assert rows(page, "Costs")[1][:2] == [best, total]
+    heading, first, *_ = rows(page, "Which differences are significant")
+    assert [other for other, word in zip(heading, first, strict=True) if word == "cheaper"] == [
+        other for other in heading[1:] if figures["significant"][best][other] == 1
+    ]
+    heading, *counts = rows(page, "Verdicts against true classes")
+    assert set(heading[1:]) == {SICK, WELL}
+    assert sum(int(count) for row in counts for count in row[1:]) == 2 * 256
+    assert {row[0] for row in rows(page, "How often each test is ordered")[1:]} == set(TESTS.values())
+
+    _, policy, frontier = pictures = page.locator("svg").all()
+    assert all(picture.bounding_box()["height"] > 100 for picture in pictures)
+    assert {*TESTS.values(), SICK, WELL} <= set(policy.locator("text").all_text_contents())
+    assert f"for {SICK}" in frontier.locator("text").all_text_contents()
+
+    repeated = run(shlex.split(page.locator("pre.command").inner_text())[1:], "--json")
+    assert json.loads(repeated.out) == figures
+    page.set_viewport_size({"width": 400, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_a_report_on_one_split_with_free_tests_says_what_it_cannot_show(run, data):
+    CostSpec(dict.fromkeys(TESTS.values(), 0), {SICK: {WELL: 2}, WELL: {SICK: 1}}).write("costs.toml")
+    figures = json.loads(run("compare", data, COMMAND, "--splits 1").out)
+    text = Path("r.html").read_text(encoding="utf-8")
+    assert pd.isna(figures["margins"]["voi-l"]["total_cost"])
+    assert "One split gives no intervals" in text
+    assert "there is no trade-off" in text
