@@ -36,7 +36,7 @@ def costs(
     with naming(data):
         if target is None and not 2 <= y.nunique() <= _USUAL_CLASSES:
             raise InputError(
-                f"the last column, {y.name!r}, does not look like the class; name the class column with --target"
+                f"the last column, {y.name!r}, does not look like the class; name that with --target"
             )
         text = cost_template(X, y, Path(data).name, known)
     if output is None:
