@@ -80,7 +80,9 @@ class POMDP:
         self.observations = np.stack(
             [_normalised(m, f"observations[{a}]").toarray() for a, m in enumerate(shown)]
         )
-        self.start = np.full(states, 1 / states) if start is None else self._beliefs(start, "start")[0]
+        self.start = np.full(states, 1 / states) if start is None else self._beliefs(start, "start").ravel()
+        if len(self.start) != states:
+            raise InputError("start must be one belief")
         self._moves = sparse.vstack(self.transitions, format="csr")  # row a * S + s
         self._move_rewards = self._tabulate(rewards)  # (possible transitions, 1 or Z)
         self.rewards = self._expected_rewards()
@@ -180,6 +182,8 @@ class POMDP:
         where = (*(axis[:, None] for axis in self._possible_moves()), np.arange(signals)[None])
         if callable(rewards):
             table = _numbers(rewards(*where), "rewards")
+            if table.shape not in ((), (1, 1), (1, signals), where[0].shape, (len(where[0]), signals)):
+                raise InputError(f"a reward function broadcasts its arguments; this one gave {table.shape}")
         else:
             given, full = _numbers(rewards, "rewards"), (actions, states, states, signals)
             if not 2 <= given.ndim <= 4 or any(
@@ -217,7 +221,7 @@ def _numbers(given: Any, name: str) -> np.ndarray:
 
 
 def _matrices(given: Any, name: str) -> list[sparse.csr_array]:
-    items = given if np.iterable(given) else []
+    items = given if np.iterable(given) and getattr(given, "ndim", 3) != 2 else []
     matrices = [item if sparse.issparse(item) else _numbers(item, name) for item in items]
     if not matrices or any(m.ndim != 2 or 0 in m.shape or m.shape != matrices[0].shape for m in matrices):
         raise InputError(f"{name} must hold one matrix for each action, all of one shape")

@@ -89,7 +89,9 @@ class _Reader:
         if kind in self.sizes:
             raise self.tokens.error(f"{kind} are declared twice")
         words = list(itertools.islice(self._list(), MAX_NAMES + 1))
-        counted = len(words) == 1 and INDEX.fullmatch(words[0])
+        counted = len(words) == 1 and words[0].isascii() and words[0].isdecimal()
+        if counted and not INDEX.fullmatch(words[0]):
+            raise self.tokens.error(f"the count of {kind} is past the size limit of {MAX_NAMES:,}")
         self.sizes[kind] = int(words[0]) if counted else len(words)
         if not self.sizes[kind]:
             raise self.tokens.error(f"there must be at least one of the {kind}: give a count or names")
@@ -98,6 +100,8 @@ class _Reader:
         except InputError as error:
             raise self.tokens.error(str(error)) from None
         for index, word in enumerate([] if counted else words):
+            if word.endswith((",", ";")):
+                raise self.tokens.error(f"put only spaces between the names of the {kind}")
             if word == "*" or (NUMBER.fullmatch(word) and word != str(index)):
                 raise self.tokens.error(
                     f"give the {kind} as one count or as names; {quoted(word)} is no name"

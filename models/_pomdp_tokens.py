@@ -5,12 +5,11 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterator
-from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from pomdpcls._errors import InputError
+from pomdpcls._files import decode, naming, read_bytes
 
+MAX_BYTES = 2_000_000_000  # above the largest .alpha file that the solver writes
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 INDEX = re.compile(r"\d{1,30}", re.ASCII)
 _LINE = re.compile(r"([^\r\n#]*)[^\r\n]*(\r\n?|\n|$)")
@@ -20,15 +19,11 @@ class Tokens:
     """A cursor over a file. Past the end, every token is the empty string."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        try:
-            text = from_bytes(Path(path).read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
-        if text is None:
-            raise InputError(f"{path} is not a text file: unpack it, or save it as UTF-8")
+        with naming(path):
+            text = decode(read_bytes(path, MAX_BYTES))
         self.path = path
         self.line = 1  # of the token last taken
-        self._rest = _split(str(text))
+        self._rest = _split(text)
         self._ahead: deque[tuple[str, int]] = deque()
 
     def peek(self, skip: int = 0) -> str:
@@ -45,10 +40,10 @@ class Tokens:
     def number(self, what: str) -> float:
         return self.as_number(self.take(), what)
 
-    def as_number(self, token: str, what: str) -> float:
+    def as_number(self, token: str, what: str, line: int | None = None) -> float:
         if not NUMBER.fullmatch(token) or not math.isfinite(value := float(token)):
             hint = " (write decimals with a point, and put spaces between numbers)" if "," in token else ""
-            raise self.error(f"expected {what}, but found {quoted(token)}{hint}")
+            raise self.error(f"expected {what}, but found {quoted(token)}{hint}", line)
         return value
 
     def error(self, message: str, line: int | None = None) -> InputError:
@@ -62,5 +57,5 @@ def quoted(token: str) -> str:
 
 def _split(text: str) -> Iterator[tuple[str, int]]:
     for line, match in enumerate(_LINE.finditer(text), start=1):
-        for token in match[1].replace(":", " : ").split():
+        for token in match[1].replace(":", " : ").replace("\N{MINUS SIGN}", "-").split():
             yield token, line

@@ -1,4 +1,4 @@
-"""Where JAX runs: choosing devices, spreading rows over them, and keeping compiled code between runs."""
+"""Where JAX runs: choosing devices, and spreading rows over them."""
 
 import os
 from collections.abc import Callable
@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import platformdirs
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from pomdpcls._errors import InputError
@@ -55,17 +54,3 @@ def over_rows(function: Callable[[Any, Any], Any], devices: Devices) -> Callable
     return jax.shard_map(
         function, mesh=_mesh(devices), in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
     )
-
-
-def keep_compiled_code() -> None:
-    """Cache compiled code in the user's cache folder. This is process-wide, so only commands call it."""
-    if jax.config.jax_compilation_cache_dir:
-        return
-    folder = platformdirs.user_cache_path("pomdpcls") / "jax"
-    try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    except OSError:
-        return
-    if os.access(folder, os.W_OK):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

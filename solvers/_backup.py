@@ -95,7 +95,7 @@ def prepare(
 
 def _supports(possible: np.ndarray) -> np.ndarray:
     width, states = max(1, possible.sum(axis=1).max()), possible.shape[1]
-    if 2 * width > states:  # one large product for all observations beats leaving out so few states
+    if states <= 32 or 2 * width > states:  # one product for all observations beats leaving out so few
         return np.arange(states, dtype=np.int32)[None]
     return np.sort(np.argsort(~possible, axis=1, kind="stable")[:, :width]).astype(np.int32)
 
@@ -342,10 +342,19 @@ def _best_vectors(
     return lax.fori_loop(np.int32(0), -(-pool.used // span), score, nothing)
 
 
+def _future(dynamics: Dynamics, vectors: Array, actions: Array, successors: Array) -> Array:
+    """The value (N, S') of arriving in each state, before its observation is seen."""
+    supports, following = dynamics.supports, successors[:, :, None]
+    if len(supports) == 1:
+        return (jnp.where(following < 0, 0, vectors[successors]) * dynamics.observations[actions]).sum(axis=1)
+    chances = jnp.take_along_axis(dynamics.observations, supports[None], axis=2)[actions]
+    shares = jnp.where(following < 0, 0, vectors[following, supports]) * chances
+    return jax.ops.segment_sum(shares.reshape(len(actions), -1).T, supports.ravel(), vectors.shape[1]).T
+
+
 def plan_values(dynamics: Dynamics, vectors: Array, actions: Array, successors: Array) -> Array:
     """The vectors (N, S) of plans that take `actions` (N,) and then follow `successors` (N, Z)."""
-    followed = jnp.where(successors[:, :, None] < 0, 0, vectors[successors])
-    future = (followed * dynamics.observations[actions]).sum(axis=1)
+    future = _future(dynamics, vectors, actions, successors)
     moves = dynamics.transitions
     if isinstance(moves, SparseTransitions):
         flow = future.T[moves.targets] * moves.probabilities[:, None] * (moves.actions[:, None] == actions)

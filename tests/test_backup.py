@@ -2,16 +2,11 @@ import itertools
 
 import numpy as np
 import pytest
+from pomdps import distributions
 from scipy import sparse
 
 from pomdpcls.solvers import _backup
 from pomdpcls.solvers._backup import Tags, back_up, prepare
-
-
-def distributions(random, *shape):
-    weights = random.random(shape) * (random.random(shape) < 0.5)
-    weights[..., 0] += weights.sum(axis=-1) == 0
-    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def problem(seed, beliefs=11, vectors=5, states=6):
@@ -69,6 +64,22 @@ def test_masks_tags_fees_and_terminal_actions_match_enumeration_across_tiles_and
             if plans:
                 np.testing.assert_allclose(vector, plans[action, tuple(successors)], atol=1e-12)
                 assert vector @ beliefs[n] == pytest.approx(value)
+
+
+def test_narrow_supports_and_impossible_observations_give_the_plain_formulas_values():
+    random = np.random.default_rng(0)
+    moves, rewards = np.eye(40)[random.integers(40, size=(3, 40))], random.normal(size=(3, 40))
+    observations = 0.7 * np.eye(9)[np.arange(40) // 5] + 0.3 * np.eye(9)[np.arange(40) // 7]
+    model = (moves, np.array([observations] * 3), rewards, 0.9)
+    beliefs, vectors = distributions(random, 30, 40), random.normal(size=(7, 40))
+    dynamics = prepare(*model)
+    assert dynamics.supports.shape[1] < 20
+    found = back_up(dynamics, beliefs, vectors)
+    scores = np.einsum("ns,ast,to,kt->naok", beliefs, moves, observations, vectors, optimize=True)
+    best = (beliefs @ rewards.T + 0.9 * scores.max(axis=3).sum(axis=2)).max(axis=1)
+    np.testing.assert_allclose(found.values, best, atol=1e-5)
+    np.testing.assert_allclose((found.vectors * beliefs).sum(axis=1), best, atol=1e-5)
+    assert not found.successors[:, 8].any()
 
 
 def test_with_no_vectors_only_terminal_actions_remain():

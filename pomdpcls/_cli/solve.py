@@ -1,0 +1,106 @@
+"""`pomdpcls solve`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pomdpcls._cli import options
+from pomdpcls._cli.machine import prepare_jax
+from pomdpcls._cli.terminal import print_json, say
+from pomdpcls._errors import InputError
+
+if TYPE_CHECKING:
+    from pomdpcls.solvers._anytime import POMDPSolution, Progress
+
+_ENDINGS = {
+    "precision": "Reached the precision",
+    "time limit": "Stopped at the time limit",
+    "memory limit": "Stopped at the memory limit",
+    "interrupt": "Interrupted",
+    "done": "Finished",
+}
+
+
+def solve(
+    model: Annotated[Path, typer.Argument(metavar="FILE.pomdp", help="A model in Cassandra's format.")],
+    time_limit: Annotated[
+        float, options.option(metavar="SECONDS", help="Settle for the best policy by then; inf for no limit.")
+    ] = 60,
+    precision: Annotated[
+        float, options.option(metavar="GAP", help="Stop when the bounds are this close.")
+    ] = 1e-3,
+    horizon: Annotated[
+        int | None, options.option(metavar="STEPS", help="Plan this many steps; a discount of 1 needs it.")
+    ] = None,
+    method: Annotated[
+        str, options.option(metavar="NAME", help="guided, or one of the baselines pbvi and qmdp.")
+    ] = "guided",
+    alpha: Annotated[
+        Path | None, options.option(metavar="FILE.alpha", help="Save the alpha vectors, as pomdp-solve does.")
+    ] = None,
+    pg: Annotated[
+        Path | None, options.option(metavar="FILE.pg", help="Save the policy graph, as pomdp-solve does.")
+    ] = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    json: options.Json = False,
+) -> None:
+    """Solve any POMDP: find a policy, and bounds on the optimal value.
+
+    Ctrl-C keeps the best policy so far.
+    """
+    options.check_output(alpha, model)
+    options.check_output(pg, model)
+    if pg and alpha and pg.resolve() == alpha.resolve():
+        raise InputError("--alpha and --pg need different files")
+    if pg and (horizon is not None or method == "qmdp"):
+        raise InputError("there is no policy graph with --horizon or --method qmdp: leave out --pg")
+    prepare_jax(device)
+    from pomdpcls.models._pomdp import POMDP
+
+    pomdp = POMDP.read(model)
+    from pomdpcls.solvers._anytime import PointBased
+
+    solver = PointBased(
+        time_limit=time_limit, precision=precision, horizon=horizon, method=method, device=device, seed=seed
+    )
+    with _showing_progress() as report:
+        solution = solver.solve(pomdp, report)
+    if alpha:
+        solution.policy.write(alpha)
+    if pg:
+        solution.policy.write_graph(pg)
+    if json:
+        figures = {name: getattr(solution, name) for name in ("lower", "upper", "seconds", "stopped")}
+        print_json(figures | {"vectors": len(solution.policy.vectors)})
+    else:
+        _print_result(solution, pomdp.values, [path for path in (alpha, pg) if path])
+
+
+@contextmanager
+def _showing_progress() -> Iterator[Callable[["Progress"], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+
+    with Console(stderr=True, highlight=False).status("Starting") as status:
+        yield lambda now: status.update(
+            f"{now.seconds:.0f} s: between {now.lower:.6g} and {now.upper:.6g}, {now.vectors:,} vectors"
+        )
+
+
+def _print_result(solution: "POMDPSolution", values: str, saved: list[Path]) -> None:
+    lower, upper = f"{solution.lower:.7g}", f"{solution.upper:.7g}"
+    say(
+        f"{_ENDINGS[solution.stopped]} after {solution.seconds:.1f} s; vectors: {len(solution.policy.vectors):,}."
+    )
+    if values == "reward":
+        say(f"From the start belief this policy earns at least {lower}, and none earns more than {upper}.")
+    else:
+        say(f"From the start belief this policy costs at most {upper}, and none costs less than {lower}.")
+    say(f"Saved {' and '.join(map(str, saved))}." if saved else "Give --alpha FILE to save the policy.")
