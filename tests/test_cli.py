@@ -80,9 +80,12 @@ def test_fit_evaluate_and_predict_agree_with_each_other_and_with_python(run):
 @pytest.mark.parametrize("method", ["rdbc", "rdbc-paper"])
 def test_a_planned_rdbc_policy_survives_its_file_and_can_be_shown(run, method):
     X, y, _ = load("pima")
-    blood = {"glucose": {"cost": 5, "group": "blood"}, "insulin": {"cost": 1, "group": "blood"}}
+    group = {"group": "blood"} if method == "rdbc" else {}  # the paper has no shared fees
+    blood = {"glucose": {"cost": 5, **group}, "insulin": {"cost": 1, **group}}
     outcomes = {"diabetes": {"healthy": 200, "diabetes": -50}, "healthy": {"diabetes": 100, "healthy": -50}}
-    classifier = DiagnosisClassifier(CostSpec(blood | {"age": 1}, outcomes, {"blood": 2}), method, states=2)
+    classifier = DiagnosisClassifier(
+        CostSpec(blood | {"age": 1}, outcomes, {"blood": 2} if group else {}), method, states=2
+    )
     classifier.fit(X, y).policy_.save("p")
     gapped = X.assign(glucose=X["glucose"].where(X.index % 5 > 0))
     assert Policy.load("p").diagnose(gapped).equals(classifier.diagnose(gapped))

@@ -15,6 +15,7 @@ from pomdpcls._cli.costs import costs
 from pomdpcls._cli.fit import fit
 from pomdpcls._cli.frontier import frontier
 from pomdpcls._cli.reproduce import reproduce
+from pomdpcls._cli.solve import solve
 from pomdpcls._cli.terminal import remark
 from pomdpcls._cli.use import evaluate, predict, show
 from pomdpcls._errors import DataWarning, InputError
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (compare, costs, fit, show, ask, predict, evaluate, frontier, reproduce):
+for _command in (compare, costs, fit, show, ask, predict, evaluate, frontier, solve, reproduce):
     app.command()(_command)
 
 
