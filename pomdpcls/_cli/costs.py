@@ -14,10 +14,7 @@ _USUAL_CLASSES = 20  # a last column with more values is taken for the class onl
 
 def costs(
     data: options.Data,
-    output: Annotated[
-        Path | None,
-        options.option("--output", "-o", metavar="FILE", help="Write it here, not to standard output."),
-    ] = None,
+    output: Annotated[Path | None, options.output("Write it here, not to standard output.")] = None,
     target: options.Target = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,

@@ -19,9 +19,7 @@ _MOST_LINES = 45  # of a protocol that is printed unasked
 
 def fit(
     data: options.Data,
-    output: Annotated[
-        Path | None, options.option("--output", "-o", metavar="POLICY", help="Save the policy here.")
-    ] = None,
+    output: Annotated[Path | None, options.output("Save the policy here.", "POLICY")] = None,
     costs: options.Costs = None,
     target: options.Target = None,
     method: options.Method = "auto",

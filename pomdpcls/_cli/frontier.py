@@ -18,10 +18,7 @@ QUICK_POINTS = 5
 
 def frontier(
     data: options.Data,
-    output: Annotated[
-        Path | None,
-        options.option("--output", "-o", metavar="FILE", help="Also write a .csv, .svg, .png or .pdf file."),
-    ] = None,
+    output: Annotated[Path | None, options.output("Also write a .csv, .svg, .png or .pdf file.")] = None,
     costs: options.Costs = None,
     target: options.Target = None,
     method: options.Method = "auto",

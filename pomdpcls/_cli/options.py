@@ -17,6 +17,11 @@ def option(*names: str, metavar: str, help: str, **more: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, **more)
 
 
+def output(help: str, metavar: str = "FILE") -> Any:
+    """Declare -o."""
+    return option("--output", "-o", metavar=metavar, help=help)
+
+
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help=f"A CSV, TSV or Excel file, or one of {', '.join(NAMES)}.")
 ]

@@ -20,9 +20,7 @@ def reproduce(
             metavar="rdbc|dissertation", help="Li, Liao and Carin's paper, or Bayer Zubek's dissertation."
         ),
     ],
-    output: Annotated[
-        Path, options.option("--output", "-o", metavar="FOLDER", help="Where tables and plots go.")
-    ],
+    output: Annotated[Path, options.output("Where tables and plots go.", "FOLDER")],
     quick: options.Quick = False,
     jobs: options.Jobs = -1,
     scheduler: options.Scheduler = None,

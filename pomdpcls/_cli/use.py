@@ -17,10 +17,7 @@ _RATES = {"sensitivity": "sensitivity", "specificity": "specificity", "ppv": "PP
 
 def show(
     policy: options.PolicyFile,
-    output: Annotated[
-        Path | None,
-        options.option("--output", "-o", metavar="FILE", help="Draw it in an .svg, .png or .pdf file."),
-    ] = None,
+    output: Annotated[Path | None, options.output("Draw it in an .svg, .png or .pdf file.")] = None,
     depth: Annotated[
         int | None, options.option(metavar="N", help="Show only the first N steps of each path.")
     ] = None,
@@ -38,10 +35,7 @@ def show(
 def predict(
     policy: options.PolicyFile,
     data: options.Data,
-    output: Annotated[
-        Path | None,
-        options.option("--output", "-o", metavar="FILE", help="Write the CSV here, not to standard output."),
-    ] = None,
+    output: Annotated[Path | None, options.output("Write the CSV here, not to standard output.")] = None,
     keep: Annotated[
         list[str] | None,
         options.option(metavar="COLUMN", help="Copy a column, such as an ID, to the result."),
