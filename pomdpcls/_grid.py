@@ -31,6 +31,7 @@ class Grid(NamedTuple):
     rows: list[Row]
     delimiter: str = ""
     sheet: str = ""
+    unsaved: str = ""  # the first cell with a formula that no spreadsheet has yet worked out
 
 
 def read_grids(data: bytes) -> list[Grid]:
@@ -90,22 +91,39 @@ def _sheets(data: bytes) -> list[Grid]:
                 f"the workbook unpacks to more than {MOST_TABLE_BYTES / 1e6:g} MB; save it as CSV"
             )
         with warnings.catch_warnings(action="ignore"):  # about styles and other things that are not read
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            return [Grid(_limited(_sheet_rows(sheet)), sheet=sheet.title) for sheet in visible]
+            written, saved = (
+                openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=values).worksheets
+                for values in (False, True)
+            )
+            return [
+                _sheet(*pair) for pair in zip(written, saved, strict=True) if pair[0].sheet_state == "visible"
+            ]
     except InputError:
         raise
     except Exception:  # openpyxl passes on whatever its zip and XML readers raise
         raise InputError("this is not a readable Excel workbook; save it as .xlsx or as CSV") from None
 
 
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()  # some programs record a wrong size
-    for cells in sheet.iter_rows():
-        row = [_shown(cell) for cell in cells]
-        while row and row[-1] == "":
-            row.pop()
-        yield row
+def _sheet(written: Any, saved: Any) -> Grid:
+    """Read a sheet as it is written, and its formulas from the same sheet's saved values."""
+    for sheet in (written, saved):
+        sheet.reset_dimensions()  # some programs record a wrong size
+    saved_rows, unsaved = enumerate(saved.iter_rows()), []
+
+    def rows() -> Iterator[Row]:
+        for number, cells in enumerate(written.iter_rows()):
+            if formulas := [cell for cell in cells if cell.data_type == "f"]:
+                cells = next(row for position, row in saved_rows if position == number)
+                results = (cells[formula.column - 1] for formula in formulas)
+                unsaved.extend(
+                    cell.coordinate for cell in results if cell.value is None and cell.data_type != "str"
+                )
+            row = [_shown(cell) for cell in cells]
+            while row and row[-1] == "":
+                row.pop()
+            yield row
+
+    return Grid(_limited(rows()), sheet=written.title, unsaved=unsaved[0] if unsaved else "")
 
 
 def _shown(cell: Any) -> Any:

@@ -19,7 +19,7 @@ from pomdpcls._names import fold, locate
 from pomdpcls._numerals import is_numeral
 
 _TOP_ROWS = 60  # the header is sought among this many rows that are not empty
-_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|count)\b.*")
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|count)(:| ?\(.*\))?")
 
 
 def read_table(
@@ -35,6 +35,10 @@ def read_table(
     wanted = {fold(name) for name in columns}
     with naming(path):
         grid = _chosen(read_grids(read_bytes(path, MOST_TABLE_BYTES)), wanted, sheet, path)
+        if grid.unsaved:
+            raise InputError(
+                f"the formula in {grid.unsaved} has no value yet; open the workbook and save it again"
+            )
         top = _header_position(grid.rows, wanted)
         names = [str(tidy(cell)) for cell in grid.rows[top]]
         numbers = _case_rows(grid, top, path)
@@ -144,13 +148,12 @@ def _is_footnote(rows: list[Row], numbers: list[int], header: Row) -> bool:
     position, text = next((position, cell) for position, cell in enumerate(map(tidy, row)) if cell != "")
     if is_numeral(text) or fold(text) in MISSING_SPELLINGS:
         return False
-    above = [tidy(cell) for number in numbers[:-1][:_TOP_ROWS] for cell in rows[number - 1][position:][:1]]
-    if fold(text) in map(fold, above):
-        return False
-    if _SUMMARY.fullmatch(fold(text)):
-        return True
+    above = [cell for number in numbers[-_TOP_ROWS:-1] for cell in _filled(rows[number - 1][position:][:1])]
     set_apart = numbers[-1] > numbers[-2] + 1 or 2 * sum(map(is_numeral, above)) > len(above)
-    return len(_filled(row)) == 1 < len(_filled(header)) and (set_apart or len(text.split()) > 2)
+    lone = len(_filled(row)) == 1 < len(_filled(header)) and (set_apart or len(text.split()) > 2)
+    if not lone and not _SUMMARY.fullmatch(fold(text)):
+        return False
+    return all(row[position] not in rows[number - 1][position:][:1] for number in numbers[:-1])
 
 
 def _body(grid: Grid, names: list[str], numbers: list[int], path: PathLike) -> NDArray[np.object_]:

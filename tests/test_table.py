@@ -1,6 +1,7 @@
 import csv
 import datetime
 import io
+import re
 import warnings
 import zipfile
 
@@ -124,6 +125,21 @@ def test_what_is_left_out_is_reported(read, content, warning):
 
 def test_a_last_case_with_only_its_id_is_still_a_case(read):
     assert read("id,a,b\nP1,1,2\nP2,3,4\nP3,,\n")["id"].tolist() == ["P1", "P2", "P3"]
+
+
+@pytest.mark.parametrize("last", ["total hip", "average"])
+def test_a_last_case_whose_category_sounds_like_a_total_is_still_a_case(read, last):
+    assert len(read("kind,a\naverage,1\n" + "low,2\n" * 99 + f"{last},3\n")) == 101
+
+
+def test_a_formula_counts_as_its_saved_value_and_one_without_is_reported(read):
+    unsaved, saved = workbook([["a", "b"], [1, 2], [3, "=A3*2"]]), io.BytesIO()
+    with pytest.raises(InputError, match="the formula in B3 has no value yet"):
+        read(unsaved)
+    with zipfile.ZipFile(io.BytesIO(unsaved)) as source, zipfile.ZipFile(saved, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>6</v>", source.read(name)))
+    assert cells(read(saved.getvalue())) == {"a": [1, 3], "b": [2, 6]}
 
 
 def test_a_stray_word_is_located_by_the_files_own_row_number(read):
