@@ -14,6 +14,7 @@ from pomdpcls._figures import COLOURS, FAINT, INK, LINE, PALE, house_style, rend
 from pomdpcls._outline import Outline, Step, unroll
 from pomdpcls._policy import Policy
 from pomdpcls._protocol import notes
+from pomdpcls._tariff import Move
 from pomdpcls._wording import chances, per_cent
 
 MOST_PATHS = 200
@@ -101,7 +102,10 @@ class _Sheet:
 
     def _box(self, step: Step, left: float, middle: float, width: float) -> None:
         title, remark = self._caption(step)
-        fill = COLOURS[step.action % len(COLOURS)] if isinstance(step.action, int) else PALE
+        fill = PALE
+        if not isinstance(step.action, Move):  # a verdict that is no class, such as "refer", is grey
+            is_class = step.action < len(self.outline.policy.classes)
+            fill = COLOURS[step.action % len(COLOURS)] if is_class else FAINT
         half = 14 if remark else 11
         edge, ink, faint = (fill, "white", "white") if step.decides else (FAINT, INK, FAINT)
         shape = f"round,pad=0,rounding_size={half if step.decides else 4}"

@@ -13,7 +13,7 @@ from pomdpcls._errors import InputError
 from pomdpcls._files import PathLike
 
 INK, FAINT, LINE, PALE = "#1f2933", "#616e7c", "#b4bfca", "#f0f3f6"
-COLOURS = ("#b8460e", "#16697a", "#6a4c93", "#5b7f1c", "#a83268", "#2f5fb3", "#8a6a00", "#52606d")
+COLOURS = ("#b8460e", "#16697a", "#6a4c93", "#5b7f1c", "#a83268", "#2f5fb3", "#8a6a00", "#6d4c41")
 FORMATS = ("svg", "png", "pdf")
 
 _MOST_PIXELS, _LONGEST_SIDE = 60e6, 30_000
