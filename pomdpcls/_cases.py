@@ -83,6 +83,14 @@ class Cases:
         """Each row's weight in each class: (rows, classes)."""
         return self.labels * self.weights[:, None]
 
+    def _apply(self, table: pd.DataFrame, y: Any, costs: CostSpec) -> Self:
+        """Return other cases under these bins."""
+        classes, labels = _read_labels(y, table.index)
+        values = np.stack([column.values(column_of(table, column.name)) for column in self.columns], axis=1)
+        return type(self)(
+            self.columns, classes, values, labels, np.ones(len(table)), read_amounts(table, costs)
+        )
+
     def take(self, rows: Any) -> Self:
         """Return some rows, under the same bins."""
         amounts = {name: amount[rows] for name, amount in self.amounts.items()}

@@ -91,6 +91,13 @@ class AOStar:
         lower = cost if proved else None if lower is None else min(float(lower), cost)
         return Solution(problem.policy(plan.finished()), cost, lower, proved, clock.seconds, planner)
 
+    def _post_pruned(self, policy: Policy, model: Model) -> Policy:
+        """Return what `post_pruning` makes of a policy already found."""
+        problem = Problem(model, policy.costs, "AO*")
+        return problem.policy(
+            post_prune(problem, _plan(problem, _as_tree(problem, policy)), self._z).finished()
+        )
+
     def _search(
         self, problem: Problem, clock: Clock, watched: Cases | None = None, share: float = 1.0
     ) -> BestFirst:

@@ -8,12 +8,12 @@ import numpy as np
 
 from pomdpcls._tree import LEAF, OFF_PLAN
 from pomdpcls.solvers._expand import add_node, expand, open_node, propagate
+from pomdpcls.solvers._fares import Fares
 from pomdpcls.solvers._graph import NONE, PRUNED, STOP, UNEXPANDED, Graph, new_graph
 from pomdpcls.solvers._index import used
 from pomdpcls.solvers._jit import inner, kernel, lowest_bit
-from pomdpcls.solvers._look import extra_applies
 from pomdpcls.solvers._problem import Ledger, Problem
-from pomdpcls.solvers._space import Fares, Outlook, Space, new_outlook, pack
+from pomdpcls.solvers._space import Outlook, Space, new_outlook, pack
 
 PAUSED, SOLVED, FULL, IMPROVED = range(4)
 
@@ -212,9 +212,8 @@ def _follow(fares: Fares, graph: Graph, cases: Ledger, number: int, row: int) ->
         expansion, slot = graph.expansions[choice.expansion], cases.slots[row, fares.columns[choice.move]]
         if slot != graph.missing:
             spent += expansion.listed
-            for extra in range(len(fares.extra_tests)):
-                if extra_applies(fares, extra, graph.index.keys[number, -2], fares.tests[choice.move]):
-                    spent += cases.extras[row, extra]
+            for extra in range(cases.extras.shape[1]):
+                spent += cases.extras[row, extra] * (expansion.extras >> extra & 1)
         for link in range(expansion.first, expansion.first + expansion.count):
             if graph.edges[link].slot == slot:
                 child = graph.edges[link].child

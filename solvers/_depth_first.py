@@ -238,7 +238,8 @@ def _name(space: Space, table: Table, key: Any) -> None:
     if table.loose:
         paid, rest = 0, key[-2]
         while rest:
-            paid |= space.fares.test_mates[lowest_bit(rest)]
+            group = space.fares.groups[lowest_bit(rest)]
+            paid |= 1 << group if space.fares.fees[group] else 0
             rest &= rest - 1
         table.name[-2], table.name[-1] = paid, 0
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from pomdpcls.solvers._fares import Fares, extra_applies
 from pomdpcls.solvers._graph import AND_NODE, EDGE, EXPANSION, NONE, PRUNED, STOP, UNEXPANDED, Graph
 from pomdpcls.solvers._index import ABSENT, add, look_up, used
 from pomdpcls.solvers._jit import inner, outlined
-from pomdpcls.solvers._look import best_verdict, bound_of, descend, look_ahead, moved, quote, weigh
-from pomdpcls.solvers._space import Evidence, Fares, Outlook
+from pomdpcls.solvers._look import best_verdict, bound_of, descend, list_prices, look_ahead, moved, weigh
+from pomdpcls.solvers._space import Evidence, Outlook
 
 _CHOICE_BYTES, _EXPANSION_BYTES, _EDGE_BYTES = AND_NODE.itemsize, EXPANSION.itemsize, EDGE.itemsize
 
@@ -47,12 +48,15 @@ def expand(
     """Create or find the children of an AND node (Table 4.3)."""
     choice, counts, key = graph.choices[chosen], graph.counts[0], graph.index.keys[number]
     move, tallies = choice.move, outlook.tallies
-    quote(fares, key[-2], key[-1], outlook.listed)
+    list_prices(fares, key, outlook)
     weigh(evidence, fares, key, graph.beliefs[number], move, outlook, 1)
     choice.expansion = counts.expansions
     expansion = graph.expansions[counts.expansions]
     expansion.price, expansion.listed = outlook.prices[1, move], outlook.listed[move]
     expansion.owner, expansion.choice, expansion.first, expansion.count = number, chosen, counts.edges, 0
+    expansion.extras = 0
+    for extra in range(len(fares.extra_tests)):
+        expansion.extras |= extra_applies(fares, extra, outlook.done, fares.tests[move]) << extra
     first_new = used(graph.index)
     for slot in range(tallies.shape[0]):
         if outlook.chances[1, move, slot] > 0:

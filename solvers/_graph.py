@@ -33,6 +33,7 @@ EXPANSION = np.dtype(
         ("realistic_value", "f8"),
         ("price", "f8"),  # expected
         ("listed", "f8"),  # when the test has a result, without extras
+        ("extras", "i8"),  # those that apply, as bits
         ("owner", "i4"),
         ("choice", "i4"),  # the AND node
         ("first", "i4"),

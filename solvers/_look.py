@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
+from pomdpcls.solvers._fares import Fares, extra_applies, quote
 from pomdpcls.solvers._jit import count_bits, inner, lowest_bit
-from pomdpcls.solvers._space import COSTS, FLOOR, MASS, Evidence, Fares, Outlook
+from pomdpcls.solvers._space import COSTS, FLOOR, MASS, Evidence, Outlook
 
 
 @inner
@@ -14,8 +15,7 @@ def look_ahead(evidence: Evidence, fares: Fares, key: Any, belief: Any, outlook:
     The bound after a result is h^opt of dissertation 4.2.2, raised by the floor: either stop, or pay
     for at least one more test.
     """
-    done, read = key[-2], key[-1]
-    quote(fares, done, read, outlook.listed)
+    list_prices(fares, key, outlook)
     for move in range(len(fares.tests)):
         outlook.prices[frame, move] = outlook.least[move] = outlook.listed[move]
         if outlook.listed[move] < math.inf:
@@ -24,44 +24,21 @@ def look_ahead(evidence: Evidence, fares: Fares, key: Any, belief: Any, outlook:
     for move in range(len(fares.tests)):
         if outlook.listed[move] < math.inf:
             following = runner_up if outlook.least[move] == cheapest else cheapest
-            following = min(following, _cheapened(evidence, fares, read, move))
+            following = min(following, _cheapened(evidence, fares, key[-1], move))
             for slot in range(outlook.lows.shape[2]):
                 low = outlook.lows[frame, move, slot] + following
                 outlook.lows[frame, move, slot] = min(low, outlook.stops[frame, move, slot])
 
 
 @inner
-def quote(fares: Fares, done: int, read: int, prices: Any) -> None:
-    """Price every move as Tariff.prices does; a column is read once."""
-    spent, paid, rest = 0.0, 0, done if fares.budget < math.inf else 0
-    while rest:
-        test = lowest_bit(rest)
-        spent += fares.spending[test] + (0.0 if fares.test_mates[test] & paid else fares.test_fees[test])
-        paid |= 1 << test
-        rest &= rest - 1
-    full = count_bits(done & fares.counted) >= fares.max_tests
-    for move in range(len(prices)):
-        test = fares.tests[move]
-        fee = 0.0 if fares.mates[move] & done else fares.fees[move]
-        if read >> fares.columns[move] & 1:
-            prices[move] = math.inf
-        elif done >> test & 1:
-            prices[move] = 0.0
-        elif (
-            fares.requires[move] & ~done
-            or (full and fares.counted >> test & 1)
-            or spent + fares.spending[test] + fee > fares.budget
-        ):
-            prices[move] = math.inf
-        else:
-            prices[move] = fares.base[move] + fee
-
-
-@inner
-def extra_applies(fares: Fares, extra: int, done: int, test: int) -> bool:
-    """Tell whether an extra price applies to ordering `test`, as Tariff.applying does."""
-    ordered = fares.extra_tests[extra] == test and not done >> test & 1
-    return ordered and fares.extra_sources[extra] & (done | 1 << test) != 0
+def list_prices(fares: Fares, key: Any, outlook: Outlook) -> None:
+    """Fill `outlook.done` and `outlook.listed` for a state. A column is read once."""
+    for test in range(len(outlook.done)):
+        outlook.done[test] = key[-2] >> test & 1
+    quote(fares, outlook.done, outlook.listed)
+    for move in range(len(fares.tests)):
+        if key[-1] >> fares.columns[move] & 1:
+            outlook.listed[move] = math.inf
 
 
 @inner
@@ -143,7 +120,7 @@ def weigh(
     evidence: Evidence, fares: Fares, key: Any, belief: Any, move: int, outlook: Outlook, frame: int
 ) -> None:
     """Work out a quoted move's chances, verdict costs, floors and expected price."""
-    tallies, column, slots, done = outlook.tallies, fares.columns[move], outlook.tallies.shape[0], key[-2]
+    tallies, column, slots = outlook.tallies, fares.columns[move], outlook.tallies.shape[0]
     _tally(evidence, key, belief, column, tallies)
     cases = 0.0
     for slot in range(slots):
@@ -160,7 +137,7 @@ def weigh(
             floor = tallies[slot, FLOOR] * share if tallies[slot, MASS] > 0 else stop
             guess += chance * stop * second / (stop + second + 1e-300)
         for extra in range(len(fares.extra_tests) if slot < slots - 1 and tallies[slot, MASS] > 0 else 0):
-            if extra_applies(fares, extra, done, fares.tests[move]):
+            if extra_applies(fares, extra, outlook.done, fares.tests[move]):
                 extras += chance * tallies[slot, COSTS + evidence.verdicts + extra] / tallies[slot, MASS]
         outlook.chances[frame, move, slot] = chance
         outlook.stops[frame, move, slot] = stop
@@ -183,12 +160,12 @@ def _two_least(values: Any) -> tuple[float, float]:
 @inner
 def _cheapened(evidence: Evidence, fares: Fares, read: int, move: int) -> float:
     """Return the least price among the moves that `move` may cheapen or unlock."""
-    least, related = math.inf, fares.related[move]
+    least, related = math.inf, evidence.related[move]
     while related:
         other = lowest_bit(related)
         related &= related - 1
         column = fares.columns[other]
         if not read >> column & 1:
             free = fares.tests[other] == fares.tests[move] or evidence.gaps >> column & 1
-            least = min(least, 0.0 if free else fares.base[other])
+            least = min(least, 0.0 if free else fares.base[fares.tests[other]])
     return least

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pomdpcls._errors import InputError
+from pomdpcls._tariff import Tariff
+from pomdpcls.solvers._fares import Fares, fares_of
 from pomdpcls.solvers._problem import Problem
 
 MOST_MOVES = 63
@@ -26,34 +28,16 @@ class Evidence(NamedTuple):
     emissions: Any  # (columns, states, results), empty for counted cases
     imagined_results: Any  # (columns, slots) Laplace's case for each possible result, or zeros
     imagined: Any  # (tally,) Laplace's case of each class, or zeros
+    related: Any  # (moves,) the moves that each may cheapen or unlock, as bits
     gaps: int  # the columns that may have no result, as bits
     verdicts: int
     tolerance: float
 
 
-class Fares(NamedTuple):
-    """The tariff by move, with sets of tests or moves as bits."""
-
-    tests: Any
-    columns: Any
-    base: Any
-    fees: Any
-    mates: Any  # the tests that pay the same fee
-    requires: Any
-    related: Any  # the moves that this one may cheapen or unlock
-    spending: Any  # (tests,) each test's highest price
-    test_fees: Any  # (tests,)
-    test_mates: Any  # (tests,)
-    counted: int  # the tests that count towards `max_tests`
-    budget: float
-    max_tests: int
-    extra_tests: Any
-    extra_sources: Any
-
-
 class Outlook(NamedTuple):
     """The moves of the states being looked at, one frame for each."""
 
+    done: Any  # (tests,) scratch
     tallies: Any  # (slots, tally) scratch
     listed: Any  # (moves,) scratch: the price if the test has a result
     least: Any  # (moves,) scratch: the least that the move can cost at the next step
@@ -76,7 +60,7 @@ class Space(NamedTuple):
 def pack(problem: Problem, floors: bool) -> Space:
     """Pack a problem. With `floors`, tallies hold the cost that no test can remove."""
     tariff = problem.tariff
-    if (count := max(len(tariff.moves), len(tariff.columns))) > MOST_MOVES:
+    if (count := max(len(tariff.moves), len(tariff.columns), len(tariff.extras))) > MOST_MOVES:
         raise InputError(
             f"{problem.solver} takes at most {MOST_MOVES} tests and there are {count}; use auto or voi-l"
         )
@@ -108,11 +92,12 @@ def pack(problem: Problem, floors: bool) -> Space:
         emissions,
         problem.possible * float(problem.laplace),
         imagined,
+        _related(tariff),
         int(_bits(problem.possible[:, -1])),
         len(tariff.verdicts),
         float(problem.tolerance),
     )
-    return Space(evidence, _fares(problem), np.append(root, [0, 0]), rows)
+    return Space(evidence, fares_of(tariff), np.append(root, [0, 0]), rows)
 
 
 def new_outlook(space: Space, frames: int) -> Outlook:
@@ -120,7 +105,7 @@ def new_outlook(space: Space, frames: int) -> Outlook:
     moves, slots, tally = len(space.fares.tests), space.evidence.masks.shape[1], len(space.evidence.imagined)
     by_move, by_result = (frames, moves), (frames, moves, slots)
     shapes = (slots, tally), moves, moves, by_move, by_result, by_result, by_result, by_move
-    return Outlook(*map(np.zeros, shapes))
+    return Outlook(np.zeros(len(space.fares.base), dtype=bool), *map(np.zeros, shapes))
 
 
 def _floors(problem: Problem) -> Any:
@@ -156,25 +141,7 @@ def _bits(flags: Any) -> Any:
     return np.asarray(flags, dtype=np.int64) @ (1 << np.arange(np.shape(flags)[-1]))
 
 
-def _fares(problem: Problem) -> Fares:
-    tariff = problem.tariff
-    tests, fees, mates = tariff.move_tests, tariff.members @ tariff.fees, tariff.members @ tariff.members.T
-    related = (mates | tariff.requires.T | np.eye(len(fees), dtype=bool))[np.ix_(tests, tests)]
-    sources = np.reshape([extra.sources for extra in tariff.extras], (-1, len(fees)))
-    return Fares(
-        tests=tests,
-        columns=tariff.move_columns,
-        base=tariff.base[tests],
-        fees=fees[tests],
-        mates=_bits(mates)[tests],
-        requires=_bits(tariff.requires)[tests],
-        related=_bits(related & ~np.eye(len(tests), dtype=bool)),
-        spending=tariff.ceilings,
-        test_fees=fees,
-        test_mates=_bits(mates),
-        counted=int(_bits(~tariff.known)),
-        budget=float(tariff.budget),
-        max_tests=min(tariff.max_tests, len(fees)),
-        extra_tests=np.array([extra.test for extra in tariff.extras], dtype=np.int64),
-        extra_sources=_bits(sources),
-    )
+def _related(tariff: Tariff) -> Any:
+    tests = tariff.move_tests
+    related = tariff.members @ tariff.members.T | tariff.requires.T | np.eye(len(tariff.tests), dtype=bool)
+    return _bits(related[np.ix_(tests, tests)] & ~np.eye(len(tests), dtype=bool))
