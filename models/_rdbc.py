@@ -34,7 +34,9 @@ class RDBC(Model):
         the state stays put, and the order does not matter.
     orders : the random orders of each case's tests on which a chain is trained
     restarts : runs of EM from random starts, of which each class keeps its best
+    average : keep the mean of the runs instead, which has `restarts` times the states and overfits less
     smoothing : the cases added to every result's count in every state
+    blur : a numeric result also counts for the bins around it, to this share of the column's bins
     tolerance, max_iterations : EM ends when its objective gains less than `tolerance` per case, or at the cap
     fine_tune : steps of gradient descent after EM, on the class likelihood given random subsets of tests
     device : "cpu", "gpu", "gpu:1" and so on; by default all of JAX's default devices
@@ -55,7 +57,9 @@ class RDBC(Model):
         form: Literal["chain", "mixture"] = "chain",
         orders: int = 20,
         restarts: int = 2,
+        average: bool = False,
         smoothing: float = 0.1,
+        blur: float = 0.0,
         tolerance: float = 1e-3,
         max_iterations: int = 200,
         fine_tune: int = 0,
@@ -64,6 +68,7 @@ class RDBC(Model):
     ) -> None:
         self.states, self.form, self.orders, self.restarts = states, form, orders, restarts
         self.smoothing, self.tolerance, self.max_iterations = smoothing, tolerance, max_iterations
+        self.average, self.blur = average, blur
         self.fine_tune, self.device, self.random_state = fine_tune, device, random_state
 
     @property
@@ -155,7 +160,7 @@ class RDBC(Model):
 
         self._check_options()
         states = None if isinstance(self.states, str) and self.states == "auto" else self._counts(classes)
-        hidden, self.history_ = train(self, [column.size for column in columns], states, rows)
+        hidden, self.history_ = train(self, columns, states, rows)
         self.start_, self.transitions_, self.emissions_ = hidden[:3]
         self.states_ = tuple(int(count) for count in hidden.labels.sum(axis=0))
         self.columns_, self.classes_ = columns, classes
@@ -182,9 +187,9 @@ class RDBC(Model):
         for name, least in {"orders": 1, "restarts": 1, "max_iterations": 1, "fine_tune": 0}.items():
             if not isinstance(value := getattr(self, name), Integral) or int(value) < least:
                 raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-        for name in ("smoothing", "tolerance"):
-            if not is_number(value := getattr(self, name)) or not 0 <= value < np.inf:
-                raise InputError(f"{name} must be a number of at least 0, not {value!r}")
+        for name, most in {"smoothing": 1e6, "blur": 1, "tolerance": 1e6}.items():
+            if not is_number(value := getattr(self, name)) or not 0 <= value <= most:
+                raise InputError(f"{name} must be a number from 0 to {most:g}, not {value!r}")
 
 
 def _examples(column: Column) -> np.ndarray:

@@ -4,6 +4,7 @@ The expected count of an event is its probability times the derivative of the lo
 probability, so differentiating the forward pass gives the backward pass of Baum and Welch.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from pomdpcls._bins import Floats
 from pomdpcls._devices import Devices, over_rows, replicate, shard_rows
 from pomdpcls.models._rdbc_blocks import Blocks, pack
 from pomdpcls.models._rdbc_mixture import TINY, floored_log, mixture_log_likelihoods
-from pomdpcls.models._rdbc_parameters import Parameters, initial
+from pomdpcls.models._rdbc_parameters import Parameters, side_by_side
 
 
 class Fit(NamedTuple):
@@ -26,39 +27,44 @@ class Fit(NamedTuple):
     history: Floats  # (iterations, classes) log-likelihood plus log prior, before each update
 
 
+class _Data(NamedTuple):
+    chunks: Blocks
+    blur: Array | None
+
+
 class EM:
     """EM on one set of sequences, which are spread over the devices once."""
 
-    def __init__(self, blocks: Blocks, devices: Devices) -> None:
+    def __init__(self, blocks: Blocks, devices: Devices, blur: Floats | None = None) -> None:
+        """`blur` (columns, results, results) says what share of a case each result counts for."""
         self._devices, self._cases = devices, float(blocks.weights.sum())
         with jax.enable_x64(True):
-            self._chunks = shard_rows(pack(blocks, len(devices)), devices)
+            self._data = _Data(shard_rows(pack(blocks, len(devices)), devices), replicate(blur, devices))
 
     def run(self, start: Parameters, prior: Parameters, tolerance: float, iterations: int) -> Fit:
         """Iterate from `start` until the objective gains less than `tolerance` per case."""
         with jax.enable_x64(True):
             start, prior = replicate((start, prior), self._devices)
-            ended = _iterate(start, prior, self._chunks, tolerance * self._cases, iterations, self._devices)
+            ended = _iterate(start, prior, self._data, tolerance * self._cases, iterations, self._devices)
             count, parameters, history = jax.device_get(ended)
         return Fit(parameters, history[:count])
-
-    def best_of(
-        self, restarts: int, prior: Parameters, tolerance: float, iterations: int, random: np.random.Generator
-    ) -> Fit:
-        """Run from several random starts. Classes share no parameter, so each keeps its own best run."""
-        fits = [self.run(initial(prior, random), prior, tolerance, iterations) for _ in range(restarts)]
-        winners = np.argmax([fit.history[-1] for fit in fits], axis=0)
-        classes, longest = np.arange(len(winners)), max(len(fits[winner].history) for winner in winners)
-        histories = np.stack([fit.history.take(range(longest), axis=0, mode="clip") for fit in fits])
-        parameters = jax.tree.map(
-            lambda *runs: np.stack(runs)[winners, classes], *(f.parameters for f in fits)
-        )
-        return Fit(parameters, histories[winners, :, classes].T)
 
     def log_likelihoods(self, parameters: Parameters) -> Floats:
         """Return the log-likelihood of each class's sequences."""
         with jax.enable_x64(True):
-            return np.asarray(_expect(replicate(parameters, self._devices), self._chunks, self._devices)[0])
+            return np.asarray(_expect(replicate(parameters, self._devices), self._data, self._devices)[0])
+
+
+def combined(fits: Sequence[Fit], average: bool) -> Fit:
+    """Return the mean of several runs, or each class's best run, since classes share no parameter."""
+    longest = max(len(fit.history) for fit in fits)
+    histories = np.stack([fit.history.take(range(longest), axis=0, mode="clip") for fit in fits])
+    runs = [fit.parameters for fit in fits]
+    if average:
+        return Fit(side_by_side(runs), histories.mean(axis=0))
+    winners, classes = histories[:, -1].argmax(axis=0), np.arange(histories.shape[2])
+    best = jax.tree.map(lambda *arrays: np.stack(arrays)[winners, classes], *runs)
+    return Fit(best, histories[winners, :, classes].T)
 
 
 def chain_log_likelihoods(parameters: Parameters, blocks: Blocks) -> Array:
@@ -69,18 +75,21 @@ def chain_log_likelihoods(parameters: Parameters, blocks: Blocks) -> Array:
         shown = jax.nn.one_hot(codes, emissions.shape[-1], dtype=beliefs.dtype, axis=1)
         joint = jnp.einsum("gst,gsb->gtb", transitions, beliefs, precision="highest")
         joint *= jnp.einsum("gsz,gzb->gsb", emissions, shown, precision="highest")
-        chances = jnp.where(codes < 0, 1, jnp.maximum(joint.sum(axis=1), TINY))
-        return jnp.where(codes[:, None] < 0, beliefs, joint * (1 / chances)[:, None]), jnp.log(chances)
+        joint = jnp.where(codes[:, None] < 0, beliefs, joint)
+        # Any scale keeps the numbers in range and is undone below, so it need not be differentiated.
+        scale = lax.stop_gradient(jnp.maximum(joint.sum(axis=1), TINY))
+        return joint * (1 / scale)[:, None], scale
 
     at = (blocks.classes, blocks.columns.T)
     start = jnp.repeat(parameters.start[blocks.classes, :, None], blocks.weights.shape[1], axis=2)
     readings = (parameters.transitions[at], parameters.emissions[at], blocks.codes.swapaxes(0, 1))
-    return lax.scan(step, start, readings)[1].sum(axis=0)
+    ends, scales = lax.scan(step, start, readings)
+    return floored_log(ends.sum(axis=1)) + jnp.log(scales).sum(axis=0)
 
 
 @partial(jax.jit, static_argnames=("iterations", "devices"))
 def _iterate(
-    start: Parameters, prior: Parameters, chunks: Blocks, tolerance: float, iterations: int, devices: Devices
+    start: Parameters, prior: Parameters, data: _Data, tolerance: float, iterations: int, devices: Devices
 ) -> tuple[Array, Parameters, Array]:
     def improving(state: tuple[Array, Parameters, Array]) -> Array:
         count, _, history = state
@@ -90,7 +99,7 @@ def _iterate(
 
     def update(state: tuple[Array, Parameters, Array]) -> tuple[Array, Parameters, Array]:
         count, parameters, history = state
-        likelihoods, counts = _expect(parameters, chunks, devices)
+        likelihoods, counts = _expect(parameters, data, devices)
         objective = likelihoods + log_prior(parameters, prior)
         updated = jax.tree.map(_maximise, counts, prior)
         if parameters.transitions is not None:
@@ -111,11 +120,22 @@ def _maximise(counts: Array, prior: Array) -> Array:
 
 
 @partial(jax.jit, static_argnames="devices")
-def _expect(parameters: Parameters, chunks: Blocks, devices: Devices) -> tuple[Array, Parameters]:
-    """Return each class's log-likelihood and the expected counts."""
-    shares = over_rows(_expect_on_device, devices)(parameters, chunks)
+def _expect(parameters: Parameters, data: _Data, devices: Devices) -> tuple[Array, Parameters]:
+    """Return each class's log-likelihood and the expected counts.
+
+    A blurred result's log-probability is the weighted mean of its neighbours'. That is still linear in the
+    logarithms, so the objective never falls.
+    """
+    spread = partial(jnp.einsum, precision="highest")
+    if data.blur is not None:
+        logs = spread("casy,azy->casz", floored_log(parameters.emissions), data.blur)
+        parameters = parameters._replace(emissions=jnp.exp(logs))
+    shares = over_rows(_expect_on_device, devices)(parameters, data.chunks)
     likelihoods, slopes = jax.tree.map(lambda share: share.sum(axis=0), shares)
-    return likelihoods, jax.tree.map(jnp.multiply, parameters, slopes)
+    counts = jax.tree.map(jnp.multiply, parameters, slopes)
+    if data.blur is not None:
+        counts = counts._replace(emissions=spread("casz,azy->casy", counts.emissions, data.blur))
+    return likelihoods, counts
 
 
 def _expect_on_device(parameters: Parameters, chunks: Blocks) -> tuple[Array, Parameters]:

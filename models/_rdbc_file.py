@@ -17,7 +17,7 @@ from pomdpcls._container import (
 )
 from pomdpcls._files import PathLike
 from pomdpcls.models._model import require_fitted
-from pomdpcls.models._rdbc import MOST_STATES, RDBC
+from pomdpcls.models._rdbc import RDBC
 
 # The device belongs to a machine, and the states are stored as fitted.
 _OPTIONS = tuple(name for name in inspect.signature(RDBC).parameters if name not in ("states", "device"))
@@ -50,9 +50,10 @@ def load_rdbc(path: PathLike) -> RDBC:
 
 def _model(stored: Stored) -> RDBC:
     columns, classes = unpack_columns(stored.content["columns"]), unpack_classes(stored.content["classes"])
-    counts = tuple(stored.integers("states", (len(classes),), 1, MOST_STATES + 1).tolist())
-    model = RDBC(counts, **stored.content["options"])
+    counts = tuple(stored.integers("states", (len(classes),), 1, 2**31).tolist())
+    model = RDBC(**stored.content["options"])
     model._check_options()
+    model.states = tuple(-(-count // model.restarts) if model.average else count for count in counts)
     model.columns_, model.classes_, model.states_ = columns, classes, counts
     sizes, states = np.array([column.size for column in columns]), sum(counts)
     model.start_ = stored.probabilities("start", (states,))

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.ndimage import gaussian_filter
 
-from pomdpcls._bins import Floats
+from pomdpcls._bins import Column, Floats
 from pomdpcls.models._model import HiddenStates
 
 _LEAST_PSEUDO_COUNT = 1e-12  # so that a state that nothing visits still has a distribution
@@ -40,6 +41,30 @@ def initial(prior: Parameters, random: np.random.Generator) -> Parameters:
     jumps = _shares((prior.transitions > 0) * random.gamma(1.0, size=prior.transitions.shape))
     stays = (prior.transitions > 0) * np.eye(prior.start.shape[1])
     return Parameters(_shares(prior.start), 0.2 * jumps + 0.8 * stays, emissions)
+
+
+def blur_weights(columns: Sequence[Column], blur: float) -> Floats:
+    """Spread each bin over its neighbours by a Gaussian whose deviation is `blur` times the column's bins."""
+    results = max(column.size for column in columns)
+    weights = np.zeros((len(columns), results, results))
+    for table, column in zip(weights, columns, strict=True):
+        exact, cut = np.eye(column.size), not (column.categories or column.levels)
+        table[: column.size, : column.size] = gaussian_filter(exact, cut * blur * column.size, axes=1)
+    return weights
+
+
+def side_by_side(runs: Sequence[Parameters]) -> Parameters:
+    """Return the mean of several models as one, whose state `s * len(runs) + r` is state s of run r."""
+    classes, columns, states, results = runs[0].emissions.shape
+    transitions, joined = None, states * len(runs)
+    if runs[0].transitions is not None:
+        transitions = np.einsum("rcast,rq->casrtq", [run.transitions for run in runs], np.eye(len(runs)))
+        transitions = transitions.reshape(classes, columns, joined, joined)
+    return Parameters(
+        np.stack([run.start for run in runs], axis=2).reshape(classes, joined) / len(runs),
+        transitions,
+        np.stack([run.emissions for run in runs], axis=3).reshape(classes, columns, joined, results),
+    )
 
 
 def hidden_states(parameters: Parameters, states: Sequence[int], prevalence: Floats) -> HiddenStates:

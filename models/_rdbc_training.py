@@ -13,8 +13,9 @@ from pomdpcls._errors import InputError
 from pomdpcls._names import fold
 from pomdpcls.models._model import Coded, HiddenStates, History
 from pomdpcls.models._rdbc_blocks import Blocks, case_blocks, distinct_rows, logged_blocks
-from pomdpcls.models._rdbc_em import EM, Fit
-from pomdpcls.models._rdbc_parameters import hidden_states, pseudo_counts
+from pomdpcls.models._rdbc_em import EM, Fit, combined
+from pomdpcls.models._rdbc_parameters import blur_weights, hidden_states, initial, pseudo_counts, side_by_side
+from pomdpcls.models._rdbc_states import CANDIDATES, choose_states
 
 if TYPE_CHECKING:
     from pomdpcls.models._rdbc import RDBC
@@ -45,39 +46,46 @@ class Logs:
 
 
 def train(
-    model: "RDBC", sizes: Sequence[int], states: Sequence[int] | None, rows: TableRows | Logs
+    model: "RDBC", columns: Sequence[Column], states: Sequence[int] | None, rows: TableRows | Logs
 ) -> tuple[HiddenStates, Floats]:
     """Return the fitted probabilities and EM's objective per case. `states` None stands for "auto"."""
     if model.fine_tune and isinstance(rows, Logs):
         raise InputError("fine_tune draws subsets of a table's tests, so it needs fit, not fit_sequences")
     random, devices = np.random.default_rng(model.random_state), choose_devices(model.device)
+    sizes, blur = (
+        [column.size for column in columns],
+        blur_weights(columns, model.blur) if model.blur else None,
+    )
     chain = model.form == "chain" and (states is None or max(states) > 1)
+    _check_size(model, sizes, states or [CANDIDATES[-1]] * rows.masses.shape[1], chain)
 
     def prepare(masses: Floats) -> EM:
-        return EM(rows.blocks(masses, model.orders if chain else None, random), devices)
+        return EM(rows.blocks(masses, model.orders if chain else None, random), devices, blur)
 
     def run(em: EM, counts: Sequence[int], room: int) -> Fit:
         prior = pseudo_counts(counts, room, sizes, model.smoothing, chain=chain)
-        restarts = model.restarts if max(counts) > 1 else 1
-        return em.best_of(restarts, prior, model.tolerance, model.max_iterations, random)
+        starts = [initial(prior, random) for _ in range(model.restarts if max(counts) > 1 else 1)]
+        return combined(
+            [em.run(s, prior, model.tolerance, model.max_iterations) for s in starts], model.average
+        )
 
-    if states is None:
-        from pomdpcls.models._rdbc_states import choose_states
-
-        states, room = choose_states(rows.masses, prepare, run, random)
-    else:
-        room = max(states)
-        if (cells := len(sizes) * sum(states) * max(max(sizes), chain * sum(states))) > MOST_CELLS:
-            raise InputError(f"the model would hold {cells:,} numbers, past {MOST_CELLS:,}: use fewer states")
+    states, room = (states, max(states)) if states else choose_states(rows.masses, prepare, run, random)
     parameters, history = run(prepare(rows.masses), states, room)
-    totals = np.maximum(rows.masses.sum(axis=0), 1e-12)  # a class with no case must stay possible
-    prevalence = totals / totals.sum()
+    runs = parameters.start.shape[1] // room
     if model.fine_tune and isinstance(rows, TableRows):
         from pomdpcls.models._rdbc_tuning import fine_tune
 
-        prior = pseudo_counts(states, room, sizes, model.smoothing, chain=chain)
+        prior = side_by_side([pseudo_counts(states, room, sizes, model.smoothing / runs, chain=chain)] * runs)
         parameters = fine_tune(parameters, prior, rows.codes, rows.masses, model.fine_tune, devices, random)
-    return hidden_states(parameters, states, prevalence), history.sum(axis=1) / totals.sum()
+    totals = np.maximum(rows.masses.sum(axis=0), 1e-12)  # a class with no case must stay possible
+    hidden = hidden_states(parameters, [count * runs for count in states], totals / totals.sum())
+    return hidden, history.sum(axis=1) / totals.sum()
+
+
+def _check_size(model: "RDBC", sizes: Sequence[int], states: Sequence[int], chain: bool) -> None:
+    total = sum(states) * (model.restarts if model.average else 1)
+    if (cells := len(sizes) * total * max(max(sizes), chain * total)) > MOST_CELLS:
+        raise InputError(f"the model would hold {cells:,} numbers, past {MOST_CELLS:,}: use fewer states")
 
 
 def read_logs(

@@ -1,10 +1,12 @@
 """Point-based value iteration for diagnosis, on any model that has hidden states."""
 
 import time
+from dataclasses import replace
 from numbers import Integral
 from typing import Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pomdpcls._alpha import AlphaPolicy, AlphaVectors
 from pomdpcls._costs import CostSpec
@@ -26,6 +28,7 @@ from pomdpcls.solvers._pbvi_unroll import as_tree, expected_cost
 MOST_CELLS = 20_000_000  # of states × tests × results × classes
 MOST_BELIEFS = 16_384
 _BATCH_CELLS = 2**22  # a batch of beliefs is cut down to fit arrays of this size
+_PAPER_PATHS = 1024  # with repeats the paths multiply at every step, so the expected cost is sampled anyway
 
 
 class PBVI:
@@ -37,7 +40,7 @@ class PBVI:
         "diagnosis" plans one case: the model's class shares, no discount, never a repeated test. On a small
         problem it backs up every reachable belief, and the policy is then optimal. "paper" plans the POMDP of
         Li, Liao and Carin: equal class shares, repeats allowed, and a restart after each verdict.
-    beliefs : beliefs backed up at each depth; in the paper's mode, in all
+    beliefs : beliefs backed up at each depth; the paper's mode has no depths, and takes twice as many
     sweeps : how many times beliefs are sampled along the current policy and backed up
     discount, max_steps : in the paper's mode, the discount, and the tests after which a verdict is forced
     time_limit : seconds, after which the best policy so far is returned; the first sweep always ends
@@ -48,8 +51,8 @@ class PBVI:
         self,
         mode: Literal["diagnosis", "paper"] = "diagnosis",
         *,
-        beliefs: int = 256,
-        sweeps: int = 5,
+        beliefs: int = 128,
+        sweeps: int = 4,
         discount: float = PAPER_DISCOUNT,
         max_steps: int = 30,
         time_limit: float | None = None,
@@ -64,34 +67,38 @@ class PBVI:
         """Return a policy and its expected cost under the model."""
         started = time.perf_counter()
         self._check_options()
-        space = self._space(model, costs)
         deadline = np.inf if self.time_limit is None else started + self.time_limit
-        fallback, paths = model._fallback(space.tariff), _paths(space)
-        optimal = False
+        plan = self._plan_as_paper if self.mode == "paper" else self._plan
+        # NumPy's products here are small, and its idle threads would spin on the cores that JAX needs.
+        with threadpool_limits(1, "blas"):
+            solution = plan(model, self._space(model, costs), deadline)
+        return replace(solution, seconds=time.perf_counter() - started)
+
+    def _plan(self, model: Model, space: BeliefSpace, deadline: float) -> Solution:
+        sweeper = Sweeper(space, self._batch(space), choose_devices(self.device))
+        optimal = sweeper.run(self.sweeps, deadline)
+        alpha, fallback = AlphaVectors(*space.hidden, *sweeper.plans[:4], 0), model._fallback(space.tariff)
         policy: Policy
-        if self.mode == "paper":
-            mind = BeliefSpace(with_terminal_state(space.hidden), space.tariff, space.random)
-            alpha = self._plan_as_paper(mind, deadline)
-            policy, cost = (
-                AlphaPolicy(space.tariff, fallback, alpha),
-                expected_cost(alpha, space, mind, paths // 4),
-            )
-            planner = f"PBVI on the paper's POMDP, with discount {self.discount:g}"
+        if isinstance(model, EmpiricalModel):  # its hidden states are the training rows
+            tree, cost = as_tree(alpha, space)
+            policy = TreePolicy(space.tariff, fallback, tree)
         else:
-            sweeper = Sweeper(space, self._batch(space), choose_devices(self.device))
-            optimal = sweeper.run(self.sweeps, deadline)
-            alpha = AlphaVectors(*space.hidden, *sweeper.plans[:4], 0)
-            if isinstance(model, EmpiricalModel):  # its hidden states are the training rows
-                tree, cost = as_tree(alpha, space)
-                policy = TreePolicy(space.tariff, fallback, tree)
-            else:
-                policy, cost = (
-                    AlphaPolicy(space.tariff, fallback, alpha),
-                    expected_cost(alpha, space, space, paths),
-                )
-            planner = "PBVI on every reachable belief" if optimal else "PBVI on sampled beliefs"
+            cost = expected_cost(alpha, space, space, _paths(space))
+            policy = AlphaPolicy(space.tariff, fallback, alpha)
+        planner = "PBVI on every reachable belief" if optimal else "PBVI on sampled beliefs"
+        return Solution(policy, cost, cost if optimal else None, optimal, planner=planner)
+
+    def _plan_as_paper(self, model: Model, space: BeliefSpace, deadline: float) -> Solution:
+        mind = BeliefSpace(with_terminal_state(space.hidden), space.tariff, space.random)
+        planner = PaperPlanner(mind, self.discount, 2 * self._batch(mind), choose_devices(self.device))
+        planner.run(self.sweeps, deadline)
+        plans = planner.plans
+        free = np.zeros((len(plans.actions), dependencies(space.tariff).shape[1]), dtype=np.uint32)
+        alpha = AlphaVectors(*mind.hidden, plans.vectors(), plans.actions, free, free, int(self.max_steps))
         return Solution(
-            policy, cost, cost if optimal else None, optimal, time.perf_counter() - started, planner
+            AlphaPolicy(space.tariff, model._fallback(space.tariff), alpha),
+            expected_cost(alpha, space, mind, min(_paths(space), _PAPER_PATHS)),
+            planner=f"PBVI on the paper's POMDP, with discount {self.discount:g}",
         )
 
     def _space(self, model: Model, costs: CostSpec) -> BeliefSpace:
@@ -113,13 +120,6 @@ class PBVI:
         cells = max(4 * states, len(space.tariff.moves) * results * len(space.tariff.verdicts))
         return min(self.beliefs, max(16, 2 ** int(np.log2(_BATCH_CELLS / cells))))
 
-    def _plan_as_paper(self, mind: BeliefSpace, deadline: float) -> AlphaVectors:
-        planner = PaperPlanner(mind, self.discount, self._batch(mind), choose_devices(self.device))
-        planner.run(self.sweeps, deadline)
-        plans = planner.plans
-        free = np.zeros((len(plans.actions), dependencies(mind.tariff).shape[1]), dtype=np.uint32)
-        return AlphaVectors(*mind.hidden, plans.vectors(), plans.actions, free, free, self.max_steps)
-
     def _check_options(self) -> None:
         if self.mode not in ("diagnosis", "paper"):
             raise InputError(f'mode must be "diagnosis" or "paper", not {self.mode!r}')
@@ -135,7 +135,7 @@ class PBVI:
 def _paths(space: BeliefSpace) -> int:
     """Return how many paths of one depth the expected cost may follow."""
     _, states, results = space.hidden.emissions.shape
-    return max(256, min(16_384, _BATCH_CELLS // (results * max(states, len(space.tariff.moves)))))
+    return max(256, min(8192, _BATCH_CELLS // (results * max(states, len(space.tariff.moves)))))
 
 
 def _check_paper(model: Model, tariff: Tariff) -> None:
@@ -144,6 +144,6 @@ def _check_paper(model: Model, tariff: Tariff) -> None:
         raise InputError("the paper's mode needs an RDBC: its policy would hold this model's training rows")
     if tariff.outcome_matrix().diagonal().min() >= 0:
         raise InputError(
-            "the paper's mode needs a reward for correct verdicts, or it would put off every verdict for ever: "
+            "the paper's mode needs a reward for correct verdicts, or it would put them off for ever: "
             "give them a negative cost, such as healthy = { healthy = -50, ... }, or use the method rdbc"
         )

@@ -78,12 +78,12 @@ class BeliefSpace:
         return (masses @ self.outcomes).min(axis=-1) - masses @ self.outcomes.min(axis=1)
 
     def outlook(self, level: Level) -> Outlook:
-        """Return what each move can bring. Tests known from the start are read first."""
+        """Return what each move can bring. Where order cannot matter, tests known from the start come first."""
         tariff, classes = self.tariff, level.beliefs @ self.hidden.labels
         joint = (level.beliefs @ self._shows).reshape(len(classes), *self._hashes.shape, -1)
         prices, regret = tariff.prices(level.done)[:, tariff.move_tests], self.regret(classes)[:, None]
         unread = ~level.read[:, tariff.move_columns]
-        known = unread & tariff.known[tariff.move_tests]
+        known = unread & tariff.known[tariff.move_tests] & (self.hidden.transitions is None)
         allowed = np.where(known.any(axis=1, keepdims=True), known & (known.cumsum(axis=1) == 1), unread)
         allowed &= prices < regret
         surprise = -mass_log(joint.sum(axis=3)).sum(axis=2)

@@ -19,8 +19,8 @@ from pomdpcls.solvers._backup import back_up, plan_values, prepare
 from pomdpcls.solvers._pbvi_beliefs import BeliefSpace, Indices
 from pomdpcls.solvers._pbvi_sweeps import padded
 
-_MOST_ITERATIONS = 20  # on one set of beliefs
-_TOLERANCE = 1e-4  # as a share of the largest cost
+_MOST_ITERATIONS = 10  # on one set of beliefs
+_TOLERANCE = 5e-4  # as a share of the largest cost
 _EXPLORATION = 0.25
 _WALK = 16  # steps of each sampled episode
 

@@ -13,7 +13,7 @@ from pomdpcls.solvers._backup import Backup, Tags, back_up, prepare
 from pomdpcls.solvers._pbvi_beliefs import BeliefSpace, Indices, Level, Outlook
 from pomdpcls.solvers._pbvi_plans import Plans, cheapest, dependencies, verdict_plans
 
-_EVERY_BELIEF = 16  # every reachable belief is backed up if no depth holds more than this many batches
+_EVERY_BELIEF = 32  # every reachable belief is backed up if no depth holds more than this many batches
 _MOST_CANDIDATES = 24  # moves tried at a sampled belief
 _MOST_DEPTH = 48  # of sampled beliefs; a plan goes deeper only by leading to another
 _EXPLORATION = 0.3

@@ -48,8 +48,8 @@ def split(lengths: Sequence[int]) -> int:
 def solve_lattice(masses: Floats, costs: Floats, imagined: Floats, rules: Rules, device: Any) -> Floats:
     """Return every state's value, flat, from the tables of fully measured states.
 
-    `masses` (states,) counts cases and `costs` (verdicts, states) sums their costs. `imagined` (1 + verdicts,)
-    is what the Laplace correction adds to both.
+    `masses` (states,) counts cases and `costs` (verdicts, states) sums their costs. `imagined`
+    (1 + verdicts,) is what the Laplace correction adds to both.
     """
     outcomes = tuple((rules.results + rules.gaps).tolist())
     middle = split([count + 1 for count in outcomes])
