@@ -66,7 +66,11 @@ METHODS = {
         lambda settings: solvers.Rollout(max_leaves=settings.max_leaves, time_limit=settings.time_limit),
         "quantile:16",
     ),
-    "rdbc": Method(_rdbc(states=4, form="mixture", smoothing=1.0), _seeded("PBVI"), "quantile:5"),
+    "rdbc": Method(
+        _rdbc(states=8, form="mixture", restarts=4, average=True, smoothing=0.15, blur=0.12),
+        _seeded("PBVI"),
+        "quantile:8",
+    ),
     "rdbc-paper": Method(_rdbc(states=10), _seeded("PBVI", mode="paper"), "uniform:5"),
     "naive-bayes": Method(lambda settings: models.RDBC(states=1), _seeded("PBVI"), "quantile:5"),
     "value-iteration": Method(_counts(False), lambda settings: solvers.ValueIteration()),
