@@ -228,7 +228,7 @@ class _Reader:
             raise self.tokens.error("the file ends without a discount: add a line such as 'discount: 0.95'")
         if rewards.depends_on(3) and sum(m.nnz for m in moves) * self.sizes["observations"] > MAX_CELLS:
             raise self.tokens.error(
-                f"rewards that depend on the observation would take over {MAX_CELLS:,} entries, the size limit"
+                f"rewards that depend on the observation are past the size limit of {MAX_CELLS:,} entries"
             )
         names: dict[str, Any] = {f"{kind[:-1]}_names": list(self.names[kind]) or None for kind in _SETS}
         try:

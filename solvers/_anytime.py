@@ -135,7 +135,7 @@ class PointBased:
         return [np.asarray(values)]
 
     def _qmdp(self, problem: Problem, clock: Clock) -> tuple[AlphaVectors, float, float]:
-        """QMDP's vectors promise too much, so its lower bound is the worst that can follow its first action."""
+        """QMDP's vectors promise too much: its lower bound is the worst that can follow its first action."""
         stages, actions = self._bound(problem, clock, problem.seeing_step), np.arange(problem.actions)
         steps = np.repeat(np.arange(len(stages)), len(actions)) if problem.horizon else None
         policy = AlphaVectors(np.concatenate(stages), np.tile(actions, len(stages)), steps=steps)
@@ -154,7 +154,7 @@ class PointBased:
         compiling = _in_background(plans.compile)
         informed = self._bound(problem, clock, problem.seeing_step, problem.informed_step)
         search = Search(problem, plans, informed, clock, self.seed)
-        rounds = _rounds(search, guided=self.method == "guided")
+        rounds = search.rounds(guided=self.method == "guided")
         lower, upper = search.bounds()
         # The final evaluation in float64 can move the lower bound a little, so aim inside the precision.
         while upper - lower > (goal := max(0.95 * self.precision, 1e-12 * abs(upper))):
@@ -169,38 +169,6 @@ class PointBased:
         if isinstance(plans, StationaryPlans) and self.method == "guided":
             plans.fold(goal / 100, loss=min(goal - (upper - lower), goal / 100))
         return plans.policy(), upper, "precision"
-
-
-def _rounds(search: Search, guided: bool) -> Iterator[None]:
-    """Improve one bound or both in each round. Work is counted, not timed, so that a seed fixes the result."""
-    plans, turn, trials, stalled = search.lower, 0, 0, 0
-    next_fold, fold_wait, credit = 4, 4, 0.0
-    while True:
-        lower, upper = search.bounds()
-        gap, levels, before = upper - lower, [], plans.work
-        if credit >= 0 and turn:
-            spent = sum(bound.work for bound in search.uppers)
-            levels = search.tighten(trials, gap)
-            credit -= COST * (sum(bound.work for bound in search.uppers) - spent)
-            trials += 1
-        met = (search.follow_policy if guided else search.spread_out)(turn, gap)
-        if guided:
-            pairs = itertools.zip_longest(met, levels, fillvalue=met[0][:0])
-            met = [search.problem.distinct(np.concatenate(pair)) for pair in pairs]
-        plans.improve(met, gap)
-        turn += 1
-        if guided and turn == next_fold and isinstance(plans, StationaryPlans):
-            fold_wait = 6 + turn // 4 if plans.fold(gap) else 2 * fold_wait
-            next_fold += fold_wait
-        # The policy comes first; the upper bound gets most of the work only once that has stopped gaining.
-        stalled = stalled + 1 if search.bounds()[0] - lower < 1e-5 * gap else 0
-        credit = min(credit, 0) + (plans.work - before) * (4 if stalled > 4 else 0.25)
-        yield
-
-
-import itertools
-
-COST = 4
 
 
 def _is_whole(number: object, least: float, most: float) -> bool:

@@ -84,5 +84,11 @@ def fold(
     def step(values: np.ndarray) -> np.ndarray:
         return problem.plan_values(values, actions, successors)
 
-    values = problem.iterate(step, -1, tolerance, clock, vectors.astype(float), falls_short)
+    # A controller that loses value shows it within a few steps, long before the iteration would settle.
+    values = vectors.astype(float)
+    for _ in range(10):
+        values = values if clock.expired() else step(values)
+    if falls_short(values):
+        return None
+    values = problem.iterate(step, -1, tolerance, clock, values)
     return None if falls_short(values) else Plans(values, actions, successors)

@@ -17,10 +17,8 @@ from pomdpcls.solvers._anytime_sweep import Shelf, sweep
 
 MAX_POLICY_CELLS = 2**26  # 512 MB of vectors
 _MARGIN = 0.002  # the share of the gap that may be lost by refusing plans that gain little
-_FEWEST = 192  # plans in use: scoring fewer would take as long
-_KEEP = 2
-B1 = 16
-B2 = 64
+_FEWEST = 700  # idle plans stay in use up to this number, or rarely met beliefs would lose theirs
+_FOLD_CELLS = 10**8  # that each round of backups lets a fold spend
 
 
 class StationaryPlans:
@@ -32,18 +30,19 @@ class StationaryPlans:
         self.room = int(
             np.clip((2**25 if on_cpu else 2**27) // problem.states, 32, 8192 if on_cpu else 2**16)
         )
-        # On a CPU, small batches win: each builds on the last. An accelerator needs large ones to be busy.
         self._load(np.float64 if problem.states <= 32 else np.float32)
-        # With narrow supports, gathering the vectors' columns costs most, and the whole batch shares that.
-        batch = 512 if not on_cpu else B1 if len(self.dynamics.supports) == 1 else B2
+        # An accelerator needs large batches to be busy. On a CPU small ones win, as each builds on the last,
+        # but with narrow supports a whole batch shares the cost of gathering the vectors' columns.
+        batch = 512 if not on_cpu else 16 if len(self.dynamics.supports) == 1 else 64
         self.batch = min(batch * len(devices), self.room // 8)
         self._batches = int(
             np.clip(2**19 // (16 * problem.states), 1, min(32, self.room // (2 * self.batch)))
         )
         self._recent: deque[list[np.ndarray]] = deque(maxlen=4)
         self._finishing = 0.0  # seconds to evaluate a plan
-        self.work = 0
-        blind = problem.iterate(problem.blind_step, -1, precision / 100, clock)
+        self.work = self._rounds = 0
+        floor = problem.rewards.min(axis=1, keepdims=True).repeat(problem.states, 1) / (1 - problem.discount)
+        blind = problem.iterate(problem.blind_step, -1, precision / 100, clock, floor)
         order = np.argsort(-(blind @ problem.start))[: self.room // 2]
         self._restart(Plans(blind[order], order, np.indices((len(order), problem.signals), np.int32)[0]))
 
@@ -84,6 +83,7 @@ class StationaryPlans:
             self.vectors = self.graph.known[self.nodes]
         self._recent.append(levels)
         self._idle += 1
+        self._rounds += 1
         shelf = self._shelve()
         for batches in self._groups(levels):
             filled = int(shelf.filled)
@@ -131,7 +131,7 @@ class StationaryPlans:
         idle = np.append(self._idle, np.zeros(filled - old, int)) * ~np.asarray(shelf.used)[:filled]
         # The first plan follows the observations that a belief rules out.
         idle[[0, self._at_start().argmax()]] = -1
-        count = min(max((idle < _KEEP).sum(), _FEWEST), self.room // 2)
+        count = min(max((idle <= 0).sum(), min(_FEWEST, self.room // 8)), self.room // 2)
         kept = np.sort(np.lexsort((-nodes, idle))[:count])
         self.vectors, self.nodes, self._idle = self.vectors[kept], nodes[kept], idle[kept].clip(0)
         if len(self.graph) > 1.25 * self._tidy_size:
@@ -151,6 +151,9 @@ class StationaryPlans:
 
     def fold(self, gap: float, loss: float = 0.0) -> bool:
         """Replace the graph by a small controller, unless that loses more than `loss` at the start."""
+        cells = 3 * len(self.vectors) * self.problem.plan_cells / (1 - self.problem.discount)
+        if cells > _FOLD_CELLS * (1 + self._rounds):
+            return False
         beliefs = np.concatenate([self.problem.start[None], *chain(*self._recent)], dtype=self.dtype)
         actions, goal = self.graph.actions[self.nodes], self._at_start().max() - loss
         plans = fold(self.problem, self.vectors, actions, beliefs, goal, _MARGIN * gap, self.clock)

@@ -57,6 +57,8 @@ class Problem:
         self.moves: list[Any] = [m if self.is_sparse else m.toarray() for m in pomdp.transitions]
         self._arrivals = [m.T.tocsr() if self.is_sparse else m.T for m in self.moves]
         self._shown = [sparse.csr_array(matrix) for matrix in self.observations]
+        # About how many numbers it takes to work out one plan's vector.
+        self.plan_cells = sum(m.nnz for m in (*self._shown, *pomdp.transitions)) // self.actions + self.states
         self._showing = [matrix.tocoo().row for matrix in self._shown]
         small = self.states <= _SMALLEST[1]
         self.padded = tuple(np.maximum(pomdp.shape, _SMALLEST).tolist()) if small else pomdp.shape
@@ -153,7 +155,7 @@ class Problem:
         return self.blind_step(np.broadcast_to(values.min(axis=0), values.shape))
 
     def informed_step(self, values: np.ndarray) -> np.ndarray:
-        """Act best knowing the observation and the state before: the fast informed bound (Hauskrecht 2000)."""
+        """Act best knowing the observation and the last state: Hauskrecht's fast informed bound."""
         future = []
         for move, shown in zip(self.moves, self.observations, strict=True):
             joint = (values.T[:, :, None] * shown[:, None, :]).reshape(self.states, -1)
@@ -167,11 +169,10 @@ class Problem:
         tolerance: float,
         clock: Clock,
         guess: np.ndarray | None = None,
-        hopeless: Callable[[np.ndarray], bool] = lambda ceiling: False,
     ) -> np.ndarray:
         """Bound the fixed point of `step` from below (side -1) or above (+1), however early this stops.
 
-        It gives up after a fifth of the time limit, or once `hopeless` holds of a bound from above.
+        It takes at most a fifth of the time limit.
         """
         values = np.zeros(self.rewards.shape) if guess is None else guess
         deadline = clock.seconds() + clock.limit / 5
@@ -181,7 +182,7 @@ class Problem:
             change = (values - before) * self.discount / (1 - self.discount)
             noise = 1e-14 * abs(values).max() / (1 - self.discount)
             late = clock.expired() or clock.seconds() > deadline
-            if np.ptp(change) <= max(tolerance, noise) or late or hopeless(values + change.max()):
+            if np.ptp(change) <= max(tolerance, noise) or late:
                 return values + (change.max() if side > 0 else change.min())
 
     def stages(self, step: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:

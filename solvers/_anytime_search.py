@@ -1,6 +1,7 @@
 """Which beliefs to back up: those that the policy meets, those that hold the bounds apart, or PBVI's."""
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -10,8 +11,9 @@ from pomdpcls.solvers._anytime_model import Clock, Problem
 from pomdpcls.solvers._anytime_stages import StagedPlans
 from pomdpcls.solvers._anytime_upper import Sawtooth
 
-_RANDOM_ACTIONS = 0.05
-_GUIDED_WALKERS = 0.1
+_GUIDED = 0.25  # the share of walkers that follow the informed bound and not the policy
+_STRAYING, _GUIDED_STRAYING = 0.05, 0.4  # how often a walker takes an action at random
+_UPPER_WORK, _STALLED_UPPER_WORK = 0.05, 1.0  # per unit of the lower bound's, which is about 4 times as cheap
 _MOST_CELLS = 2**23  # in the beliefs of one round
 
 
@@ -42,6 +44,38 @@ class Search:
         start = self.problem.start[None]
         return float(self.lower.best(start, 0)[0][0]), float(self.uppers[0].values(start)[0])
 
+    def rounds(self, guided: bool) -> Iterator[None]:
+        """Improve one bound or both in each round. Work is counted, not timed, so a seed fixes the result."""
+        plans, trials, stalled, credit = self.lower, 0, 0, -1.0
+        next_fold = fold_wait = 4
+        for turn in itertools.count():
+            lower, upper = self.bounds()
+            gap, work, disputed = upper - lower, plans.work, []
+            if credit >= 0:
+                credit += self._upper_work()
+                disputed, trials = self.tighten(trials, gap), trials + 1
+                credit -= self._upper_work()
+            if guided:
+                plans.improve(self._merge(self.follow_policy(turn, gap), disputed), gap)
+            else:
+                plans.improve(self.spread_out(turn), gap)
+            if guided and turn + 1 == next_fold and isinstance(plans, StationaryPlans):
+                fold_wait = 6 + turn // 4 if plans.fold(gap) else 2 * fold_wait
+                next_fold += fold_wait
+            # The upper bound gets most of the work only once the policy has stopped gaining.
+            stalled = stalled + 1 if self.bounds()[0] - lower < 1e-5 * gap else 0
+            credit = min(credit, 0) + (plans.work - work) * (
+                _STALLED_UPPER_WORK if stalled > 4 else _UPPER_WORK
+            )
+            yield
+
+    def _upper_work(self) -> int:
+        return sum(upper.work for upper in self.uppers)
+
+    def _merge(self, levels: list[np.ndarray], others: list[np.ndarray]) -> list[np.ndarray]:
+        pairs = itertools.zip_longest(levels, others, fillvalue=levels[0][:0])
+        return [self.problem.distinct(np.concatenate(pair)) for pair in pairs]
+
     def _depth(self, turn: int) -> int:
         """About the effective horizon, reached gradually where that is long, and now and then twice it."""
         if self.problem.horizon:
@@ -51,10 +85,10 @@ class Search:
     def follow_policy(self, turn: int, gap: float) -> list[np.ndarray]:
         """Simulate the policy so far. A few walkers follow the informed bound, and at first all do."""
         problem, random, depth = self.problem, self.random, self._depth(turn)
-        walkers = self.lower.batch * (1 + (turn if problem.horizon else turn // GROW))
+        walkers = self.lower.batch * (1 + (turn if problem.horizon else turn // 20))
         walkers = max(1, min(walkers, _MOST_CELLS // (depth * problem.states)))
         beliefs, levels = np.tile(problem.start, (walkers, 1)), []
-        guided = random.random(walkers) < (_GUIDED_WALKERS if turn else 1)
+        guided = random.random(walkers) < (_GUIDED if turn else 1)
         for step in range(depth):
             values, actions = self.lower.best(beliefs, step)
             hopes = beliefs @ self._upper(step).informed.T
@@ -62,7 +96,7 @@ class Search:
             actions = np.where(guided, hopes.argmax(axis=1), actions)
             # Straying is wasted on an action whose upper bound is below what the policy already earns.
             others = (random.random(hopes.shape) + (hopes >= values[:, None])).argmax(axis=1)
-            stray = random.random(len(actions)) < np.where(guided, GEPS, _RANDOM_ACTIONS)
+            stray = random.random(len(actions)) < np.where(guided, _GUIDED_STRAYING, _STRAYING)
             actions = np.where(stray, others, actions)
             # With a horizon, plans are rebuilt in each round, so even settled beliefs need their successors.
             going = (hopes.max(axis=1) - values > 1e-3 * gap) | bool(problem.horizon)
@@ -72,7 +106,7 @@ class Search:
             beliefs[beliefs < 1e-15] = 0  # products with such specks are slow in float32
         return levels
 
-    def spread_out(self, turn: int, gap: float) -> list[np.ndarray]:
+    def spread_out(self, turn: int) -> list[np.ndarray]:
         """Pineau, Gordon and Thrun's expansion: each belief adds its sampled successor farthest from all."""
         problem, points = self.problem, self._spread
         actions = np.arange(problem.actions)
@@ -93,7 +127,7 @@ class Search:
         """Lower the upper bound by a beam of HSVI's trials (Smith and Simmons 2004)."""
         problem, trail = self.problem, []
         beliefs, reach = problem.start[None], np.ones(1)
-        width = int(np.clip(2**14 // problem.states, 1, BEAM + turn // 4))
+        width = int(np.clip(2**14 // problem.states, 1, 8 + turn // 4))
         seen: set[int] = set()
         for step in itertools.count():
             upper = self._upper(step)
@@ -141,15 +175,10 @@ class Search:
         return beliefs[drawn], reach[drawn] / reach[drawn].sum()
 
     def _settle(self, gap: float) -> None:
-        """Back up some beliefs that are sure of the state, as every other bound leans on theirs, and settle."""
+        """Back up some beliefs that are sure of the state, as all other bounds lean on theirs."""
         upper, states = self.uppers[0], self.problem.states
         if states <= 512 and not self.clock.expired():
             places = upper.add(np.eye(states)[self.random.permutation(states)[:32]])
             self._back_up_all(upper, places[places >= 0])
         if upper.size:
             upper.settle(0.01 * gap * (1 - self.problem.discount), self.clock)
-
-
-GROW = 20
-BEAM = 4
-GEPS = 0.2

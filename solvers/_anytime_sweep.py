@@ -1,4 +1,4 @@
-"""Backing up many batches of beliefs in turn, each against all earlier results, without leaving the device."""
+"""Backing up batches of beliefs in turn, each against all earlier results, without leaving the device."""
 
 from functools import partial
 from typing import NamedTuple

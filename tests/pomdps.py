@@ -44,7 +44,7 @@ def tree_value(pomdp, steps, policy=None, belief=None, step=0):
 
 
 def promise_excess(pomdp, policy):
-    """How far any vector exceeds the backup of its successors. At 0, following the highest vector earns it."""
+    """How far any vector exceeds the backup of its successors. At 0, the policy earns what it promises."""
     excess = -np.inf
     for action in np.unique(policy.actions):
         rows = policy.actions == action

@@ -96,9 +96,8 @@ def _showing_progress() -> Iterator[Callable[["Progress"], None] | None]:
 
 def _print_result(solution: "POMDPSolution", values: str, saved: list[Path]) -> None:
     lower, upper = f"{solution.lower:.7g}", f"{solution.upper:.7g}"
-    say(
-        f"{_ENDINGS[solution.stopped]} after {solution.seconds:.1f} s; vectors: {len(solution.policy.vectors):,}."
-    )
+    vectors = f"{len(solution.policy.vectors):,} vectors" if len(solution.policy.vectors) > 1 else "1 vector"
+    say(f"{_ENDINGS[solution.stopped]} after {solution.seconds:.1f} s, with {vectors}.")
     if values == "reward":
         say(f"From the start belief this policy earns at least {lower}, and none earns more than {upper}.")
     else:

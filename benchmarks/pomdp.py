@@ -1,0 +1,124 @@
+"""Bounds on standard POMDPs after a fixed time, beside SARSOP's and a plain NumPy solver's.
+
+Each model is solved in a new process with no compilation cache, so compiling counts. SARSOP runs if
+--pomdpsol names its binary; otherwise its recorded figures are shown. RockSample[7,8] needs no file.
+"""
+
+import argparse
+import multiprocessing
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from pomdpcls.models._pomdp import POMDP, draw
+from pomdpcls.models._pomdp_rock_sample import rock_sample
+from pomdpcls.solvers._anytime import PointBased
+
+ROCKS = "rock_sample_7_8"
+# SARSOP (AdaCompNUS/sarsop d914110) on one core of a shared AMD EPYC: both bounds at 20 s, lower at 100 s.
+RECORDED = {
+    "hallway": (0.979, 1.219, 0.993),
+    "hallway2": (0.311, 0.919, 0.358),
+    "tiger_grid": (2.190, 2.538, 2.257),
+    "mit": (0.776, 0.885, 0.807),
+    "tag_avoid": (-6.319, -1.481, -6.201),
+    ROCKS: (19.08, np.nan, np.nan),
+}
+
+
+def load(folder: Path, name: str) -> POMDP:
+    return rock_sample() if name == ROCKS else POMDP.read(folder / f"{name}.pomdp")
+
+
+def ours(pomdp: POMDP, seconds: float, seed: int, episodes: int) -> str:
+    jax.config.update("jax_enable_compilation_cache", False)
+    solution = PointBased(time_limit=seconds, seed=seed).solve(pomdp)
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e3
+    )
+    line = (
+        f"{solution.lower:.3f}, gap {solution.upper - solution.lower:.3f}, in {solution.seconds:.1f} s and "
+        f"{megabytes:.0f} MB; {len(solution.policy.vectors):,} vectors"
+    )
+    if episodes:
+        steps = round(np.log(1e-3) / np.log(pomdp.discount))
+        totals = pomdp.simulate(solution.policy, steps=steps, episodes=episodes)
+        line += f"; simulated {totals.mean():.3f} ± {totals.std() / episodes**0.5:.3f}"
+    return line
+
+
+def plain_numpy(pomdp: POMDP, seconds: float) -> float:
+    """Dense float32 PBVI from the blind policies, on beliefs that grow along the current policy."""
+    deadline, random = time.perf_counter() + seconds, np.random.default_rng(0)
+    moves = np.array([matrix.toarray() for matrix in pomdp.transitions], np.float32)
+    shown, rewards = pomdp.observations.astype(np.float32), pomdp.rewards.astype(np.float32)
+    actions, states, signals = pomdp.shape
+    vectors = np.linalg.solve(np.eye(states) - pomdp.discount * moves, rewards[:, :, None])[:, :, 0]
+    vectors, beliefs, sweeps = vectors.astype(np.float32), pomdp.start[None].astype(np.float32), 0
+    while time.perf_counter() < deadline:
+        candidates = np.empty((actions, *beliefs.shape), np.float32)
+        for action, predicted in enumerate(beliefs @ moves):
+            future = np.zeros_like(beliefs)
+            for chances in shown[action].T:
+                some = np.flatnonzero(chances)
+                weighted = vectors[:, some] * chances[some]
+                future[:, some] += weighted[(predicted[:, some] @ weighted.T).argmax(axis=1)]
+            candidates[action] = rewards[action] + pomdp.discount * future @ moves[action].T
+        chosen = (candidates * beliefs).sum(axis=2).argmax(axis=0)
+        vectors = np.concatenate([vectors, candidates[chosen, np.arange(len(beliefs))]])
+        vectors, sweeps = vectors[np.unique((beliefs @ vectors.T).argmax(axis=1))], sweeps + 1
+        rows = random.integers(len(beliefs), size=8 + sweeps // 16)
+        taken = np.where(
+            random.random(len(rows)) < 0.3, random.integers(actions, size=len(rows)), chosen[rows]
+        )
+        seen = draw(np.einsum("ns,nsz->nz", pomdp._predict(beliefs[rows], taken), shown[taken]), random)
+        following = pomdp.update(beliefs[rows], taken, seen)
+        beliefs = np.unique(np.concatenate([beliefs, following.round(7)], dtype=np.float32), axis=0)
+    return float((vectors @ pomdp.start).max())
+
+
+def sarsop(binary: Path, pomdp: POMDP, seconds: float) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        pomdp.write(Path(folder, "model.pomdp"))
+        command = [str(binary.resolve()), "--timeout", str(seconds), "model.pomdp"]
+        log = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    # Its table: time, trials, backups, lower, upper, precision, vectors, beliefs.
+    used, _, _, lower, upper = map(float, re.findall(r"^(?:[ \t]*[-+.\de]+\b){8}", log, re.M)[-1].split()[:5])
+    return f"{lower:.3f}, gap {upper - lower:.3f}, in {used:.1f} s"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds hallway.pomdp and the others")
+    parser.add_argument("--models", nargs="+", default=list(RECORDED))
+    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--episodes", type=int, default=0, help="also simulate each policy")
+    parser.add_argument("--pomdpsol", type=Path, help="SARSOP's binary, which gets ten times as long")
+    options = parser.parse_args()
+    for name in options.models:
+        pomdp = load(options.folder, name)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            line = process.submit(ours, pomdp, options.seconds, options.seed, options.episodes).result()
+        print(f"{name}\n  pomdpcls     {line}", flush=True)
+        if options.pomdpsol:
+            print(f"  SARSOP       {sarsop(options.pomdpsol, pomdp, 10 * options.seconds)}")
+            continue
+        if name != ROCKS:  # whose dense transitions would take 8 GB
+            print(f"  plain NumPy  {plain_numpy(pomdp, options.seconds):.3f}")
+        if name in RECORDED:
+            lower, upper, later = RECORDED[name]
+            more = "" if np.isnan(later) else f", gap {upper - lower:.3f}; in 100 s {later:.3f}"
+            print(f"  SARSOP       recorded elsewhere: in 20 s {lower:.3f}{more}")
+
+
+if __name__ == "__main__":
+    main()
