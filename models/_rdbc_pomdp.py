@@ -1,5 +1,7 @@
 """A hidden-state model with its costs as a general POMDP, with or without repeated tests."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -45,7 +47,7 @@ def with_terminal_state(hidden: HiddenStates) -> HiddenStates:
     return HiddenStates(np.eye(states + 1)[states], transitions, emissions, labels)
 
 
-def paper_arrays(hidden: HiddenStates, tariff: Tariff) -> tuple[np.ndarray, Floats, Floats]:
+def paper_arrays(hidden: HiddenStates, tariff: Tariff) -> tuple[Any, Floats, Floats]:
     """Return the transitions, observations and costs of a model that has its terminal state."""
     assert hidden.transitions is not None
     outcomes, states = tariff.outcome_matrix(), len(hidden.start)

@@ -25,7 +25,7 @@ from pomdpcls.solvers._pbvi_plans import dependencies
 from pomdpcls.solvers._pbvi_sweeps import Sweeper
 from pomdpcls.solvers._pbvi_unroll import as_tree, expected_cost
 
-MOST_CELLS = 20_000_000  # of states × tests × results × classes
+MOST_CELLS = 20_000_000  # of states × tests × results × classes, and of the paper's transitions
 MOST_BELIEFS = 16_384
 _BATCH_CELLS = 2**22  # a batch of beliefs is cut down to fit arrays of this size
 _PAPER_PATHS = 1024  # with repeats the paths multiply at every step, so the expected cost is sampled anyway
@@ -108,7 +108,8 @@ class PBVI:
         if self.mode == "paper":
             _check_paper(model, tariff)
         hidden = model._hidden_states()
-        if hidden.emissions.size * len(model.classes_) > MOST_CELLS:
+        moves = len(hidden.emissions) * len(hidden.start) ** 2 if self.mode == "paper" else 0
+        if max(hidden.emissions.size * len(model.classes_), moves) > MOST_CELLS:
             raise InputError(
                 f"{len(hidden.start):,} hidden states are too many for PBVI with {len(tariff.moves)} tests: "
                 "fit an RDBC with fewer, or use auto"

@@ -25,6 +25,10 @@ class Level(NamedTuple):
     done: Bools  # (beliefs, tests)
     keys: NDArray[np.uint64]  # (beliefs,) hashes of the results, whatever their order
 
+    def take(self, rows: Indices | slice) -> "Level":
+        """Return some beliefs."""
+        return Level._make(field[rows] for field in self)
+
 
 class Outlook(NamedTuple):
     """What the next move can bring at each belief of a level."""
@@ -78,7 +82,7 @@ class BeliefSpace:
         return (masses @ self.outcomes).min(axis=-1) - masses @ self.outcomes.min(axis=1)
 
     def outlook(self, level: Level) -> Outlook:
-        """Return what each move can bring. Where order cannot matter, tests known from the start come first."""
+        """Return what each move can bring. Where order cannot matter, known tests come first."""
         tariff, classes = self.tariff, level.beliefs @ self.hidden.labels
         joint = (level.beliefs @ self._shows).reshape(len(classes), *self._hashes.shape, -1)
         prices, regret = tariff.prices(level.done)[:, tariff.move_tests], self.regret(classes)[:, None]

@@ -104,8 +104,8 @@ class PaperPlanner:
             costs = -np.asarray(_plan_values(self._dynamics, padded(-old.costs, room), *plan))
             restarts = np.asarray(_plan_values(self._discounting, padded(old.restarts, room), *plan))
         new = Episodes(costs, restarts, np.asarray(backup.actions))
-        both = Episodes(*(np.concatenate([a, b[: len(beliefs)]]) for a, b in zip(old, new, strict=True)))
+        both = Episodes._make(np.concatenate([a, b[: len(beliefs)]]) for a, b in zip(old, new, strict=True))
         scores = beliefs @ both.vectors().T
         kept = np.union1d(np.arange(actions), scores.argmin(axis=1))
-        self.plans = Episodes(*(field[kept] for field in both))
+        self.plans = Episodes._make(field[kept] for field in both)
         return float(((beliefs @ vectors.T).min(axis=1) - scores.min(axis=1)).max())

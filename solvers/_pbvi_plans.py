@@ -21,11 +21,11 @@ class Plans(NamedTuple):
 
     def take(self, rows: Indices) -> "Plans":
         """Return some plans, whose successors keep their old numbers."""
-        return Plans(*(field[rows] for field in self))
+        return Plans._make(field[rows] for field in self)
 
     def joined(self, others: "Plans") -> "Plans":
         """Return these plans followed by the others."""
-        return Plans(*map(np.concatenate, zip(self, others, strict=True)))
+        return Plans._make(np.concatenate([getattr(self, f), getattr(others, f)]) for f in self._fields)
 
     def closure(self, roots: Indices) -> "Plans":
         """Return `roots`, which include the verdicts, and every plan that they can lead to."""

@@ -124,7 +124,7 @@ class Sweeper:
 
     def _improve(self, visit: Visit, rows: slice, pool: Indices) -> Indices:
         """Back up some beliefs, keep the new plans that are cheaper there, and return each one's best."""
-        level = Level(*(field[rows] for field in visit.level))
+        level = visit.level.take(rows)
         backup = self._back_up(level, visit.prices[rows], self.plans.take(pool))
         better = np.flatnonzero(
             (-backup.values < visit.costs[rows] - self._slack) & (backup.actions >= self._verdicts)
@@ -159,7 +159,7 @@ class Sweeper:
             tags=tags,
             bonus=padded(np.where(allowed, -prices, 0), self._batch),
         )
-        return Backup(*(np.asarray(field)[: len(prices)] for field in backup))  # type: ignore[arg-type]
+        return Backup._make(np.asarray(field)[: len(prices)] for field in backup)
 
     def _after(self, level: Level) -> Words:
         """Return the cost state after each action: (beliefs, actions, words)."""

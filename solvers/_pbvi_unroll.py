@@ -31,7 +31,7 @@ def expected_cost(alpha: AlphaVectors, world: BeliefSpace, mind: BeliefSpace, wi
         going = going[np.lexsort(((beliefs @ alpha.labels)[going, 0], moves[going]))]
         kept, inclusion = thin(level.weights[going], width, world.random)
         rows = going[kept]
-        level, beliefs, moves = Level(*(field[rows] for field in level)), beliefs[rows], moves[rows]
+        level, beliefs, moves = level.take(rows), beliefs[rows], moves[rows]
         weights, tests = level.weights / inclusion, tariff.move_tests[moves]
         prices = (
             tariff.base[tests] if alpha.max_steps else tariff.prices(level.done)[np.arange(len(rows)), tests]
@@ -62,7 +62,7 @@ def as_tree(alpha: AlphaVectors, space: BeliefSpace) -> tuple[Tree, float]:
         move = max(LEAF, alpha.actions[best] - len(tariff.verdicts))
         children = np.full(alpha.emissions.shape[2] + 1, OFF_PLAN)
         if move == LEAF:
-            total += masses @ space.outcomes[:, verdict]
+            total += float(masses @ space.outcomes[:, verdict])
         else:
             test, column = tariff.moves[move]
             total += masses.sum() * tariff.prices(done)[test]

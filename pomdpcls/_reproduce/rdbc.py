@@ -93,7 +93,7 @@ def _figure(summary: pd.DataFrame, measure: str, label: str, title: str, splits:
     axes = figure.subplots()
     for place, (curve, points) in enumerate(summary.groupby("curve", sort=False)):
         shifted = points["error_cost"] + 1.2 * (place - 2)  # so that error bars do not cover each other
-        line = {"markersize": 3.5, "elinewidth": 0.7, "capsize": 1.5, **CURVES[str(curve)][2]}
+        line: dict[str, Any] = {"markersize": 3.5, "elinewidth": 0.7, "capsize": 1.5, **CURVES[str(curve)][2]}
         axes.errorbar(shifted, points[measure], points[f"{measure}_sd"], label=curve, **line)
     axes.set(xlabel="Cost of a false prediction, λ ($)", ylabel=label, xticks=summary["error_cost"].unique())
     axes.set_title(f"{title}: Pima, mean and standard deviation over {splits} splits", loc="left")
