@@ -161,6 +161,16 @@ def test_the_frontier_is_the_same_as_json_and_csv_and_can_be_drawn(run):
     assert ">for sick<" in Path("f.svg").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("paper", ["rdbc", "dissertation"])
+def test_reproduce_hands_on_its_options_and_keeps_its_runs_in_its_folder(run, monkeypatch, paper):
+    def experiments(folder, *, quick, runner):
+        return f"{folder} {quick} {runner.jobs} {runner.map(pow, [(2, 3)])}"
+
+    monkeypatch.setattr(f"pomdpcls._reproduce.{paper}.reproduce_{paper}", experiments)
+    assert run("reproduce", paper, "-o out --quick --jobs 1").out == "out True 1 [8]\n"
+    assert [file.read_text() for file in Path("out/runs").iterdir()] == ["8"]
+
+
 def test_ctrl_c_during_the_search_saves_the_best_policy_so_far(run):
     def interrupt_the_search():
         deadline = time.monotonic() + 120

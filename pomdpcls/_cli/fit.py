@@ -125,7 +125,7 @@ def _print_result(classifier: "DiagnosisClassifier", estimate: float | None, out
     say(f"Planned in {solution.seconds:.1f} s: {solution.planner}.")
     say(f"Under the model a case costs {money(solution.expected_cost)}{bound}.")
     if estimate is None:
-        say("New cases usually cost more than that; --cv 5 estimates how much.")
+        say("That is no forecast for new cases; --cv 5 estimates what they cost.")
     else:
         say(f"On new cases expect about {money(estimate)} (cross-validated).")
     if classifier.sensitivity_price_ is not None:

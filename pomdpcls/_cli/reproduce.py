@@ -35,4 +35,4 @@ def reproduce(
     experiments = getattr(import_module(f"pomdpcls._reproduce.{name}"), f"reproduce_{name}")
     with running(f"Reproducing {name}", jobs, scheduler, output / "runs") as runner:
         summary = experiments(output, quick=quick, runner=runner)
-    print(summary)
+    print(summary if isinstance(summary, str) else summary.round(3).to_string(index=False))
