@@ -17,6 +17,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pomdpcls.models._pomdp import POMDP, draw
 from pomdpcls.models._pomdp_rock_sample import rock_sample
@@ -55,16 +56,28 @@ def ours(pomdp: POMDP, seconds: float, seed: int, episodes: int) -> str:
     return line
 
 
+def walk(pomdp: POMDP, vectors: np.ndarray, actions: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The beliefs met in four runs of a policy that sometimes strays."""
+    levels = [np.tile(pomdp.start, (4, 1))]
+    for _ in range(30):
+        taken = actions[(levels[-1] @ vectors.T).argmax(axis=1)]
+        taken = np.where(random.random(4) < 0.1, random.integers(pomdp.shape[0], size=4), taken)
+        chances = np.einsum("ns,nsz->nz", pomdp._predict(levels[-1], taken), pomdp.observations[taken])
+        levels.append(pomdp.update(levels[-1], taken, draw(chances, random)))
+    return np.concatenate(levels).round(7).astype(np.float32)
+
+
 def plain_numpy(pomdp: POMDP, seconds: float) -> float:
-    """Dense float32 PBVI from the blind policies, on beliefs that grow along the current policy."""
+    """Dense float32 PBVI from the blind policies, on beliefs met by QMDP and then by the policy so far."""
     deadline, random = time.perf_counter() + seconds, np.random.default_rng(0)
+    qmdp = PointBased(method="qmdp").solve(pomdp).policy
+    beliefs, sweeps = walk(pomdp, qmdp.vectors, qmdp.actions, random), 0
     moves = np.array([matrix.toarray() for matrix in pomdp.transitions], np.float32)
     shown, rewards = pomdp.observations.astype(np.float32), pomdp.rewards.astype(np.float32)
-    actions, states, signals = pomdp.shape
-    vectors = np.linalg.solve(np.eye(states) - pomdp.discount * moves, rewards[:, :, None])[:, :, 0]
-    vectors, beliefs, sweeps = vectors.astype(np.float32), pomdp.start[None].astype(np.float32), 0
+    blind = np.linalg.solve(np.eye(len(pomdp.start)) - pomdp.discount * moves, rewards[:, :, None])
+    vectors, actions = blind[:, :, 0].astype(np.float32), np.arange(len(moves))
     while time.perf_counter() < deadline:
-        candidates = np.empty((actions, *beliefs.shape), np.float32)
+        candidates = np.empty((len(moves), *beliefs.shape), np.float32)
         for action, predicted in enumerate(beliefs @ moves):
             future = np.zeros_like(beliefs)
             for chances in shown[action].T:
@@ -74,14 +87,10 @@ def plain_numpy(pomdp: POMDP, seconds: float) -> float:
             candidates[action] = rewards[action] + pomdp.discount * future @ moves[action].T
         chosen = (candidates * beliefs).sum(axis=2).argmax(axis=0)
         vectors = np.concatenate([vectors, candidates[chosen, np.arange(len(beliefs))]])
-        vectors, sweeps = vectors[np.unique((beliefs @ vectors.T).argmax(axis=1))], sweeps + 1
-        rows = random.integers(len(beliefs), size=8 + sweeps // 16)
-        taken = np.where(
-            random.random(len(rows)) < 0.3, random.integers(actions, size=len(rows)), chosen[rows]
-        )
-        seen = draw(np.einsum("ns,nsz->nz", pomdp._predict(beliefs[rows], taken), shown[taken]), random)
-        following = pomdp.update(beliefs[rows], taken, seen)
-        beliefs = np.unique(np.concatenate([beliefs, following.round(7)], dtype=np.float32), axis=0)
+        useful = np.unique((beliefs @ vectors.T).argmax(axis=1))
+        vectors, actions, sweeps = vectors[useful], np.append(actions, chosen)[useful], sweeps + 1
+        if sweeps % 20 == 0:
+            beliefs = np.unique(np.concatenate([beliefs, walk(pomdp, vectors, actions, random)]), axis=0)
     return float((vectors @ pomdp.start).max())
 
 
@@ -113,7 +122,8 @@ def main() -> None:
             print(f"  SARSOP       {sarsop(options.pomdpsol, pomdp, 10 * options.seconds)}")
             continue
         if name != ROCKS:  # whose dense transitions would take 8 GB
-            print(f"  plain NumPy  {plain_numpy(pomdp, options.seconds):.3f}")
+            with threadpool_limits(1, "blas"):  # as in pomdpcls
+                print(f"  plain NumPy  {plain_numpy(pomdp, options.seconds):.3f}")
         if name in RECORDED:
             lower, upper, later = RECORDED[name]
             more = "" if np.isnan(later) else f", gap {upper - lower:.3f}; in 100 s {later:.3f}"

@@ -199,7 +199,7 @@ class _Reader:
                 raise self.tokens.error("reset stands only for transitions")
             self.has_reset = True
             start = self.header.get("start", np.full(rest[-1], 1 / rest[-1]))
-            for state in np.flatnonzero(start):
+            for state in np.flatnonzero(start).tolist():
                 rules.add(place + [ANY] * (len(rest) - 1) + [state], start[state], line)
 
     def _matrices(self, table: str) -> list[sparse.csr_array]:

@@ -45,7 +45,7 @@ class PlanGraph:
         latest, done = self.successors.max(axis=1), len(self.known)
         most = max(1, 2**20 // (problem.states * problem.signals))
         while done < len(self):
-            ready = np.append(latest[done : done + most] < done, False).argmin()
+            ready = int(np.append(latest[done : done + most] < done, False).argmin())
             rows = slice(done, done + ready)
             vectors[rows] = problem.plan_values(vectors, self.actions[rows], self.successors[rows])
             done += ready

@@ -39,7 +39,9 @@ class StationaryPlans:
             np.clip(2**19 // (16 * problem.states), 1, min(32, self.room // (2 * self.batch)))
         )
         self._recent: deque[list[np.ndarray]] = deque(maxlen=4)
-        self._finishing = 0.0  # seconds to evaluate a plan
+        self._finishing = self._sweeping = (
+            0.0  # seconds: to evaluate a plan, and for the longest recent sweep
+        )
         self.work = self._rounds = 0
         floor = problem.rewards.min(axis=1, keepdims=True).repeat(problem.states, 1) / (1 - problem.discount)
         blind = problem.iterate(problem.blind_step, -1, precision / 100, clock, floor)
@@ -52,7 +54,7 @@ class StationaryPlans:
     def _restart(self, plans: Plans) -> None:
         self.graph = PlanGraph(plans)
         self.vectors = plans.vectors.astype(self.dtype)
-        self.nodes = np.arange(len(self.graph))  # where each plan in use is in the graph
+        self.nodes: np.ndarray = np.arange(len(self.graph))  # where each plan in use is in the graph
         self._idle = np.zeros(len(self.graph), int)  # rounds since each was last of use
         self._tidy_size = len(self.graph)
 
@@ -85,15 +87,17 @@ class StationaryPlans:
         self._idle += 1
         self._rounds += 1
         shelf = self._shelve()
+        self._sweeping /= 2
         for batches in self._groups(levels):
-            filled = int(shelf.filled)
             if self.clock.expired():
                 break
-            if filled + len(batches) * self.batch > self.room:
+            if int(shelf.filled) + len(batches) * self.batch > self.room:
                 self._collect(shelf)
                 shelf = self._shelve()
-            shelf = self._sweep(shelf, batches, margin)
-            self.work += len(batches) * self.batch * (filled + 400)
+            self.work += len(batches) * self.batch * (int(shelf.filled) + 400)
+            began = time.perf_counter()
+            shelf = jax.block_until_ready(self._sweep(shelf, batches, margin))
+            self._sweeping = max(self._sweeping, min(time.perf_counter() - began, self.clock.limit / 20))
         self._collect(shelf)
 
     def _groups(self, levels: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
@@ -104,7 +108,7 @@ class StationaryPlans:
 
     def _shelve(self) -> Shelf:
         _, states, signals = self.problem.padded
-        shelf = Shelf(
+        fields = (
             pad(self.vectors, (self.room, states), self.dtype),
             np.zeros(self.room, np.int32),
             np.zeros((self.room, signals), np.int32),
@@ -112,7 +116,7 @@ class StationaryPlans:
             np.int32(len(self.vectors)),
         )
         with jax.enable_x64(self.dtype == np.float64):
-            return replicate(shelf, self.devices)
+            return Shelf(*replicate(fields, self.devices))
 
     def _sweep(self, shelf: Shelf, batches: list[np.ndarray], margin: float) -> Shelf:
         stacked = np.zeros((self._batches, self.batch, self.problem.padded[1]), self.dtype)
@@ -138,7 +142,7 @@ class StationaryPlans:
             self.nodes = self.graph.keep(self.nodes)
             self._tidy_size = len(self.graph)
             self._time_finishing()
-        self.clock.reserve = self._finishing * len(self.graph)
+        self.clock.reserve = self._finishing * len(self.graph) + self._sweeping
 
     def _time_finishing(self) -> None:
         """Time the evaluation of a few plans, so that the whole of it fits within the time limit."""

@@ -59,7 +59,7 @@ class StagedPlans:
     def _back_up(self, beliefs: np.ndarray, vectors: np.ndarray) -> Plans | None:
         """The distinct plans that are best at the beliefs, or None if time runs out."""
         states, size = self.problem.padded[1], 4 * self.batch
-        room = next(room for room in 256 * 16 ** np.arange(8) if room >= len(vectors))
+        room = next(256 * 16**rung for rung in range(8) if 256 * 16**rung >= len(vectors))
         with jax.enable_x64(True):
             pool = replicate(pad(vectors, (room, states), float), self.devices)
         found = []

@@ -228,7 +228,10 @@ def _best_successors(
     live = jnp.einsum("naw,azw->naz", predicted, likelihoods, precision="highest") > 0
     # Where few states can show an observation, about as few of the triples can happen.
     height = _even_part(live.size, min(max(32, 2 * live.size * len(support) // states), _tile(dynamics)[0]))
-    order = jnp.nonzero(live.ravel(), size=live.size + -live.size % height, fill_value=live.size)[0]
+    # As jnp.nonzero would give, with half as many kernels to compile.
+    ranks, room = live.ravel().cumsum(dtype=jnp.int32), live.size + -live.size % height
+    places = jnp.where(live.ravel(), ranks - 1, room)
+    order = jnp.full(room, live.size).at[places].set(jnp.arange(live.size), mode="drop")
 
     def score_rows(tile: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
         rows = lax.dynamic_slice_in_dim(order, tile * height, height)
@@ -240,7 +243,7 @@ def _best_successors(
         return found[0].at[rows].set(values, mode="drop"), found[1].at[rows].set(choices, mode="drop")
 
     nothing = (jnp.zeros(live.size, predicted.dtype), jnp.full(live.size, -1, jnp.int32))
-    values, choices = lax.fori_loop(0, -(-live.sum() // height), score_rows, nothing)
+    values, choices = lax.fori_loop(np.int32(0), -(-ranks[-1] // height), score_rows, nothing)
     return values.reshape(live.shape), choices.reshape(live.shape)
 
 

@@ -60,7 +60,7 @@ def prepare(
     dynamics = (
         _entries(transitions, dtype) if sparse.issparse(transitions[0]) else np.asarray(transitions, dtype),
         shown,
-        _supports(shown.any(axis=0)),
+        _supports(shown.max(axis=0) > 0),
         np.asarray(rewards, dtype),
         np.zeros(len(shown), bool) if terminal is None else np.asarray(terminal, bool),
         np.asarray(discount, dtype),
