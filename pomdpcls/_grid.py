@@ -108,7 +108,8 @@ def _sheet(written: Any, saved: Any) -> Grid:
     """Read a sheet as it is written, and its formulas from the same sheet's saved values."""
     for sheet in (written, saved):
         sheet.reset_dimensions()  # some programs record a wrong size
-    saved_rows, unsaved = enumerate(saved.iter_rows()), []
+    saved_rows = enumerate(saved.iter_rows())
+    unsaved: list[str] = []
 
     def rows() -> Iterator[Row]:
         for number, cells in enumerate(written.iter_rows()):
