@@ -13,6 +13,7 @@ from pomdpcls.models._empirical import EmpiricalModel
 from pomdpcls.models._teacher import teach
 
 MOST_CELLS = 50_000_000
+_USUAL_ROWS, _MOST_ROWS = 20_000, 60_000
 _MOST_TEACHING_ROWS = 200_000
 _BANDWIDTH = 0.6  # up to _FEW cases; with more it narrows as a kernel estimate's does
 _FEW = 400
@@ -41,7 +42,7 @@ class SmoothedModel(EmpiricalModel):
         random, cases = np.random.default_rng(self.random_state), cases.merged()
         size, present = cases.weights.sum(), cases.masses.any(axis=0)
         masses = cases.masses[:, present]
-        rows = self.rows or int(np.clip(size, 20_000, 60_000))
+        rows = self.rows or int(np.clip(size, _USUAL_ROWS, _MOST_ROWS))
         values, parents, weights = _imagine(cases, masses, rows, random)
         real, classes, repeats = _one_by_one(masses)
         features = _features(cases, values, weights)

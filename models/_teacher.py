@@ -19,8 +19,8 @@ _FOLDS = 5
 _PLENTY = 5000  # cases: from here one fold is enough to judge by, and boosting beats a forest
 _PENALTIES = (0.01, 0.04, 0.2, 1.5)  # logistic regression's C
 _TRUST = 0.25  # below 1, models that are nearly as likely as the best keep some weight
-_FOREST_PRIOR = (2.0, 4.0)
-_LEAF = 4
+_FOREST_PRIOR = (4.0, 5.0)  # a beta prior on the trees' share, for and against
+_LEAF = 5
 _FLOOR = 2e-3  # added to a forest's shares before their logarithm
 
 

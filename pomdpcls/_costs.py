@@ -165,6 +165,8 @@ def amount_columns(costs: CostSpec) -> list[str]:
 def default_costs(columns: Iterable[Any], classes: Iterable[Any]) -> CostSpec:
     """Return costs under which every error costs 1 and tests are nearly free."""
     labels = [str(label) for label in classes]
+    if len(labels) == 1:
+        raise InputError(f"the cases hold one class only, {labels[0]!r}; two are needed")
     outcomes = {true: {verdict: 1.0 for verdict in labels if verdict != true} for true in labels}
     return CostSpec(dict.fromkeys(columns, 1e-3), outcomes)
 

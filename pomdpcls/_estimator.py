@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -39,7 +39,8 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
     states: the RDBC's hidden states: a number, one for each class, or "auto". Other methods have none.
     max_leaves: the most leaves that the policy of "auto" may have.
     min_sensitivity: one class and its least cross-validated sensitivity, as {"sick": 0.9}.
-    cv: the folds behind `cv_cost_` and `min_sensitivity`. "auto" estimates `cv_cost_` only for the
+    cv: the folds behind `cv_cost_` and `min_sensitivity`, as a number or a scikit-learn splitter.
+        "auto" estimates `cv_cost_` only for the
         method "auto" without a time limit, and None never does.
     time_limit: the seconds that the solver may take.
 
@@ -59,7 +60,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         states: int | Sequence[int] | str | None = None,
         max_leaves: int | None = None,
         min_sensitivity: Mapping[Any, float] | None = None,
-        cv: int | str | None = "auto",
+        cv: Any = "auto",
         time_limit: float | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -85,7 +86,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         )
         self.model_, self.classes_ = learner.fit(cases), np.array(cases.classes)
         self._learner, self._names, self._estimates = learner, sample.table.columns, {}
-        self._folds = _FOLDS if self.cv in ("auto", None) else self.cv
+        self._cv = _FOLDS if self.cv in ("auto", None) else self.cv
         estimates = self.cv is not None and (
             self.cv != "auto" or (learner.method == "auto" and not self.time_limit)
         )
@@ -95,7 +96,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
             self.solution_ = learner.solve(self.model_, costs)
             return self
         label, level = read_target(self.min_sensitivity, cases.classes)
-        folds = list(sample.folds(int(self._folds), learner.settings.random_state))
+        folds = list(sample.folds(self._cv, learner.settings.random_state))
         plain, chosen = search_factor(learner, folds, costs, label, level)
         solution = learner.solve_scaled(self.model_, costs, chosen.factor, label)
         self.solution_ = replace(
@@ -120,7 +121,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         """The cross-validated total cost per case, or None (see `cv`). It is worked out on first use."""
         costs, learner = self.policy_.costs, self._learner
         if "cost" not in self._estimates and self._sample is not None:
-            folds = self._sample.folds(int(self._folds), learner.settings.random_state)
+            folds = self._sample.folds(self._cv, learner.settings.random_state)
             self._estimates["cost"] = pooled_cost(
                 [rest.score(learner.learn(part, costs)) for part, rest in folds]
             )
@@ -163,8 +164,12 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         method, seed = method_name(self.method), self.random_state
         if self.max_leaves is not None and method != "auto":
             raise InputError(f"{method} cannot honour max_leaves; only auto can")
-        if self.cv not in ("auto", None) and not (isinstance(self.cv, Integral) and int(self.cv) >= 2):
-            raise InputError(f"cv must be 'auto', None or at least 2 folds, not {self.cv!r}")
+        if (
+            isinstance(self.cv, str | Real)
+            and self.cv != "auto"
+            and not (isinstance(self.cv, Integral) and int(self.cv) >= 2)
+        ):
+            raise InputError(f"cv must be 'auto', None, a splitter or at least 2 folds, not {self.cv!r}")
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         elif int(seed) < 0:

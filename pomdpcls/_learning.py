@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,8 +60,12 @@ class Sample(NamedTuple):
         """Score a policy on these rows."""
         return policy.evaluate(*self)
 
-    def folds(self, count: int, random_state: int | None) -> Iterator[tuple["Sample", "Sample"]]:
-        """Yield the training and held-out parts of stratified folds."""
+    def folds(self, count: Any, random_state: int | None) -> Iterator[tuple["Sample", "Sample"]]:
+        """Yield the training and held-out parts of `count` stratified folds, or of a scikit-learn splitter."""
+        if not isinstance(count, Integral):
+            splits = count.split(self.table, self.labels) if hasattr(count, "split") else count
+            yield from ((self.take(training), self.take(held_out)) for training, held_out in splits)
+            return
         rows = np.random.default_rng(random_state).permutation(len(self.table))
         rows = rows if self.weights is None else rows[self.weights[rows] > 0]
         classes = pd.factorize(self.labels)[0]

@@ -104,17 +104,14 @@ class AOStar:
         z, ledger = self._z if self.statistical_pruning else None, watched and problem.ledger_of(watched)
         with clock.compiling():
             search = BestFirst(problem, share * self.memory_limit * 1e6, z, ledger or None)
-            search.realistic_rule()
         if self.start:
             search.adopt(*_as_tree(problem, self.start), clock.expired)
         return search
 
     def _prove(self, problem: Problem, clock: Clock, share: float) -> tuple[Plan, float | None, bool]:
         """Search depth-first. If that does not finish, AO* improves on greedy trees and gives the bound."""
-        proof = DepthFirst(problem, _DEPTH_FIRST_SHARE * self.memory_limit * 1e6)
         with clock.compiling():
-            proof.advance(0)
-            proof.rule()
+            proof = DepthFirst(problem, _DEPTH_FIRST_SHARE * self.memory_limit * 1e6)
         clock.run(proof.advance, min(clock.seconds + _QUICK, _DEPTH_FIRST_SHARE * share * clock.limit))
         if proof.solved:
             return _plan(problem, proof.rule()), None, True

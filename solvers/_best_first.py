@@ -11,7 +11,7 @@ from pomdpcls.solvers._expand import add_node, expand, open_node, propagate
 from pomdpcls.solvers._fares import Fares
 from pomdpcls.solvers._graph import NONE, PRUNED, STOP, UNEXPANDED, Graph, new_graph
 from pomdpcls.solvers._index import used
-from pomdpcls.solvers._jit import inner, kernel, lowest_bit
+from pomdpcls.solvers._jit import inlined, inner, kernel, lowest_bit
 from pomdpcls.solvers._problem import Ledger, Problem
 from pomdpcls.solvers._space import Outlook, Space, new_outlook, pack
 
@@ -51,7 +51,8 @@ class BestFirst:
             0, NONE, NONE, -1.0 if z is None else z, -np.inf, costs.min(), problem.cheapest(costs)
         )
         self.status = PAUSED
-        self.advance(0)
+        self.advance(0)  # opens the root, and compiles
+        self.realistic_rule()
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -172,7 +173,7 @@ def _select(graph: Graph) -> int:
     return best
 
 
-@inner
+@inlined
 def _indistinguishable(space: Space, graph: Graph, cases: Ledger, number: int, z: float) -> bool:
     """Tell whether the optimistic value lies in the realistic value's confidence interval (Table 4.7)."""
     size = total = squares = 0.0
@@ -192,7 +193,7 @@ def _indistinguishable(space: Space, graph: Graph, cases: Ledger, number: int, z
     return graph.nodes[number].optimistic_value >= graph.nodes[number].realistic_value - z * error
 
 
-@inner
+@inlined
 def _mean_cost(fares: Fares, graph: Graph, cases: Ledger) -> float:
     size = total = 0.0
     for row in range(len(cases.weights)):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pomdpcls.solvers._fares import Fares, extra_applies, fares_of, quote
-from pomdpcls.solvers._jit import inner, kernel, outlined
+from pomdpcls.solvers._jit import inlined, inner, kernel, outlined
 from pomdpcls.solvers._problem import Problem
 
 MOST_DEPTH = 48
@@ -69,43 +69,44 @@ def new_bench(problem: Problem) -> Bench:
         sums=np.zeros((4, width)),
         order=np.zeros(slots, np.int64),
         keys=np.zeros(slots),
-        frames=np.zeros(MOST_DEPTH + 1, _FRAME),
+        frames=np.zeros(MOST_DEPTH + 2, _FRAME),
     )
 
 
 @kernel
-def roll_out(bench: Bench, taste: Taste, rows: Any, done: Any, first: int) -> float:
-    """Return the value of the move `first`, followed by the greedy tree with its useless cuts pruned.
+def score_moves(bench: Bench, taste: Taste, rows: Any, done: Any) -> float:
+    """Fill in the moves' scores, spends and sides, and return the cost of the best verdict."""
+    stop = _stop_cost(bench, rows)
+    _best_move(bench, taste, taste.moves, rows, done, stop)
+    return stop
 
-    With a negative `first` it only fills in the scores, spends and sides. `rows` get reordered.
+
+@kernel
+def roll_out(bench: Bench, taste: Taste, rows: Any, done: Any, first: Any) -> float:
+    """Return the value of the move `first[0]`, followed by the greedy tree with its useless cuts pruned.
+
+    `rows` get reordered.
     """
     frames, depth = bench.frames, 0
     frames[0].ends[0], frames[0].ends[3] = 0, len(rows)
     while True:
         frame = frames[depth]
         here = rows[frame.ends[0] : frame.ends[3]]
-        frame.stop = _stop_cost(bench, here)
+        frame.stop, move = _stop_cost(bench, here), -1
         frame.value, frame.side, frame.bought = math.inf, UNAVAILABLE, -1
-        move = first
         if not depth or (depth < MOST_DEPTH and frame.stop > taste.leaf_cost):
-            greedy = _score_moves(
-                bench, taste, here, done, frame.stop if depth else math.inf, first if not depth else -1
-            )
-            if first < 0:
-                return frame.stop
-            move = greedy if depth else first
-        elif depth:
-            move = -1
+            greedy = _best_move(bench, taste, taste.moves if depth else first, here, done, frame.stop)
+            move = greedy if depth else first[0]
         if move >= 0:
             frame.value, frame.side = bench.spends[move] + taste.leaf_cost, -1
             frame.bought = -1 if done[bench.fares.tests[move]] else bench.fares.tests[move]
             _partition(bench, rows, frame.ends, move)
-        while not _next_side(frames[depth], frames[depth + 1 if depth < MOST_DEPTH else depth], done):
+        while not _next_side(frames[depth], frames[depth + 1], done):
             if not depth:
                 return frames[0].value
-            frames[depth - 1].value += min(frames[depth].value, frames[depth].stop)
             depth -= 1
-            if depth and frames[depth].value >= frames[depth].stop:
+            frames[depth].value += min(frames[depth + 1].value, frames[depth + 1].stop)
+            if depth and frames[depth].value >= frames[depth].stop:  # it will be pruned: skip its other sides
                 frames[depth].side = UNAVAILABLE
         depth += 1
 
@@ -157,14 +158,12 @@ def _stop_cost(bench: Bench, rows: Any) -> float:
 
 
 @outlined
-def _score_moves(bench: Bench, taste: Taste, rows: Any, done: Any, stop: float, only: int) -> int:
+def _best_move(bench: Bench, taste: Taste, moves: Any, rows: Any, done: Any, stop: float) -> int:
     """Find each move's best cut. Return the best move that gains and costs less than `stop`, or -1."""
     fares, tallies, best = bench.fares, bench.tallies, -1
     quote(fares, done, bench.prices)
     before = _impurity(bench.sums[0], bench.verdicts)
-    for move in taste.moves:
-        if only >= 0 and move != only:
-            continue
+    for move in moves:
         bench.scores[move] = -math.inf
         if bench.prices[move] == math.inf:
             continue
@@ -190,7 +189,7 @@ def _score_moves(bench: Bench, taste: Taste, rows: Any, done: Any, stop: float, 
     return best
 
 
-@inner
+@inlined
 def _best_cut(bench: Bench, move: int) -> float:
     """Write a move's best sides and return their impurity. Results that no row gave take the nearer side."""
     column, tallies, present, left, right = (
@@ -222,7 +221,7 @@ def _best_cut(bench: Bench, move: int) -> float:
     return least
 
 
-@inner
+@inlined
 def _arrange(bench: Bench, column: int) -> None:
     """Order a column's results: numbers as they are, categories by how they favour the leading verdict."""
     leader = 1

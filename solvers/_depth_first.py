@@ -13,7 +13,7 @@ import numpy as np
 
 from pomdpcls._tree import LEAF, OFF_PLAN
 from pomdpcls.solvers._index import ABSENT, Index, add, bytes_per_key, look_up, new_index, used
-from pomdpcls.solvers._jit import inner, kernel, lowest_bit
+from pomdpcls.solvers._jit import inlined, inner, kernel, lowest_bit
 from pomdpcls.solvers._look import bound_of, descend, look_ahead
 from pomdpcls.solvers._problem import Problem
 from pomdpcls.solvers._space import Outlook, Space, new_outlook, pack
@@ -66,6 +66,8 @@ class DepthFirst:
         root = table.frames[0]
         table.keys[0], root["state"], root["limit"] = self._space.root, ABSENT, np.inf
         root["stop"] = problem.means(problem.total(problem.everything))[problem.costs].min()
+        self.advance(0)  # compiles
+        self.rule()
 
     @property
     def solved(self) -> bool:
@@ -112,7 +114,7 @@ def _search(space: Space, table: Table, outlook: Outlook, states: int) -> bool:
     return depth < 0 or states > 0
 
 
-@inner
+@inlined
 def _enter(space: Space, table: Table, outlook: Outlook, depth: int) -> None:
     """Bound every move of a state whose frame has its `stop`, `limit`, `low` and `state`."""
     frame, key, tolerance = table.frames[depth], table.keys[depth], space.evidence.tolerance
@@ -136,7 +138,7 @@ def _enter(space: Space, table: Table, outlook: Outlook, depth: int) -> None:
             frame.failed = min(frame.failed, bound)
 
 
-@inner
+@inlined
 def _next_child(space: Space, table: Table, outlook: Outlook, depth: int) -> bool:
     """Set up the frame of the next child that needs a search, or return False if the state is finished."""
     frame, tolerance = table.frames[depth], space.evidence.tolerance
@@ -167,7 +169,7 @@ def _next_child(space: Space, table: Table, outlook: Outlook, depth: int) -> boo
         frame.move = ABSENT
 
 
-@inner
+@inlined
 def _take_up(space: Space, table: Table, outlook: Outlook, depth: int) -> None:
     """Start on the most promising move left, with what the table knows of its children."""
     frame, tolerance = table.frames[depth], space.evidence.tolerance
@@ -203,7 +205,7 @@ def _learn(outlook: Outlook, frame: Any, depth: int, value: float, solved: bool)
         outlook.stops[depth, move, slot] = value
 
 
-@inner
+@inlined
 def _hear(outlook: Outlook, frame: Any, depth: int, value: float, solved: bool) -> None:
     """Take in the result of a child's search. A child that missed its limit ends the move."""
     _learn(outlook, frame, depth, value, solved)
@@ -211,7 +213,7 @@ def _hear(outlook: Outlook, frame: Any, depth: int, value: float, solved: bool) 
         frame.value = max(frame.value, frame.target)
 
 
-@inner
+@inlined
 def _most_open(outlook: Outlook, depth: int, move: int) -> int:
     best, widest = ABSENT, 0.0
     for slot in range(outlook.lows.shape[2]):
@@ -223,7 +225,7 @@ def _most_open(outlook: Outlook, depth: int, move: int) -> int:
     return best
 
 
-@inner
+@inlined
 def _splits(outlook: Outlook, depth: int, move: int) -> bool:
     results = 0
     for slot in range(outlook.chances.shape[2]):

@@ -5,7 +5,7 @@ from typing import Any
 from pomdpcls.solvers._fares import Fares, extra_applies
 from pomdpcls.solvers._graph import AND_NODE, EDGE, EXPANSION, NONE, PRUNED, STOP, UNEXPANDED, Graph
 from pomdpcls.solvers._index import ABSENT, add, look_up, used
-from pomdpcls.solvers._jit import inner, outlined
+from pomdpcls.solvers._jit import inlined, inner
 from pomdpcls.solvers._look import best_verdict, bound_of, descend, list_prices, look_ahead, moved, weigh
 from pomdpcls.solvers._space import Evidence, Outlook
 
@@ -25,7 +25,7 @@ def add_node(graph: Graph, key: Any, stop: float, verdict: int) -> int:
     return number
 
 
-@outlined
+@inlined
 def open_node(evidence: Evidence, fares: Fares, graph: Graph, outlook: Outlook, number: int) -> None:
     """Give a new OR node an AND node for each move that may beat its verdict (Table 4.2)."""
     look_ahead(evidence, fares, graph.index.keys[number], graph.beliefs[number], outlook, 0)
@@ -41,7 +41,7 @@ def open_node(evidence: Evidence, fares: Fares, graph: Graph, outlook: Outlook, 
     revise(graph, number, evidence.tolerance)
 
 
-@inner
+@inlined
 def expand(
     evidence: Evidence, fares: Fares, graph: Graph, outlook: Outlook, number: int, chosen: int
 ) -> None:
@@ -82,7 +82,7 @@ def expand(
     _back_up(graph, expansion)
 
 
-@inner
+@inlined
 def propagate(graph: Graph, number: int, tolerance: float) -> None:
     """Revise a node and, level by level, the ancestors that its change can affect."""
     graph.queue[0], head, tail = number, 0, 1
@@ -143,7 +143,7 @@ def _back_up(graph: Graph, expansion: Any) -> None:
     graph.choices[expansion.choice].optimistic_value, expansion.realistic_value = optimistic, realistic
 
 
-@inner
+@inlined
 def _inherit_belief(
     evidence: Evidence, graph: Graph, parent: int, child: int, column: int, slot: int
 ) -> None:

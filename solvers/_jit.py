@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -22,13 +22,18 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    """Let kernels call a small function. Unlike `njit`, this does not compile it again for each constant."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def outlined(function: Callable[..., Any]) -> Any:
-    """Compile a large function that only kernels call, without copying it into each caller."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    """Let kernels call a large function, without copying it into each caller."""
+    return register_jitable(**_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Merge a function into its caller before typing. Each level of calls compiles all below it again."""
+    return numba.njit(inline="always", **_OPTIONS)(function)
 
 
 @intrinsic

@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 from pomdpcls.solvers._fares import Fares, extra_applies, quote
-from pomdpcls.solvers._jit import count_bits, inner, lowest_bit
+from pomdpcls.solvers._jit import count_bits, inlined, inner, lowest_bit, outlined
 from pomdpcls.solvers._space import COSTS, FLOOR, MASS, Evidence, Outlook
 
 
-@inner
+@outlined
 def look_ahead(evidence: Evidence, fares: Fares, key: Any, belief: Any, outlook: Outlook, frame: int) -> None:
     """Fill a frame of the outlook.
 
@@ -41,7 +41,7 @@ def list_prices(fares: Fares, key: Any, outlook: Outlook) -> None:
             outlook.listed[move] = math.inf
 
 
-@inner
+@inlined
 def _tally(evidence: Evidence, key: Any, belief: Any, column: int, tallies: Any) -> None:
     """Sum the state's amounts by the result of `column`."""
     amounts, width = evidence.amounts, tallies.shape[1]
@@ -115,7 +115,7 @@ def best_verdict(evidence: Evidence, totals: Any) -> int:
     return best
 
 
-@inner
+@outlined
 def weigh(
     evidence: Evidence, fares: Fares, key: Any, belief: Any, move: int, outlook: Outlook, frame: int
 ) -> None:
@@ -157,7 +157,7 @@ def _two_least(values: Any) -> tuple[float, float]:
     return first, second
 
 
-@inner
+@inlined
 def _cheapened(evidence: Evidence, fares: Fares, read: int, move: int) -> float:
     """Return the least price among the moves that `move` may cheapen or unlock."""
     least, related = math.inf, evidence.related[move]

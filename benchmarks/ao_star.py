@@ -1,0 +1,162 @@
+"""AO*'s time to a proved optimum, beside a plain memoised search in Python and beside STreeD.
+
+python benchmarks/ao_star.py            # the five domains, at five cost levels
+python benchmarks/ao_star.py --streed   # on yes/no features, against pystreed
+"""
+
+import argparse
+import resource
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pomdpcls import Cases, CostSpec, DiagnosisClassifier, data
+from pomdpcls._reproduce.domains import DOMAINS, level_costs
+from pomdpcls.models import EmpiricalModel
+from pomdpcls.solvers import AOStar
+
+GROUPS = {  # Turney's shared fees
+    "bupa": {"blood": (2.1, ["mcv", "alkphos", "sgpt", "sgot", "gammagt"])},
+    "pima": {"blood": (2.1, ["glucose", "insulin"])},
+    "heart": {
+        "blood": (2.1, ["chol", "fbs"]),
+        "thallium": (101.9, ["thalach", "thal"]),
+        "exercise": (86.3, ["exang", "oldpeak", "slope"]),
+    },
+}
+
+
+def timed(work: Any, *arguments: Any) -> tuple[Any, float]:
+    started = time.perf_counter()
+    return work(*arguments), time.perf_counter() - started
+
+
+def grouped(domain: str, costs: CostSpec) -> CostSpec:
+    tests, groups = dict(costs.tests), GROUPS[domain]
+    for group, (fee, members) in groups.items():
+        tests |= {name: {"cost": tests[name]["cost"] - fee, "group": group} for name in members}
+    return CostSpec(tests, costs.outcomes, {group: fee for group, (fee, _) in groups.items()})
+
+
+def plain_search(cases: Cases, costs: CostSpec) -> float:
+    """Solve two classes by memoised recursion over sets of cases, held as Python integers."""
+
+    def bits(flags: Any) -> int:
+        return int.from_bytes(np.packbits(flags).tobytes())
+
+    splits = [[bits(codes == code) for code in np.unique(codes)] for codes in cases.codes.T]
+    prices = [test["cost"] for test in costs.tests.values()]
+    members = [bits(labels > 0) for labels in cases.labels.T]
+    errors: Any = [next(iter(costs.outcomes[label].values())) for label in cases.classes]
+
+    @cache
+    def value(rows: int) -> float:
+        best = min((rows & member).bit_count() * error for member, error in zip(members, errors, strict=True))
+        for price, masks in zip(prices, splits, strict=True):
+            parts = [rows & mask for mask in masks if rows & mask]
+            if len(parts) > 1 and price * rows.bit_count() < best:
+                best = min(best, price * rows.bit_count() + sum(map(value, parts)))
+        return best
+
+    return value(bits(np.ones(len(cases), dtype=bool))) / len(cases)
+
+
+def domains() -> None:
+    rows = []
+    for domain in DOMAINS:
+        cases = Cases.from_table(*data.load(domain))
+        model = EmpiricalModel().fit(cases)
+        for level, costs in enumerate(level_costs(domain), 1):
+            solution, seconds = timed(AOStar().solve, model, costs)
+            assert solution.optimal
+            row = {"domain": domain, "level": level, "optimum": solution.expected_cost, "seconds": seconds}
+            if domain in GROUPS:
+                row["with groups"] = timed(AOStar().solve, model, grouped(domain, costs))[1]
+            if domain != "spect":
+                row["best-first"] = timed(AOStar(best_first=True).solve, model, costs)[1]
+                value, row["Python"] = timed(plain_search, cases, costs)
+                assert np.isclose(value, solution.expected_cost)
+                row["Python / ours"] = row["Python"] / seconds
+            rows.append(row)
+    print(pd.DataFrame(rows).round(4).to_string(index=False))
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
+
+
+def streed(X: pd.DataFrame, y: Any, costs: CostSpec, depth: int, limit: float) -> tuple[float, float]:
+    """Return the mean cost of STreeD's best tree within `depth`, scored here, and its seconds."""
+    from pystreed import STreeDCostSensitiveClassifier
+
+    classes, labels = np.unique(y, return_inverse=True)
+    matrix = np.array([[costs.outcomes[true].get(verdict, 0.0) for verdict in classes] for true in classes])
+    prices = [costs.tests[name]["cost"] for name in X]
+    with tempfile.TemporaryDirectory() as folder:
+        lines = [" ".join(map(str, row)) for row in matrix]
+        lines += [
+            f"{name} {price} {price} {i} {i} {i}"
+            for i, (name, price) in enumerate(zip(X, prices, strict=True))
+        ]
+        Path(folder, "costs.txt").write_text("\n".join(lines) + "\n")
+        peer = STreeDCostSensitiveClassifier(max_depth=depth, time_limit=limit)
+        seconds = timed(peer.fit, X.to_numpy(), labels, str(Path(folder, "costs.txt")))[1]
+
+    def total(node: Any, rows: Any) -> float:
+        if node.is_leaf_node():
+            return matrix[labels[rows], node.label].sum()
+        right = X.iloc[:, node.feature].to_numpy() == 1
+        below = total(node.left_child, rows & ~right) + total(node.right_child, rows & right)
+        return prices[node.feature] * rows.sum() + below
+
+    return total(peer.get_tree(), np.ones(len(X), dtype=bool)) / len(X), seconds
+
+
+def against_streed(level: int, limit: float) -> None:
+    """Deepen STreeD until it matches our cost or runs out of time; only its last run is counted."""
+    rows = []
+    for domain in DOMAINS:
+        X, y, _ = data.load(domain)
+        X, costs = (
+            pd.DataFrame(Cases.from_table(X, y, bins="infogain:2").codes, columns=X.columns),
+            level_costs(domain)[level - 1],
+        )
+        ours, seconds = timed(DiagnosisClassifier(costs, "ao-star").fit, X, y)
+        optimum = ours.solution_.expected_cost
+        for depth in range(1, min(X.shape[1], 20) + 1):
+            cost, theirs = streed(X, y, costs, depth, limit)
+            assert cost > optimum - 1e-6
+            if cost < optimum + 1e-6 or theirs >= limit:
+                break
+        full = theirs if theirs >= limit else streed(X, y, costs, min(X.shape[1], 20), limit)[1]
+        rows.append(
+            {"domain": domain, "our cost": optimum, "our seconds": seconds, "depth": depth, "its cost": cost}
+            | {
+                "its seconds": theirs,
+                "ratio": theirs / seconds,
+                "its seconds to prove": full,
+                "ratio to prove": full / seconds,
+            }
+        )
+    table = pd.DataFrame(rows)
+    print(table.round(4).to_string(index=False))
+    print("geometric means:", np.exp(np.log(table[["ratio", "ratio to prove"]]).mean()).round(1).to_dict())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--streed", action="store_true")
+    parser.add_argument("--level", type=int, default=3, help="the cost level against STreeD")
+    parser.add_argument("--limit", type=float, default=60, help="STreeD's seconds for each run")
+    options = parser.parse_args()
+    X, y, costs = data.load("bupa")
+    model = DiagnosisClassifier(costs, "voi").fit(X, y).model_
+    for solver in [AOStar(), AOStar(best_first=True)][: 1 if options.streed else 2]:
+        print(f"first call, best_first={solver.best_first}: {timed(solver.solve, model, costs)[1]:.1f} s")
+    against_streed(options.level, options.limit) if options.streed else domains()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""`auto` on large and on wide tables, beside a random forest on the same table, and a million diagnoses."""
+
+import resource
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import make_classification
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from pomdpcls import CostSpec, DiagnosisClassifier
+
+
+def table(rows: int, tests: int) -> tuple[pd.DataFrame, Any, CostSpec]:
+    X, y = make_classification(rows, tests, n_informative=8, n_redundant=4, flip_y=0.05, random_state=0)
+    names = [f"t{i}" for i in range(tests)]
+    prices = dict(zip(names, np.random.default_rng(0).choice([1, 2, 5, 10], tests), strict=True))
+    return pd.DataFrame(X, columns=names), y, CostSpec(prices, {0: {1: 200}, 1: {0: 300}})
+
+
+def seconds(work: Any, *arguments: Any) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    X, y, costs = table(200, 12)
+    print(f"first fit, with any compilation: {seconds(DiagnosisClassifier(costs).fit, X, y):.1f} s")
+    for rows, tests in ((500, 12), (1000, 200), (10_000, 30), (100_000, 30), (1_000_000, 30)):
+        X, y, costs = table(rows, tests)
+        ours = DiagnosisClassifier(costs)
+        fitting = seconds(ours.fit, X, y)
+        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        line = f"{rows:>9,} × {tests:<3} fit {fitting:5.1f} s, peak so far {memory:.2f} GB"
+        if rows < 1_000_000:
+            forest = seconds(RandomForestClassifier(20, random_state=0).fit, X, y)
+            line += f", cv_cost_ {seconds(getattr, ours, 'cv_cost_'):.1f} s; fit / 20-tree forest = {fitting / forest:.1f}"
+        print(line, flush=True)
+    leaves = ours.policy_._tree.leaves  # type: ignore[attr-defined]
+    peer = DecisionTreeClassifier(max_leaf_nodes=leaves).fit(X[:20_000], y[:20_000])
+    diagnosing, predicting = seconds(ours.diagnose, X), seconds(peer.predict, X)
+    print(
+        f"a million cases, {leaves} leaves: {diagnosing:.2f} s, {diagnosing / predicting:.1f} × scikit-learn's tree"
+    )
+
+
+if __name__ == "__main__":
+    main()
