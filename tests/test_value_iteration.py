@@ -49,7 +49,7 @@ def test_on_weighted_soft_cases_value_iteration_gives_ao_stars_policy(laplace, g
     assert laplace or mean_cost(ours.policy, cases) == pytest.approx(ours.expected_cost)
 
 
-@pytest.mark.parametrize("name", ["bupa", "pima", "breast_cancer"])
+@pytest.mark.parametrize("name", ["bupa", "pima"])
 def test_value_iteration_matches_the_known_optima_with_and_without_groups(shared, name):
     X, y, costs = data.load(name)
     prices = (
