@@ -6,10 +6,8 @@ python benchmarks/ao_star.py --streed   # on yes/no features, against pystreed
 
 import argparse
 import resource
-import tempfile
 import time
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -90,19 +88,14 @@ def domains() -> None:
 def streed(X: pd.DataFrame, y: Any, costs: CostSpec, depth: int, limit: float) -> tuple[float, float]:
     """Return the mean cost of STreeD's best tree within `depth`, scored here, and its seconds."""
     from pystreed import STreeDCostSensitiveClassifier
+    from pystreed.cstreed import CostSpecifier, FeatureCostSpecifier
 
     classes, labels = np.unique(y, return_inverse=True)
     matrix = np.array([[costs.outcomes[true].get(verdict, 0.0) for verdict in classes] for true in classes])
     prices = [costs.tests[name]["cost"] for name in X]
-    with tempfile.TemporaryDirectory() as folder:
-        lines = [" ".join(map(str, row)) for row in matrix]
-        lines += [
-            f"{name} {price} {price} {i} {i} {i}"
-            for i, (name, price) in enumerate(zip(X, prices, strict=True))
-        ]
-        Path(folder, "costs.txt").write_text("\n".join(lines) + "\n")
-        peer = STreeDCostSensitiveClassifier(max_depth=depth, time_limit=limit)
-        seconds = timed(peer.fit, X.to_numpy(), labels, str(Path(folder, "costs.txt")))[1]
+    features = [FeatureCostSpecifier(price, price, f"own {i}", i, i) for i, price in enumerate(prices)]
+    peer = STreeDCostSensitiveClassifier(max_depth=depth, time_limit=limit)
+    seconds = timed(peer.fit, X.to_numpy(), labels, CostSpecifier(matrix.tolist(), features))[1]
 
     def total(node: Any, rows: Any) -> float:
         if node.is_leaf_node():

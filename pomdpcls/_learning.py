@@ -18,6 +18,7 @@ from pomdpcls._columns import as_table
 from pomdpcls._costs import CostSpec, amount_columns, priced_class, result_columns
 from pomdpcls._errors import DataWarning, InputError
 from pomdpcls._evaluation import Evaluation
+from pomdpcls._interrupts import all_or_nothing
 from pomdpcls._methods import METHODS, Settings
 from pomdpcls._policy import Policy, Solution
 from pomdpcls._tariff import Tariff
@@ -61,7 +62,7 @@ class Sample(NamedTuple):
         return policy.evaluate(*self)
 
     def folds(self, count: Any, random_state: int | None) -> Iterator[tuple["Sample", "Sample"]]:
-        """Yield the training and held-out parts of `count` stratified folds, or of a scikit-learn splitter."""
+        """Yield the training and held-out parts of `count` stratified folds, or of a splitter's."""
         if not isinstance(count, Integral):
             splits = count.split(self.table, self.labels) if hasattr(count, "split") else count
             yield from ((self.take(training), self.take(held_out)) for training, held_out in splits)
@@ -101,11 +102,13 @@ class Learner:
 
     def learn(self, sample: Sample, costs: CostSpec) -> Policy:
         """Learn bins, a model and a policy from `sample`."""
-        return self.solve(self.fit(sample.cases(costs, self.bins)), costs).policy
+        with all_or_nothing():
+            return self.solve(self.fit(sample.cases(costs, self.bins)), costs).policy
 
     def solve_scaled(self, model: Any, costs: CostSpec, factor: float, only: Any = None) -> Solution:
         """Plan as if errors (of class `only`, or of all) cost `factor` times more. Scoring keeps `costs`."""
-        solution = self.solve(model, scale_errors(costs, factor, only))
+        with all_or_nothing():
+            solution = self.solve(model, scale_errors(costs, factor, only))
         policy = copy.copy(solution.policy)
         policy._tariff = Tariff(costs, policy._tariff.columns, policy.classes)
         return replace(solution, policy=policy)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from pomdpcls import models, solvers
@@ -46,12 +47,13 @@ def _seeded(solver: str, **options: Any) -> Callable[[Settings], Any]:
     return lambda settings: _timed(solver, random_state=settings.random_state, **options)(settings)
 
 
+_regularised = partial(_seeded, "AOStar", memory_limit=100)  # the limit is one of the regularisers (4.3.8)
 _WITH_AND_WITHOUT_LAPLACE = {
     "ao-star": _seeded("AOStar"),
-    "sp": _seeded("AOStar", statistical_pruning=True),
-    "ppp": _seeded("AOStar", post_pruning=True),
-    "es": _seeded("AOStar", early_stopping=True),
-    "sp-ppp": _seeded("AOStar", statistical_pruning=True, post_pruning=True),
+    "sp": _regularised(statistical_pruning=True),
+    "ppp": _regularised(post_pruning=True),
+    "es": _regularised(early_stopping=True),
+    "sp-ppp": _regularised(statistical_pruning=True, post_pruning=True),
     "voi": _timed("Greedy", criterion="voi"),
     **{
         prefix + criterion: _timed("Greedy", criterion=prefix + criterion)
@@ -74,7 +76,7 @@ METHODS = {
     "rdbc-paper": Method(_rdbc(states=10), _seeded("PBVI", mode="paper"), "uniform:5"),
     "naive-bayes": Method(lambda settings: models.RDBC(states=1), _seeded("PBVI"), "quantile:5"),
     "value-iteration": Method(_counts(False), lambda settings: solvers.ValueIteration()),
-    "dynamic": Method(_counts(False), _seeded("AOStar", dynamic=True)),
+    "dynamic": Method(_counts(False), _regularised(dynamic=True)),
     **{
         name + suffix: Method(_counts(bool(suffix)), solver)
         for name, solver in _WITH_AND_WITHOUT_LAPLACE.items()

@@ -14,6 +14,7 @@ import joblib
 from pomdpcls import __version__
 from pomdpcls._atomic import write_atomically
 from pomdpcls._errors import InputError
+from pomdpcls._interrupts import all_or_nothing
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ class Runner:
 
 
 def _run(number: int, function: Callable[..., Any], task: Sequence[Any]) -> tuple[int, str]:
-    return number, json.dumps(function(*task))
+    with all_or_nothing():
+        return number, json.dumps(function(*task))
 
 
 def _recall(file: Path | None) -> Any:

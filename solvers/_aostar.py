@@ -56,7 +56,8 @@ class AOStar:
         """Return the best policy found."""
         if not 0 < self.memory_limit <= 16_000 or not 0 < self.confidence < 1:
             raise InputError("memory_limit must be up to 16000 megabytes, and confidence between 0 and 1")
-        return self._solve(Problem(model, costs, "AO*"), Clock(self.time_limit), 1.0)
+        with (clock := Clock(self.time_limit)).listening():
+            return self._solve(Problem(model, costs, "AO*"), clock, 1.0)
 
     @property
     def _z(self) -> float:
@@ -120,12 +121,14 @@ class AOStar:
         if proof.solved:
             return _plan(problem, proof.rule()), None, True
         plans.append(_plan(problem, proof.rule()))
+        if clock.expired():
+            return min(plans, key=Plan.cost), proof.lower_bound, False
         search = self._search(problem, clock, share=1 - _DEPTH_FIRST_SHARE)
         for tree in (plan.finished() for plan in plans):
             search.adopt(tree.moves, tree.children, clock.expired)
         clock.run(search.advance, share * clock.limit)
         plans.append(_plan(problem, search.realistic_rule()))
-        return min(plans, key=Plan.cost), search.bounds[0], search.status == SOLVED
+        return min(plans, key=Plan.cost), max(search.bounds[0], proof.lower_bound), search.status == SOLVED
 
     def _stop_early(self, problem: Problem, clock: Clock, share: float) -> tuple[Problem, Plan]:
         """Search half the cases and keep the realistic policy that does best on the rest (4.3.5)."""

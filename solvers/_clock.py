@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from pomdpcls._errors import InputError
+from pomdpcls._interrupts import interruptions
 from pomdpcls._names import is_number
 
 _SLICE = 0.02  # seconds
@@ -18,7 +19,7 @@ class Clock:
         if time_limit is not None and not (is_number(time_limit) and time_limit > 0):
             raise InputError(f"the time limit must be a positive number of seconds, not {time_limit!r}")
         self.limit = math.inf if time_limit is None else time_limit
-        self.interrupted = False
+        self._interruptions: list[int] = []
         self._started = time.perf_counter()
 
     @property
@@ -26,9 +27,20 @@ class Clock:
         """The time since the start."""
         return time.perf_counter() - self._started
 
-    def expired(self, share: float = 1.0) -> bool:
-        """Tell whether the user has interrupted or `share` of the limit is spent."""
-        return self.interrupted or self.seconds >= share * self.limit
+    @property
+    def interrupted(self) -> bool:
+        """Whether the user has asked to stop."""
+        return bool(self._interruptions)
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Take a first Ctrl-C for the end of the time. A second one interrupts as usual."""
+        with interruptions(hold=True) as self._interruptions:
+            yield
+
+    def expired(self) -> bool:
+        """Tell whether the user has interrupted or the limit is spent."""
+        return self.interrupted or self.seconds >= self.limit
 
     @contextmanager
     def compiling(self) -> Iterator[None]:
@@ -40,11 +52,8 @@ class Clock:
     def run(self, advance: Callable[[int], bool], until: float) -> bool:
         """Call `advance(steps)` until it returns True, or the clock reads `until`. Tell if it ended."""
         steps = 16
-        try:
-            while not self.interrupted and (before := self.seconds) < until:
-                if advance(steps):
-                    return True
-                steps = min(2 * steps, 2**20) if self.seconds - before < _SLICE else max(steps // 2, 1)
-        except KeyboardInterrupt:
-            self.interrupted = True
+        while not self.interrupted and (before := self.seconds) < until:
+            if advance(steps):
+                return True
+            steps = min(2 * steps, 2**20) if self.seconds - before < _SLICE else max(steps // 2, 1)
         return False

@@ -74,6 +74,12 @@ class DepthFirst:
         """Whether the optimum is proved."""
         return bool(self._table.depth[0] < 0)
 
+    @property
+    def lower_bound(self) -> float:
+        """What the search has shown so far of the optimum."""
+        root = self._table.frames[0]
+        return float(max(root["low"], min(root["stop"], self._table.bounds[0].min())) + self.problem.shift)
+
     def advance(self, states: int) -> bool:
         """Search some more states. True once the search is solved or out of memory."""
         return _search(self._space, self._table, self._outlook, states)

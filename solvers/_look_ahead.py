@@ -54,29 +54,26 @@ class LookAhead:
         nodes = [(problem.total(self._rows), 1.0, 0)]  # totals, chance and parent
         steps: dict[int, tuple[int, float, Any]] = {}  # move, price and children
         pending = [(-self._mass, 0, 0, self._rows, tariff.mask([]))]
-        try:
-            while pending and not (steps and self.clock.expired()):
-                minus_mass, node, depth, rows, done = heapq.heappop(pending)
-                step = self._choose(rows, done, leaf_cost * self._mass)
-                if step.move == LEAF or depth == MOST_DEPTH:
-                    continue
-                test, column = tariff.moves[step.move]
-                taken, children = (
-                    step.sides[problem.ledger.slots[rows, column]],
-                    np.full(len(step.sides), OFF_PLAN),
+        while pending and not (steps and self.clock.expired()):
+            minus_mass, node, depth, rows, done = heapq.heappop(pending)
+            step = self._choose(rows, done, leaf_cost * self._mass)
+            if step.move == LEAF or depth == MOST_DEPTH:
+                continue
+            test, column = tariff.moves[step.move]
+            taken, children = (
+                step.sides[problem.ledger.slots[rows, column]],
+                np.full(len(step.sides), OFF_PLAN),
+            )
+            for side in np.unique(taken):
+                part, after = (
+                    rows[taken == side],
+                    done if side == UNAVAILABLE else done | tariff.mask([test]),
                 )
-                for side in np.unique(taken):
-                    part, after = (
-                        rows[taken == side],
-                        done if side == UNAVAILABLE else done | tariff.mask([test]),
-                    )
-                    mass = problem.ledger.weights[part].sum()
-                    children[(step.sides == side) & problem.possible[column]] = len(nodes)
-                    heapq.heappush(pending, (-mass, len(nodes), depth + 1, part, after))
-                    nodes.append((problem.total(part), mass / -minus_mass, node))
-                steps[node] = step.move, step.spend / -minus_mass, children
-        except KeyboardInterrupt:
-            self.clock.interrupted = True
+                mass = problem.ledger.weights[part].sum()
+                children[(step.sides == side) & problem.possible[column]] = len(nodes)
+                heapq.heappush(pending, (-mass, len(nodes), depth + 1, part, after))
+                nodes.append((problem.total(part), mass / -minus_mass, node))
+            steps[node] = step.move, step.spend / -minus_mass, children
         leaf = LEAF, 0.0, np.full(problem.missing + 1, OFF_PLAN)
         moves, prices, children = map(
             np.array, zip(*(steps.get(node, leaf) for node in range(len(nodes))), strict=True)

@@ -48,10 +48,11 @@ class Rollout:
         if problem.laplace:
             raise InputError("Rollout cannot honour the Laplace correction; give it a smoothed model")
         lower, plan, planner = None, None, "exact search"
-        if (exact := _exact_plan(problem, clock)) is not None:
-            lower, plan = exact.cost() + problem.shift, _trimmed(exact, None)
-        if plan is None or plan.finished().leaves > (self.max_leaves or math.inf):
-            plan, planner = self._look_ahead(LookAhead(problem, clock)), "look-ahead"
+        with clock.listening():
+            if (exact := _exact_plan(problem, clock)) is not None:
+                lower, plan = exact.cost() + problem.shift, _trimmed(exact, None)
+            if plan is None or plan.finished().leaves > (self.max_leaves or math.inf):
+                plan, planner = self._look_ahead(LookAhead(problem, clock)), "look-ahead"
         policy = problem.policy(_without_rare_dead_ends(plan.finished()))
         cost = mean_cost(policy, cases)
         optimal = lower is not None and bool(cost <= lower + problem.tolerance)

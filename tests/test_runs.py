@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from pomdpcls import InputError, Runner, compare, data
+from pomdpcls.solvers._best_first import BestFirst
 
 PIMA = data.load("pima")
 
@@ -61,3 +62,19 @@ def test_a_malformed_scheduler_address_is_named():
     pytest.importorskip("distributed")
     with pytest.raises(InputError, match="cannot reach the Dask scheduler"):
         Runner(scheduler="tcp://127.0.0.1:port").map(pow, [(2, 3)])
+
+
+def test_ctrl_c_inside_a_solver_stops_the_comparison_and_keeps_no_half_result(tmp_path, monkeypatch):
+    monkeypatch.setattr(BestFirst, "advance", interrupting(BestFirst.advance))
+    with pytest.raises(KeyboardInterrupt):
+        compare(*PIMA, ["sp"], splits=1, runner=Runner(folder=tmp_path))
+    assert not list(tmp_path.iterdir())
+
+
+def interrupting(advance):
+    def interrupted(search, iterations):
+        if iterations:
+            signal.raise_signal(signal.SIGINT)
+        return advance(search, iterations)
+
+    return interrupted

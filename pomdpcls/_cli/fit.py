@@ -1,14 +1,13 @@
 """`pomdpcls fit`."""
 
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pomdpcls._cli import options
 from pomdpcls._cli.machine import prepare_jax
 from pomdpcls._cli.terminal import print_json, progress, remark, say
+from pomdpcls._interrupts import interruptions
 from pomdpcls._wording import money
 
 if TYPE_CHECKING:
@@ -70,8 +69,12 @@ def fit(
         time_limit=time_limit,
         random_state=seed,
     )
-    with _interruptions() as interrupted, progress(f"Fitting {method}"):
-        classifier.fit(X, y)
+    try:
+        with interruptions() as interrupted, progress(f"Fitting {method}"):
+            classifier.fit(X, y)
+    except KeyboardInterrupt:
+        remark("Stopped before there was a policy to save.")
+        raise
     if output is not None:
         classifier.policy_.save(output)
     if interrupted:
@@ -81,25 +84,6 @@ def fit(
         print_json(_figures(classifier, estimate))
     else:
         _print_result(classifier, estimate, output)
-
-
-@contextmanager
-def _interruptions() -> Iterator[list[int]]:
-    """Note each Ctrl-C, since a solver takes it for "stop now" and returns as usual."""
-    noted: list[int] = []
-
-    def note(number: int, frame: Any) -> None:
-        noted.append(number)
-        raise KeyboardInterrupt
-
-    usual = signal.signal(signal.SIGINT, note)
-    try:
-        yield noted
-    except KeyboardInterrupt:
-        remark("Stopped before there was a policy to save.")
-        raise
-    finally:
-        signal.signal(signal.SIGINT, usual)
 
 
 def _estimate(classifier: "DiagnosisClassifier") -> float | None:

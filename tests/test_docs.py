@@ -1,0 +1,50 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from pomdpcls import CostSpec
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_a_pages_python_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for block in blocks(page, "python"):
+        if "from pomegranate" in block:
+            pytest.importorskip("pomegranate")
+        exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_the_cost_files_in_the_manual_load(tmp_path):
+    page = ROOT / "docs" / "costs.md"
+    (tmp_path / "costs.toml").write_text(blocks(page, "toml")[0])
+    assert CostSpec.read(tmp_path / "costs.toml").groups == {"blood": 2.1}
+    entries = re.findall(r"\| `(\w+ = \{ (?:cost|known).*\})` \|", page.read_text(encoding="utf-8"))
+    outcomes = "[outcomes]\nsick = { healthy = 1 }\nhealthy = { sick = 1 }"
+    (tmp_path / "costs.toml").write_text("\n".join(["[tests]", *entries, outcomes]))
+    assert len(CostSpec.read(tmp_path / "costs.toml").tests) == 6
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_comparison_example_shows_ao_star_overfitting():
+    names = runpy.run_path(str(ROOT / "examples" / "compare_policies.py"))
+    held_out = names["comparison"].means["total_cost"]
+    assert names["exact"].solution_.expected_cost < held_out["rdbc"] < held_out["ao-star"]
