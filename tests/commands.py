@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
 import pytest
+from pexpect.fdpexpect import fdspawn
 
 from pomdpcls._cli import main
 
@@ -41,6 +43,22 @@ def _words(argument):
 
 def environment(**changes):
     return {**os.environ, "PYTHONPATH": str(ROOT), **{name: str(value) for name, value in changes.items()}}
+
+
+@contextmanager
+def python_on_terminal(*arguments, **changes):
+    """Run Python on a real pseudo-terminal. pexpect.spawn would fork this process, which may hold JAX."""
+    ours, its = os.openpty()
+    launcher = "import os, sys; os.login_tty(0); os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
+    command = [sys.executable, "-c", launcher, *map(str, arguments)]
+    process = subprocess.Popen(command, stdin=its, env=environment(**changes))
+    os.close(its)
+    with process, fdspawn(ours, encoding="utf-8", timeout=120) as terminal:
+        terminal.process = process
+        try:
+            yield terminal
+        finally:
+            process.kill()
 
 
 def python(*arguments, cwd=None, **changes):

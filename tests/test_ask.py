@@ -3,23 +3,21 @@ import sys
 
 import pexpect
 import pytest
-from commands import environment, run_fixture  # noqa: F401
+from commands import python_on_terminal, run_fixture  # noqa: F401
 from policies import chained, untested
 
 
 @pytest.fixture
 def terminal(tmp_path):
     chained().save(tmp_path / "p")
-    arguments, env = ["-m", "pomdpcls", "ask", str(tmp_path / "p")], environment(TERM="dumb")
-    with pexpect.spawn(sys.executable, arguments, env=env, encoding="utf-8", timeout=60) as child:
+    with python_on_terminal("-m", "pomdpcls", "ask", tmp_path / "p", TERM="dumb") as child:
         yield child
 
 
 def status(child):
     child.expect(pexpect.EOF)
     assert "Traceback" not in child.before
-    child.close()
-    return child.exitstatus
+    return child.process.wait()
 
 
 def test_a_case_is_led_to_its_verdict_on_a_terminal_past_slips_and_second_thoughts(terminal):

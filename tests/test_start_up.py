@@ -1,9 +1,7 @@
 import json
 import shutil
-import sys
 
-import pexpect
-from commands import ROOT, environment, python
+from commands import ROOT, python, python_on_terminal
 from policies import chained, every_case
 
 HEAVY = {"jax", "numba", "sklearn", "scipy", "matplotlib", "torch"}
@@ -50,8 +48,7 @@ from pomdpcls._cli import main
 atexit.register(lambda: print("JAX loaded:", "jax" in sys.modules))
 main("compare bupa --method voi-l --quick --device cpu".split())
 """
-    env = environment(TERM="xterm", XDG_CACHE_HOME=tmp_path)
-    with pexpect.spawn(sys.executable, ["-c", script], env=env, encoding="utf-8", timeout=120) as child:
+    with python_on_terminal("-c", script, TERM="xterm", XDG_CACHE_HOME=tmp_path) as child:
         for shown in ("Comparing", "6/6", "test everything", "JAX loaded: False"):
             child.expect_exact(shown)
 
