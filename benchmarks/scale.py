@@ -37,13 +37,15 @@ def main() -> None:
         line = f"{rows:>9,} × {tests:<3} fit {fitting:5.1f} s, peak so far {memory:.2f} GB"
         if rows < 1_000_000:
             forest = seconds(RandomForestClassifier(20, random_state=0).fit, X, y)
-            line += f", cv_cost_ {seconds(getattr, ours, 'cv_cost_'):.1f} s; fit / 20-tree forest = {fitting / forest:.1f}"
+            line += f", cv_cost_ {seconds(getattr, ours, 'cv_cost_'):.1f} s"
+            line += f"; fit / 20-tree forest = {fitting / forest:.1f}"
         print(line, flush=True)
     leaves = ours.policy_._tree.leaves  # type: ignore[attr-defined]
     peer = DecisionTreeClassifier(max_leaf_nodes=leaves).fit(X[:20_000], y[:20_000])
     diagnosing, predicting = seconds(ours.diagnose, X), seconds(peer.predict, X)
     print(
-        f"a million cases, {leaves} leaves: {diagnosing:.2f} s, {diagnosing / predicting:.1f} × scikit-learn's tree"
+        f"a million cases, {leaves} leaves: {diagnosing:.2f} s, "
+        f"{diagnosing / predicting:.1f} × scikit-learn's tree"
     )
 
 

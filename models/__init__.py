@@ -7,12 +7,14 @@ from pomdpcls._lazy import lazy_names
 if TYPE_CHECKING:
     from pomdpcls.models._empirical import EmpiricalModel
     from pomdpcls.models._pomdp import POMDP
+    from pomdpcls.models._pomegranate import PomegranateModel
     from pomdpcls.models._rdbc import RDBC
     from pomdpcls.models._smoothed import SmoothedModel
 
 __all__ = [
     "EmpiricalModel",
     "POMDP",
+    "PomegranateModel",
     "RDBC",
     "SmoothedModel",
 ]
@@ -22,6 +24,7 @@ __getattr__ = lazy_names(
     {
         "EmpiricalModel": "_empirical",
         "POMDP": "_pomdp",
+        "PomegranateModel": "_pomegranate",
         "RDBC": "_rdbc",
         "SmoothedModel": "_smoothed",
     },

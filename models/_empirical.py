@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pomdpcls._bins import MISSING, Floats
+from pomdpcls._bins import MISSING, Floats, sum_by
 from pomdpcls._cases import Cases, read_prevalence
 from pomdpcls._errors import InputError
 from pomdpcls._fallback import Fallback
@@ -49,7 +49,7 @@ class EmpiricalModel(Model):
         if (self.cases_.codes == MISSING).any():
             raise InputError("cases with missing results have no hidden-state form; fit an RDBC to them")
         codes, states = np.unique(self.cases_.codes, axis=0, return_inverse=True)
-        masses = np.stack([np.bincount(states, mass) for mass in self.cases_.masses.T], axis=1)
+        masses = sum_by(states, self.cases_.masses)
         weights = masses.sum(axis=1)
         emissions = np.eye(max(column.size for column in self.columns_))[codes.T]
         return HiddenStates(weights / weights.sum(), None, emissions, masses / weights[:, None])
@@ -60,7 +60,7 @@ class EmpiricalModel(Model):
             matching &= self.cases_.codes[:, column] == code
         return matching
 
-    def _shares(self, counts: Floats) -> Floats:
+    def _shares(self, counts: NDArray[Any]) -> Floats:
         counts = counts + (self.laplace or not counts.any())
         return counts / counts.sum()
 
@@ -83,11 +83,10 @@ class EmpiricalModel(Model):
         results = max(column.size for column in self.columns_)
         likelihoods, masses = (
             np.zeros((len(self.columns_), results, len(self.classes_))),
-            self.cases_.masses.T,
+            self.cases_.masses,
         )
         for position, column in enumerate(self.columns_):
             slots = self.cases_.codes[:, position] + 1  # slot 0 takes the missing results
-            counts = np.stack([np.bincount(slots, mass, column.size + 1)[1:] for mass in masses], axis=1)
-            counts += 2 / column.size
+            counts = sum_by(slots, masses, column.size + 1)[1:] + 2 / column.size
             likelihoods[position, : column.size] = counts / counts.sum(axis=0)
         return likelihoods

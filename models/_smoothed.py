@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pomdpcls._bins import Floats
+from pomdpcls._bins import Floats, sum_by
 from pomdpcls._cases import Cases
 from pomdpcls._errors import InputError
 from pomdpcls.models._copula import normal_scores, resemble
@@ -46,7 +46,7 @@ class SmoothedModel(EmpiricalModel):
         values, parents, weights = _imagine(cases, masses, rows, random)
         real, classes, repeats = _one_by_one(masses)
         features = _features(cases, values, weights)
-        labels = np.zeros((len(values), len(present)))
+        labels = np.zeros((len(values), len(cases.classes)))
         taught = teach(features[real], classes, repeats, features[len(cases) :], int(random.integers(2**31)))
         labels[:, present] = _with_masses(taught, weights, masses.sum(axis=0))
         amounts = {name: amount[parents] for name, amount in cases.amounts.items()}
@@ -63,9 +63,7 @@ def _imagine(
     for position, column in enumerate(cases.columns):
         if len(column.categories) > 2:  # neighbours in this order are alike in their classes
             codes = cases.codes[:, position]
-            counts = np.stack(
-                [np.bincount(codes + 1, mass, column.size + 1)[1:] for mass in masses.T], axis=1
-            )
+            counts = sum_by(codes + 1, masses, column.size + 1)[1:]
             orders[position] = np.argsort(
                 (counts + 1)[:, sizes.argmax()] / (counts + 1).sum(axis=1), kind="stable"
             )

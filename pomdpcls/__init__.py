@@ -6,14 +6,16 @@ from pomdpcls._lazy import lazy_names
 
 if TYPE_CHECKING:
     from pomdpcls._cases import Cases
-    from pomdpcls._compare import compare, Comparison
+    from pomdpcls._compare import Comparison, compare
     from pomdpcls._costs import CostSpec
-    from pomdpcls._errors import InputError, DataWarning
+    from pomdpcls._errors import DataWarning, InputError
     from pomdpcls._estimator import DiagnosisClassifier, cost_scorer
     from pomdpcls._evaluation import Evaluation
     from pomdpcls._frontier import frontier
     from pomdpcls._policy import Policy, Solution
     from pomdpcls._runs import Runner
+    from pomdpcls._session import Session
+    from pomdpcls._table import read_table
 
 __all__ = [
     "Cases",
@@ -25,10 +27,12 @@ __all__ = [
     "InputError",
     "Policy",
     "Runner",
+    "Session",
     "Solution",
     "compare",
     "cost_scorer",
     "frontier",
+    "read_table",
 ]
 __version__ = "0.1.0"
 
@@ -44,9 +48,11 @@ __getattr__ = lazy_names(
         "InputError": "_errors",
         "Policy": "_policy",
         "Runner": "_runs",
+        "Session": "_session",
         "Solution": "_policy",
         "compare": "_compare",
         "cost_scorer": "_estimator",
         "frontier": "_frontier",
+        "read_table": "_table",
     },
 )

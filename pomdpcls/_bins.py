@@ -81,7 +81,7 @@ def learn_column(name: str, series: pd.Series, masses: Floats, bins: str) -> Col
     distinct, indices = np.unique(values[present], return_inverse=True)
     if len(distinct) <= count:
         return Column(name, tuple(distinct[:-1].tolist()), levels=tuple(distinct.tolist()))
-    totals = np.stack([np.bincount(indices, mass) for mass in masses[present].T], axis=1)
+    totals = sum_by(indices, masses[present])
     return Column(name, tuple(np.unique(cut(distinct, totals, count)).tolist()))
 
 
@@ -144,6 +144,11 @@ def _infogain(distinct: Floats, totals: Floats, count: int) -> Floats:
         options = entropy[cuts[-1]] + remaining
         cuts.append(int(np.argmax(options <= options.min() + 1e-9)))
     return distinct[ends[np.array(cuts[1:]) - 1]]
+
+
+def sum_by(groups: Any, amounts: Floats, count: int = 0) -> Floats:
+    """Sum the rows of `amounts` (rows, parts) within each of at least `count` numbered groups."""
+    return np.stack([np.bincount(groups, part, count) for part in amounts.T], axis=1, dtype=np.float64)
 
 
 def mass_log(mass: Floats) -> Floats:

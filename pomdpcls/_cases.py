@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pomdpcls._bins import Column, Floats, learn_column
+from pomdpcls._bins import Column, Floats, learn_column, sum_by
 from pomdpcls._columns import as_table, cell, column_of, numbers, words
 from pomdpcls._costs import CostSpec, amount_columns, priced_class, result_columns
 from pomdpcls._errors import InputError
@@ -107,7 +107,7 @@ class Cases:
         rows = np.column_stack([self.values, self.labels, *self.amounts.values()])
         rows = np.where(np.isnan(rows), np.inf, rows)
         _, first, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-        return replace(self.take(first), weights=np.bincount(inverse, self.weights))
+        return replace(self.take(first), weights=sum_by(inverse, self.weights[:, None])[:, 0])
 
 
 def read_classes(y: Any, index: pd.Index | None = None) -> tuple[tuple[Any, ...], NDArray[np.intp]]:

@@ -24,7 +24,7 @@ _FIGURES = (*MEANS, "capped", "seconds")
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Held-out results. Tables hold the `methods`, then the baselines "test nothing" and "test everything"."""
+    """Held-out results. Tables hold the `methods`, then "test nothing" and "test everything"."""
 
     methods: tuple[str, ...]
     runs: pd.DataFrame  # a row for each method and split: the six means, `capped` and `seconds`

@@ -98,7 +98,7 @@ def class_rates(confusion: pd.DataFrame) -> pd.DataFrame:
         "ppv": (hits, claimed),
         "npv": (rejections, total - claimed),
     }
-    rates = {}
+    rates: dict[str, Floats] = {}
     for name, (successes, trials) in ratios.items():
         trials = np.where(trials > 0, trials, np.nan)
         share = np.clip(successes / trials, 0, 1)

@@ -4,7 +4,6 @@ import copy
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from pomdpcls._errors import DataWarning, InputError
 from pomdpcls._evaluation import Evaluation
 from pomdpcls._interrupts import all_or_nothing
 from pomdpcls._methods import METHODS, Settings
+from pomdpcls._names import is_number
 from pomdpcls._policy import Policy, Solution
 from pomdpcls._tariff import Tariff
 
@@ -63,7 +63,7 @@ class Sample(NamedTuple):
 
     def folds(self, count: Any, random_state: int | None) -> Iterator[tuple["Sample", "Sample"]]:
         """Yield the training and held-out parts of `count` stratified folds, or of a splitter's."""
-        if not isinstance(count, Integral):
+        if not is_number(count):
             splits = count.split(self.table, self.labels) if hasattr(count, "split") else count
             yield from ((self.take(training), self.take(held_out)) for training, held_out in splits)
             return

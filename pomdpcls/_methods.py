@@ -33,7 +33,7 @@ def _counts(laplace: bool) -> Callable[[Settings], Any]:
 
 def _rdbc(**options: Any) -> Callable[[Settings], Any]:
     def model(settings: Settings) -> Any:
-        chosen = {} if settings.states is None else {"states": settings.states}
+        chosen: dict[str, Any] = {} if settings.states is None else {"states": settings.states}
         return models.RDBC(**options | chosen, random_state=settings.random_state)
 
     return model

@@ -168,7 +168,7 @@ class Policy(ABC):
             if code >= 0 and move.column not in state.read:
                 probabilities = self._fallback.update(probabilities, move.column, code)
             reached = None, probabilities
-        return State(*reached, ordered, state.read | {move.column})
+        return State(reached[0], reached[1], ordered, state.read | {move.column})
 
     def _endings(
         self, rows: int, codes: Callable[[int, NDArray[np.intp]], NDArray[np.int8]]

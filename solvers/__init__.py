@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from pomdpcls._lazy import lazy_names
 
 if TYPE_CHECKING:
+    from pomdpcls.solvers._anytime import PointBased, POMDPSolution
+    from pomdpcls.solvers._anytime_policy import AlphaVectors
     from pomdpcls.solvers._aostar import AOStar
     from pomdpcls.solvers._greedy import Greedy
     from pomdpcls.solvers._pbvi import PBVI
@@ -13,8 +15,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AOStar",
+    "AlphaVectors",
     "Greedy",
     "PBVI",
+    "POMDPSolution",
+    "PointBased",
     "Rollout",
     "ValueIteration",
 ]
@@ -23,8 +28,11 @@ __getattr__ = lazy_names(
     __name__,
     {
         "AOStar": "_aostar",
+        "AlphaVectors": "_anytime_policy",
         "Greedy": "_greedy",
         "PBVI": "_pbvi",
+        "POMDPSolution": "_anytime",
+        "PointBased": "_anytime",
         "Rollout": "_rollout",
         "ValueIteration": "_value_iteration",
     },

@@ -44,7 +44,7 @@ class BestFirst:
         self._graph = new_graph(self._space, states, bool(problem.model.order_invariant), memory)
         self._graph.beliefs[0] = problem.everything[:states]
         self._outlook = new_outlook(self._space, 2)
-        self._watched = watched or Ledger(*(part[:0] for part in problem.ledger))
+        self._watched = watched or Ledger._make(part[:0] for part in problem.ledger)
         self._score = np.full(1, np.inf)
         costs = problem.means(problem.total(problem.everything))[problem.costs]
         self._orders = Orders(
@@ -88,7 +88,9 @@ class BestFirst:
             for chosen in first + np.flatnonzero(graph.choices["move"][first : first + count] == move):
                 if graph.choices[chosen]["expansion"] == UNEXPANDED:
                     self.advance(1, node=number, choice=int(chosen))
-                pending += [(child, children[handle, slot]) for slot, child in self._children(chosen).items()]
+                pending += [
+                    (child, children[handle, slot]) for slot, child in self._children(int(chosen)).items()
+                ]
 
     def realistic_rule(self) -> Any:
         """Return a copy of the realistic policy: its moves and children, for `following`."""
@@ -112,7 +114,7 @@ def _search(
     space: Space, graph: Graph, outlook: Outlook, cases: Ledger, watched: Ledger, orders: Orders, score: Any
 ) -> int:
     evidence, fares, counts, root = space.evidence, space.fares, graph.counts[0], graph.nodes[0]
-    if not used(graph.index):
+    if not used(graph.states):
         open_node(
             evidence,
             fares,
@@ -178,7 +180,7 @@ def _indistinguishable(space: Space, graph: Graph, cases: Ledger, number: int, z
     """Tell whether the optimistic value lies in the realistic value's confidence interval (Table 4.7)."""
     size = total = squares = 0.0
     for word in range(len(space.root) - 2):
-        members = graph.index.keys[number, word]
+        members = graph.states.keys[number, word]
         while members:
             row = space.rows[word * 64 + lowest_bit(members)]
             members &= members - 1

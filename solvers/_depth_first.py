@@ -29,7 +29,7 @@ _FRAME = np.dtype(
 class Table(NamedTuple):
     """What is known of each state, and the path being searched."""
 
-    index: Index
+    states: Index
     values: Any
     moves: Any  # the best move, LEAF, or _BOUND_ONLY
     loose: bool  # only the cases and the fees paid tell states apart
@@ -102,7 +102,7 @@ def _search(space: Space, table: Table, outlook: Outlook, states: int) -> bool:
     while depth >= 0:
         frame = table.frames[depth]
         if entering:
-            if not states or used(table.index) == len(table.values):
+            if not states or used(table.states) == len(table.values):
                 break
             states -= 1
             _enter(space, table, outlook, depth)
@@ -126,7 +126,7 @@ def _enter(space: Space, table: Table, outlook: Outlook, depth: int) -> None:
     frame, key, tolerance = table.frames[depth], table.keys[depth], space.evidence.tolerance
     if frame.state == ABSENT:
         _name(space, table, key)
-        frame.state = add(table.index, table.name, True)
+        frame.state = add(table.states, table.name, True)
         table.values[frame.state], table.moves[frame.state] = frame.low, _BOUND_ONLY
     frame.best, frame.failed, frame.untried, frame.move = _BOUND_ONLY, frame.stop, 0, ABSENT
     if frame.stop < frame.limit:
@@ -194,7 +194,7 @@ def _take_up(space: Space, table: Table, outlook: Outlook, depth: int) -> None:
         if low < outlook.stops[depth, move, slot] and frame.value < frame.target:
             descend(space.evidence, space.fares, table.keys[depth], move, slot, table.name)
             _name(space, table, table.name)
-            child = table.children[depth, slot] = look_up(table.index, table.name)
+            child = table.children[depth, slot] = look_up(table.states, table.name)
             if child != ABSENT:
                 frame.slot = slot
                 _learn(outlook, frame, depth, table.values[child], table.moves[child] != _BOUND_ONLY)
@@ -262,7 +262,7 @@ def _unroll(space: Space, table: Table, keys: Any, moves: Any, children: Any) ->
         if written == size:
             return True
         _name(space, table, keys[written])
-        state = look_up(table.index, table.name)
+        state = look_up(table.states, table.name)
         best = LEAF if state == ABSENT else table.moves[state] if written else table.frames[0].best
         move = moves[written] = max(best, LEAF)
         if size + children.shape[1] >= len(moves):

@@ -15,7 +15,7 @@ _CHOICE_BYTES, _EXPANSION_BYTES, _EDGE_BYTES = AND_NODE.itemsize, EXPANSION.item
 @inner
 def add_node(graph: Graph, key: Any, stop: float, verdict: int) -> int:
     """Create an OR node that gives its verdict, with no AND node yet."""
-    number = add(graph.index, key, graph.merges)
+    number = add(graph.states, key, graph.merges)
     node = graph.nodes[number]
     node.stop = node.optimistic_value = node.realistic_value = stop
     node.optimistic = node.realistic = STOP
@@ -28,7 +28,7 @@ def add_node(graph: Graph, key: Any, stop: float, verdict: int) -> int:
 @inlined
 def open_node(evidence: Evidence, fares: Fares, graph: Graph, outlook: Outlook, number: int) -> None:
     """Give a new OR node an AND node for each move that may beat its verdict (Table 4.2)."""
-    look_ahead(evidence, fares, graph.index.keys[number], graph.beliefs[number], outlook, 0)
+    look_ahead(evidence, fares, graph.states.keys[number], graph.beliefs[number], outlook, 0)
     node, counts = graph.nodes[number], graph.counts[0]
     for move in range(len(fares.tests)):
         value = bound_of(outlook, 0, move)
@@ -46,7 +46,7 @@ def expand(
     evidence: Evidence, fares: Fares, graph: Graph, outlook: Outlook, number: int, chosen: int
 ) -> None:
     """Create or find the children of an AND node (Table 4.3)."""
-    choice, counts, key = graph.choices[chosen], graph.counts[0], graph.index.keys[number]
+    choice, counts, key = graph.choices[chosen], graph.counts[0], graph.states.keys[number]
     move, tallies = choice.move, outlook.tallies
     list_prices(fares, key, outlook)
     weigh(evidence, fares, key, graph.beliefs[number], move, outlook, 1)
@@ -57,11 +57,11 @@ def expand(
     expansion.extras = 0
     for extra in range(len(fares.extra_tests)):
         expansion.extras |= extra_applies(fares, extra, outlook.done, fares.tests[move]) << extra
-    first_new = used(graph.index)
+    first_new = used(graph.states)
     for slot in range(tallies.shape[0]):
         if outlook.chances[1, move, slot] > 0:
             descend(evidence, fares, key, move, slot, graph.key)
-            child = look_up(graph.index, graph.key)
+            child = look_up(graph.states, graph.key)
             if child == ABSENT:
                 child = add_node(
                     graph, graph.key, outlook.stops[1, move, slot], best_verdict(evidence, tallies[slot])
@@ -75,7 +75,7 @@ def expand(
             expansion.count += 1
     counts.expansions += 1
     counts.bytes += _EXPANSION_BYTES + expansion.count * _EDGE_BYTES
-    for child in range(first_new, used(graph.index)):
+    for child in range(first_new, used(graph.states)):
         if graph.nodes[child].stop > evidence.tolerance:
             graph.nodes[child].first = counts.choices
             open_node(evidence, fares, graph, outlook, child)

@@ -53,7 +53,7 @@ COUNTS = np.dtype(
 class Graph(NamedTuple):
     """OR nodes are numbered by the index. The root is node 0."""
 
-    index: Index
+    states: Index
     merges: bool  # whether two orders of the same results are one state
     nodes: Any
     beliefs: Any  # (nodes, hidden states)

@@ -37,12 +37,15 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 @intrinsic
-def count_bits(context: Any, word: Any) -> Any:
+def _count_bits(context: Any, word: Any) -> Any:
     """Count the set bits of a 64-bit word, in one instruction."""
     return numba.int64(numba.int64), lambda context, builder, signature, words: builder.ctpop(words[0])
+
+
+count_bits: Any = _count_bits  # kernels call it without the typing context
 
 
 @inner
 def lowest_bit(word: int) -> int:
     """Return the position of the lowest set bit."""
-    return count_bits((word & -word) - 1)  # type: ignore[call-arg]
+    return count_bits((word & -word) - 1)

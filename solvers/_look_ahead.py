@@ -32,7 +32,7 @@ class LookAhead:
     def __init__(self, problem: Problem, clock: Clock) -> None:
         self.problem, self.clock, self._bench = problem, clock, new_bench(problem)
         self._moves = np.arange(len(problem.tariff.moves))
-        self._unlocks = problem.tariff.requires.any(axis=0)[problem.tariff.move_tests]
+        self._unlocks = problem.tariff.requires[:, problem.tariff.move_tests].sum(axis=0) > 0
         self._rows = np.random.default_rng(0).permutation(len(problem.amounts))  # any prefix is a sample
         self._mass, nothing = problem.ledger.weights.sum(), problem.tariff.mask([])
         with clock.compiling():

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pomdpcls._bins import sum_by
 from pomdpcls._errors import InputError
 from pomdpcls._tariff import Tariff
 from pomdpcls.solvers._fares import Fares, fares_of
@@ -104,7 +105,7 @@ def new_outlook(space: Space, frames: int) -> Outlook:
     """Allocate an outlook."""
     moves, slots, tally = len(space.fares.tests), space.evidence.masks.shape[1], len(space.evidence.imagined)
     by_move, by_result = (frames, moves), (frames, moves, slots)
-    shapes = (slots, tally), moves, moves, by_move, by_result, by_result, by_result, by_move
+    shapes: Any = (slots, tally), moves, moves, by_move, by_result, by_result, by_result, by_move
     return Outlook(np.zeros(len(space.fares.base), dtype=bool), *map(np.zeros, shapes))
 
 
@@ -112,7 +113,7 @@ def _floors(problem: Problem) -> Any:
     """Rows with the same results end in one leaf, so each costs at least what their best verdict does."""
     ledger = problem.ledger
     twins = _row_numbers(ledger.slots[:, problem.tariff.move_columns])[1]
-    together = np.stack([np.bincount(twins, costs * ledger.weights) for costs in ledger.costs.T], axis=1)
+    together = sum_by(twins, ledger.costs * ledger.weights[:, None])
     return ledger.costs[np.arange(len(twins)), together.argmin(axis=1)[twins]]
 
 

@@ -23,6 +23,19 @@ TOY_COUNTS = {
     ("large", "high", "healthy"): 8,
     ("large", "high", "diabetes"): 2,
 }
+FEATURES = [
+    "groups",
+    "rewards",
+    "refer",
+    "known",
+    "panel",
+    "requires",
+    "extras",
+    "per-case",
+    "budget",
+    "cap",
+    "missing",
+]
 
 
 def toy():

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import Plain, PlainAOStar, random_problem, toy
+from reference import FEATURES, Plain, PlainAOStar, random_problem, toy
 
 from pomdpcls import Cases, CostSpec, InputError, data
 from pomdpcls._reproduce.domains import DOMAINS, level_costs
@@ -19,7 +19,6 @@ from pomdpcls.solvers._problem import Problem
 
 seeds = st.integers(0, 10**6)
 Z = 1.959963984540054
-FEATURES = "groups rewards refer known panel requires extras per-case budget cap missing".split()
 
 
 def bundled(name, laplace=False):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from reference import random_problem
+from reference import FEATURES, random_problem
 from scipy.stats import norm
 
 from pomdpcls import Cases, CostSpec, DiagnosisClassifier, InputError, data
@@ -20,19 +20,6 @@ from pomdpcls.solvers._trim import Subtrees
 
 PIMA = data.load("pima")
 OUTCOMES = {0: {1: 100}, 1: {0: 100}}
-FEATURES = [
-    "groups",
-    "rewards",
-    "refer",
-    "known",
-    "panel",
-    "requires",
-    "extras",
-    "per-case",
-    "budget",
-    "cap",
-    "missing",
-]
 
 
 def test_it_comes_near_the_bayes_cost_of_a_known_problem():

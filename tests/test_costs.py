@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import random_problem
+from reference import FEATURES, random_problem
 
 from pomdpcls import CostSpec, InputError
 from pomdpcls._tariff import Tariff
 
 OUTCOMES = {"sick": {"well": 100}, "well": {"sick": 80}}
-FEATURES = ["groups", "rewards", "refer", "known", "panel", "requires", "extras", "per-case", "budget", "cap"]
 
 
 @pytest.mark.parametrize(

@@ -79,12 +79,14 @@ def findings(runs: pd.DataFrame, chess: pd.DataFrame, laplace: pd.DataFrame, qui
         (
             "Nor-L is the worst of the seven Laplace methods",
             overall.idxmin() == "norton-l",
-            f"its scores sum to {overall['norton-l']:.1f}, and the lowest other's to {overall.drop('norton-l').min():.1f}",
+            f"its scores sum to {overall['norton-l']:.1f}, "
+            f"and the lowest other's to {overall.drop('norton-l').min():.1f}",
         ),
         (
             "SP-L is robust on every domain",
             (robust >= _FULL_EVEN_SCORE).all(),
-            f"its lowest score is {robust.min():.1f}, on {robust.idxmin()}; tying every time scores {_FULL_EVEN_SCORE}",
+            f"its lowest score is {robust.min():.1f}, on {robust.idxmin()}; "
+            f"tying every time scores {_FULL_EVEN_SCORE}",
         ),
     ]
     return "\n".join(
