@@ -119,7 +119,8 @@ class PBVI:
     def _batch(self, space: BeliefSpace) -> int:
         _, states, results = space.hidden.emissions.shape
         cells = max(4 * states, len(space.tariff.moves) * results * len(space.tariff.verdicts))
-        return min(self.beliefs, max(16, 2 ** int(np.log2(_BATCH_CELLS / cells))))
+        fitting = min(self.beliefs // _crowding(space), 2 ** int(np.log2(_BATCH_CELLS / cells)))
+        return min(self.beliefs, max(16, fitting))
 
     def _check_options(self) -> None:
         if self.mode not in ("diagnosis", "paper"):
@@ -133,10 +134,15 @@ class PBVI:
             raise InputError(f"time_limit must be a positive number of seconds, not {self.time_limit!r}")
 
 
+def _crowding(space: BeliefSpace) -> int:
+    """Return 1 up to 32 tests, and more beyond: paths then grow long and seldom share a cost state."""
+    return -(-len(space.tariff.moves) // 32)
+
+
 def _paths(space: BeliefSpace) -> int:
     """Return how many paths of one depth the expected cost may follow."""
     _, states, results = space.hidden.emissions.shape
-    return max(256, min(8192, _BATCH_CELLS // (results * max(states, len(space.tariff.moves)))))
+    return max(64, min(8192 // _crowding(space) ** 3, _BATCH_CELLS // (results * states)))
 
 
 def _check_paper(model: Model, tariff: Tariff) -> None:
