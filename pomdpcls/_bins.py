@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 MISSING = -1  # no result: the test is unavailable and is not charged
 UNSEEN = -2  # a category that training never met: the test is charged and tells nothing
 MOST_RESULTS = 64
-_MOST_CANDIDATES = 1024  # above this many distinct values, cuts are sought among as many quantiles
+_MOST_CANDIDATES = 1024  # with more possible cuts than this, as many quantiles are tried instead
 
 
 @dataclass(frozen=True)
@@ -126,8 +126,10 @@ def _quantile_ends(totals: Floats, count: int) -> NDArray[np.intp]:
 
 def _infogain(distinct: Floats, totals: Floats, count: int) -> Floats:
     """Find the cuts of highest information gain (dissertation 5.1.1) by dynamic programming."""
-    few = len(distinct) <= _MOST_CANDIDATES
-    ends = np.arange(len(distinct) - 1) if few else _quantile_ends(totals, _MOST_CANDIDATES)
+    # No best cut lies between two values that are all of one class (Fayyad and Irani).
+    ends = np.flatnonzero(np.count_nonzero(totals[:-1] + totals[1:], axis=1) > 1)
+    if not 0 < len(ends) <= _MOST_CANDIDATES:
+        ends = _quantile_ends(totals, _MOST_CANDIDATES)
     running = np.cumsum(totals, axis=0)
     running = np.vstack([np.zeros(totals.shape[1]), running[ends], running[-1]])
     first, last = np.triu_indices(len(running), 1)
