@@ -8,6 +8,7 @@ import argparse
 import resource
 import time
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -85,70 +86,68 @@ def domains() -> None:
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
 
 
-def streed(X: pd.DataFrame, y: Any, costs: CostSpec, depth: int, limit: float) -> tuple[float, float]:
-    """Return the mean cost of STreeD's best tree within `depth`, scored here, and its seconds."""
+def streed(cases: Cases, costs: CostSpec, depth: int, limit: float) -> tuple[float, float]:
+    """Return the mean cost of STreeD's best tree within `depth`, scored here, and its seconds.
+
+    Each threshold is a yes/no feature, and a test is charged for the first of its features only.
+    """
     from pystreed import STreeDCostSensitiveClassifier
     from pystreed.cstreed import CostSpecifier, FeatureCostSpecifier
 
-    classes, labels = np.unique(y, return_inverse=True)
-    matrix = np.array([[costs.outcomes[true].get(verdict, 0.0) for verdict in classes] for true in classes])
-    prices = [costs.tests[name]["cost"] for name in X]
-    features = [FeatureCostSpecifier(price, price, f"own {i}", i, i) for i, price in enumerate(prices)]
+    owners, cuts = np.array([(i, cut) for i, c in enumerate(cases.columns) for cut in range(c.size - 1)]).T
+    X, labels = (cases.codes[:, owners] > cuts).astype(int), cases.labels.argmax(axis=1)
+    matrix = np.array([[costs.outcomes[true].get(v, 0.0) for v in cases.classes] for true in cases.classes])
+    prices = [test["cost"] for test in costs.tests.values()]
+    features = [
+        FeatureCostSpecifier(price, price, f"own {i}", *np.flatnonzero(owners == i)[[0, -1]])
+        for i, price in enumerate(prices)
+    ]
     peer = STreeDCostSensitiveClassifier(max_depth=depth, time_limit=limit)
-    seconds = timed(peer.fit, X.to_numpy(), labels, CostSpecifier(matrix.tolist(), features))[1]
+    seconds = timed(peer.fit, X, labels, CostSpecifier(matrix.tolist(), features))[1]
 
-    def total(node: Any, rows: Any) -> float:
+    def total(node: Any, rows: Any, paid: set[int]) -> float:
         if node.is_leaf_node():
             return matrix[labels[rows], node.label].sum()
-        right = X.iloc[:, node.feature].to_numpy() == 1
-        below = total(node.left_child, rows & ~right) + total(node.right_child, rows & right)
-        return prices[node.feature] * rows.sum() + below
+        test, right = owners[node.feature], X[:, node.feature] == 1
+        below = total(node.left_child, rows & ~right, paid | {test})
+        below += total(node.right_child, rows & right, paid | {test})
+        return below + (test not in paid) * prices[test] * rows.sum()
 
-    return total(peer.get_tree(), np.ones(len(X), dtype=bool)) / len(X), seconds
+    return total(peer.get_tree(), np.ones(len(X), dtype=bool), set()) / len(X), seconds
 
 
-def against_streed(level: int, limit: float) -> None:
-    """Deepen STreeD until it matches our cost or runs out of time; only its last run is counted."""
+def against_streed(bins: str, levels: list[int], limit: float) -> None:
+    """Deepen STreeD until it matches our cost or runs out of time. Only its last run is counted."""
     rows = []
-    for domain in DOMAINS:
-        X, y, _ = data.load(domain)
-        X, costs = (
-            pd.DataFrame(Cases.from_table(X, y, bins="infogain:2").codes, columns=X.columns),
-            level_costs(domain)[level - 1],
-        )
-        ours, seconds = timed(DiagnosisClassifier(costs, "ao-star").fit, X, y)
-        optimum = ours.solution_.expected_cost
-        for depth in range(1, min(X.shape[1], 20) + 1):
-            cost, theirs = streed(X, y, costs, depth, limit)
-            assert cost > optimum - 1e-6
-            if cost < optimum + 1e-6 or theirs >= limit:
+    for domain, level in product(DOMAINS, levels):
+        cases, costs = Cases.from_table(*data.load(domain), bins=bins), level_costs(domain)[level - 1]
+        ours, seconds = timed(AOStar().solve, EmpiricalModel().fit(cases), costs)
+        for depth in range(1, 21):
+            cost, theirs = streed(cases, costs, depth, limit)
+            assert cost > ours.expected_cost - 1e-6
+            if cost < ours.expected_cost + 1e-6 or theirs >= limit:
                 break
-        full = theirs if theirs >= limit else streed(X, y, costs, min(X.shape[1], 20), limit)[1]
-        rows.append(
-            {"domain": domain, "our cost": optimum, "our seconds": seconds, "depth": depth, "its cost": cost}
-            | {
-                "its seconds": theirs,
-                "ratio": theirs / seconds,
-                "its seconds to prove": full,
-                "ratio to prove": full / seconds,
-            }
-        )
-    table = pd.DataFrame(rows)
+        rows.append((domain, level, ours.expected_cost, seconds, depth, cost, theirs, theirs / seconds))
+    names = ["domain", "level", "our cost", "our seconds", "depth", "its cost", "its seconds", "ratio"]
+    table = pd.DataFrame(rows, columns=names)
     print(table.round(4).to_string(index=False))
-    print("geometric means:", np.exp(np.log(table[["ratio", "ratio to prove"]]).mean()).round(1).to_dict())
+    logs = np.log(table["ratio"])
+    print(np.exp(logs.groupby(table["domain"], sort=False).mean()).round(1).to_dict())
+    print(f"geometric mean: {np.exp(logs.mean()):.1f}; where STreeD ran out of time a ratio is a lower bound")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--streed", action="store_true")
-    parser.add_argument("--level", type=int, default=3, help="the cost level against STreeD")
-    parser.add_argument("--limit", type=float, default=60, help="STreeD's seconds for each run")
+    parser.add_argument("--bins", default="infogain:3", help="against STreeD")
+    parser.add_argument("--levels", type=int, nargs="+", default=[1, 3, 5], help="against STreeD")
+    parser.add_argument("--limit", type=float, default=20, help="STreeD's seconds for each run")
     options = parser.parse_args()
     X, y, costs = data.load("bupa")
     model = DiagnosisClassifier(costs, "voi").fit(X, y).model_
     for solver in [AOStar(), AOStar(best_first=True)][: 1 if options.streed else 2]:
         print(f"first call, best_first={solver.best_first}: {timed(solver.solve, model, costs)[1]:.1f} s")
-    against_streed(options.level, options.limit) if options.streed else domains()
+    against_streed(options.bins, options.levels, options.limit) if options.streed else domains()
 
 
 if __name__ == "__main__":
