@@ -7,6 +7,7 @@ from pomdpcls._lazy import lazy_names
 if TYPE_CHECKING:
     from pomdpcls.models._empirical import EmpiricalModel
     from pomdpcls.models._pomdp import POMDP
+    from pomdpcls.models._pomdp_rock_sample import rock_sample
     from pomdpcls.models._pomegranate import PomegranateModel
     from pomdpcls.models._rdbc import RDBC
     from pomdpcls.models._smoothed import SmoothedModel
@@ -17,6 +18,7 @@ __all__ = [
     "PomegranateModel",
     "RDBC",
     "SmoothedModel",
+    "rock_sample",
 ]
 
 __getattr__ = lazy_names(
@@ -27,5 +29,6 @@ __getattr__ = lazy_names(
         "PomegranateModel": "_pomegranate",
         "RDBC": "_rdbc",
         "SmoothedModel": "_smoothed",
+        "rock_sample": "_pomdp_rock_sample",
     },
 )

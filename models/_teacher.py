@@ -35,6 +35,8 @@ def teach(features: Floats, classes: NDArray[np.intp], weights: Floats, queries:
     order = order[np.argsort(classes[order], kind="stable")]
     order = order[np.bincount(classes)[classes[order]] > 1]  # a class's only case is never held out
     plenty = len(classes) >= _PLENTY
+    if plenty:  # with under 256 distinct values, boosting skips its slow search for weighted quantiles
+        features, queries = np.round(features * 25) / 25, np.round(queries * 25) / 25
     folds = [order[fold::_FOLDS] for fold in range(1 if plenty else max(1, min(_FOLDS, len(order))))]
     held_out = np.concatenate(folds)
     truth = np.eye(count)[classes[held_out]] * weights[held_out, None]

@@ -23,7 +23,8 @@ def choose_devices(name: str | None = None) -> Devices:
         found = tuple(jax.local_devices(backend=None if kind == "auto" else kind))
     except RuntimeError:
         raise InputError(
-            f"JAX finds no {kind} here: use the device cpu or, for an NVIDIA GPU, install 'pomdpcls[cuda]'"
+            f"JAX finds no {kind} here: use the device cpu or, for an NVIDIA GPU, run "
+            'pip install ".[cuda]" in the checkout'
         ) from None
     if not index:
         return found

@@ -1,11 +1,8 @@
 """An anytime solver for any POMDP: a policy, and true bounds on the optimal value."""
 
 import numbers
-import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,10 +13,11 @@ from pomdpcls._devices import Devices, choose_devices
 from pomdpcls._errors import InputError
 from pomdpcls.models._pomdp import MAX_CELLS, POMDP
 from pomdpcls.solvers._anytime_lower import StationaryPlans
-from pomdpcls.solvers._anytime_model import Clock, Problem
+from pomdpcls.solvers._anytime_model import Problem
 from pomdpcls.solvers._anytime_policy import AlphaVectors
 from pomdpcls.solvers._anytime_search import Search
 from pomdpcls.solvers._anytime_stages import StagedPlans
+from pomdpcls.solvers._clock import Clock
 
 METHODS = ("guided", "pbvi", "qmdp")
 MAX_HORIZON = 10_000
@@ -97,11 +95,11 @@ class PointBased:
 
         def report(lower: float, upper: float, vectors: int) -> None:
             if progress:
-                progress(Progress(*in_units(lower, upper), vectors, clock.seconds()))
+                progress(Progress(*in_units(lower, upper), vectors, clock.seconds))
 
         # Idle BLAS threads spin, and would take a CPU's cores from the backups.
         threads = 1 if devices[0].platform == "cpu" else None
-        with _stopping_on_interrupt(clock), threadpool_limits(threads, "blas"):
+        with clock.listening(), threadpool_limits(threads, "blas"):
             problem = Problem(pomdp, self.horizon)
             if self.method == "qmdp":
                 policy, lower, upper = self._qmdp(problem, clock)
@@ -109,7 +107,7 @@ class PointBased:
             else:
                 policy, upper, stopped = self._point_based(problem, devices, clock, report)
                 lower = float(policy.value(problem.start))
-        return POMDPSolution(policy, *in_units(lower, upper), clock.seconds(), stopped)
+        return POMDPSolution(policy, *in_units(lower, upper), clock.seconds, stopped)
 
     def _check(self, pomdp: POMDP) -> None:
         if self.horizon is None and pomdp.discount == 1:
@@ -181,22 +179,3 @@ def _in_background(job: Callable[[], None]) -> Future[None]:
     future = worker.submit(job)
     worker.shutdown(wait=False)
     return future
-
-
-@contextmanager
-def _stopping_on_interrupt(clock: Clock) -> Iterator[None]:
-    """Let the first Ctrl-C stop the clock, so that no update is left half done; a second one raises."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-
-    def stop(*_: object) -> None:
-        clock.interrupted = True
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    signal.signal(signal.SIGINT, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
-from pomdpcls.solvers._anytime_model import Clock, Plans, Problem
+from pomdpcls.solvers._anytime_model import Plans, Problem
 from pomdpcls.solvers._anytime_policy import best_of
+from pomdpcls.solvers._clock import Clock
 
 
 class PlanGraph:

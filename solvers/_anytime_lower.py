@@ -11,9 +11,10 @@ import numpy as np
 
 from pomdpcls._devices import Devices, replicate
 from pomdpcls.solvers._anytime_graph import PlanGraph, fold
-from pomdpcls.solvers._anytime_model import Clock, Plans, Problem, pad
+from pomdpcls.solvers._anytime_model import Plans, Problem, pad
 from pomdpcls.solvers._anytime_policy import AlphaVectors, best_of
 from pomdpcls.solvers._anytime_sweep import Shelf, sweep
+from pomdpcls.solvers._clock import Clock
 
 MAX_POLICY_CELLS = 2**26  # 512 MB of vectors
 _MARGIN = 0.002  # the share of the gap that may be lost by refusing plans that gain little

@@ -1,6 +1,5 @@
 """A POMDP as the anytime solver reads it: in float64 on the host, with costs turned into rewards."""
 
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from scipy import sparse
 from pomdpcls._devices import Devices
 from pomdpcls.models._pomdp import MAX_CELLS, POMDP, draw
 from pomdpcls.solvers._backup import Dynamics, prepare
+from pomdpcls.solvers._clock import Clock
 
 _SPARSE_SHARE = 0.03  # of non-zero transitions, below which sparse products are the faster
 _SMALLEST = (4, 16, 8)  # actions, states, observations: small models share one compiled shape
@@ -27,21 +27,6 @@ def pad(array: np.ndarray, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     padded = np.zeros(shape, dtype)
     padded[tuple(map(slice, array.shape))] = array
     return padded
-
-
-class Clock:
-    """Says when to stop: at the time limit, less what is set aside for finishing, or after Ctrl-C."""
-
-    def __init__(self, limit: float | None) -> None:
-        self._start, self.limit = time.perf_counter(), np.inf if limit is None else limit
-        self.reserve = 0.0
-        self.interrupted = False
-
-    def seconds(self) -> float:
-        return time.perf_counter() - self._start
-
-    def expired(self) -> bool:
-        return self.interrupted or self.seconds() + self.reserve >= self.limit
 
 
 class Problem:
@@ -175,13 +160,13 @@ class Problem:
         It takes at most a fifth of the time limit.
         """
         values = np.zeros(self.rewards.shape) if guess is None else guess
-        deadline = clock.seconds() + clock.limit / 5
+        deadline = clock.seconds + clock.limit / 5
         while True:
             before, values = values, step(values)
             # MacQueen's bounds: the remaining change lies between the extremes of the last, summed for ever.
             change = (values - before) * self.discount / (1 - self.discount)
             noise = 1e-14 * abs(values).max() / (1 - self.discount)
-            late = clock.expired() or clock.seconds() > deadline
+            late = clock.expired() or clock.seconds > deadline
             if np.ptp(change) <= max(tolerance, noise) or late:
                 return values + (change.max() if side > 0 else change.min())
 

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pomdpcls.solvers._anytime_lower import StationaryPlans
-from pomdpcls.solvers._anytime_model import Clock, Problem
+from pomdpcls.solvers._anytime_model import Problem
 from pomdpcls.solvers._anytime_stages import StagedPlans
 from pomdpcls.solvers._anytime_upper import Sawtooth
+from pomdpcls.solvers._clock import Clock
 
 _GUIDED = 0.25  # the share of walkers that follow the informed bound and not the policy
 _STRAYING, _GUIDED_STRAYING = 0.05, 0.4  # how often a walker takes an action at random

@@ -5,9 +5,10 @@ import numpy as np
 
 from pomdpcls._devices import Devices, replicate
 from pomdpcls.solvers._anytime_lower import MAX_POLICY_CELLS
-from pomdpcls.solvers._anytime_model import Clock, Plans, Problem, pad
+from pomdpcls.solvers._anytime_model import Plans, Problem, pad
 from pomdpcls.solvers._anytime_policy import AlphaVectors, best_of
 from pomdpcls.solvers._backup import back_up
+from pomdpcls.solvers._clock import Clock
 
 
 class StagedPlans:

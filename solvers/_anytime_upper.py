@@ -6,7 +6,8 @@ the sample's bound, plus the informed bound on the rest. This is the sawtooth bo
 
 import numpy as np
 
-from pomdpcls.solvers._anytime_model import Clock, Problem
+from pomdpcls.solvers._anytime_model import Problem
+from pomdpcls.solvers._clock import Clock
 
 _SHORTLIST = 3
 

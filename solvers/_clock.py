@@ -1,4 +1,4 @@
-"""Running a compiled search in short slices, so that a deadline or Ctrl-C can end it."""
+"""When a solver must stop: at its time limit, or after Ctrl-C."""
 
 import math
 import time
@@ -19,6 +19,7 @@ class Clock:
         if time_limit is not None and not (is_number(time_limit) and time_limit > 0):
             raise InputError(f"the time limit must be a positive number of seconds, not {time_limit!r}")
         self.limit = math.inf if time_limit is None else time_limit
+        self.reserve = 0.0  # the seconds set aside for finishing
         self._interruptions: list[int] = []
         self._started = time.perf_counter()
 
@@ -40,7 +41,7 @@ class Clock:
 
     def expired(self) -> bool:
         """Tell whether the user has interrupted or the limit is spent."""
-        return self.interrupted or self.seconds >= self.limit
+        return self.interrupted or self.seconds + self.reserve >= self.limit
 
     @contextmanager
     def compiling(self) -> Iterator[None]:

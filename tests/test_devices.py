@@ -49,7 +49,7 @@ def test_a_gpu_gives_the_cpus_result():
 
 @pytest.mark.skipif(HAS_GPU, reason="there is a GPU")
 def test_asking_for_a_missing_gpu_says_what_to_install():
-    with pytest.raises(InputError, match=r"pomdpcls\[cuda\]"):
+    with pytest.raises(InputError, match=r"\.\[cuda\]"):
         choose_devices("gpu")
 
 
