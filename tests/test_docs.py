@@ -48,3 +48,13 @@ def test_the_comparison_example_shows_ao_star_overfitting():
     names = runpy.run_path(str(ROOT / "examples" / "compare_policies.py"))
     held_out = names["comparison"].means["total_cost"]
     assert names["exact"].solution_.expected_cost < held_out["rdbc"] < held_out["ao-star"]
+
+
+def test_the_rdbc_example_beats_testing_nothing():
+    names = runpy.run_path(str(ROOT / "examples" / "fit_rdbc.py"))
+    assert names["score"].total_cost < 0.8 * 139 * 500 / 768
+
+
+def test_the_pomdp_example_brackets_the_tigers_value():
+    solution = runpy.run_path(str(ROOT / "examples" / "solve_pomdp.py"))["solution"]
+    assert solution.lower - 1e-5 <= 19.371368 <= solution.upper + 1e-5
