@@ -42,7 +42,7 @@ class Column:
         """Return cells as floats: the number, or the category's index, or UNSEEN; NaN if missing."""
         if not self.categories:
             return numbers(series)
-        indices, spellings = words(series)
+        indices, spellings = words(series, self.categories)
         known = {fold(category): index for index, category in enumerate(self.categories)}
         return np.array([known.get(fold(word), UNSEEN) for word in spellings] + [np.nan])[indices]
 

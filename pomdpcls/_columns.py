@@ -14,6 +14,7 @@ MISSING_SPELLINGS = frozenset(
     ["", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "n.a", "#n/a", "<na>", "nan", "nat", "null"]
     + ["missing", "unavailable", "not available", "not done", "not measured"]
 )
+_DASHES = frozenset(["-", "--", "–", "—"])
 # These mean "no result" among numbers, but may be a category among words ("smoking: none").
 _MISSING_AMONG_NUMBERS = frozenset(["none", "nil", "unknown", "nd", "n.d."])
 
@@ -53,14 +54,20 @@ def cell(series: pd.Series, position: int) -> str:
     return f"row {series.index[position]}, column {str(series.name)!r}"
 
 
-def words(series: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
-    """Return each cell's index into the distinct spellings, -1 if it is missing, and the spellings."""
+def words(series: pd.Series, categories: Sequence[str] = ()) -> tuple[NDArray[np.intp], list[Any]]:
+    """Return each cell's index into the distinct spellings, -1 if it is missing, and the spellings.
+
+    A dash is a negative result, not a missing one, where the column or its `categories` have a plus.
+    """
     try:
         indices, distinct = pd.factorize(series)
     except TypeError:
         raise TypeError(f"column {series.name!r}: each argument must be a string or a number") from None
     spellings = list(distinct)
-    present = np.array([fold(word) not in MISSING_SPELLINGS for word in spellings] + [False])
+    folded = [fold(word) for word in spellings]
+    signed = any(word in ("+", "++", "+++") for word in (*folded, *categories))
+    missing = MISSING_SPELLINGS - _DASHES if signed else MISSING_SPELLINGS
+    present = np.array([word not in missing for word in folded] + [False])
     return np.where(present, np.cumsum(present) - 1, -1)[indices], [
         word for word, keep in zip(spellings, present, strict=False) if keep
     ]

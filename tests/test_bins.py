@@ -58,6 +58,12 @@ def test_spellings_of_one_category_are_one_result():
     assert column(["Yes", " yes", "Yes", "no", "?", None]).categories == ("no", "Yes")
 
 
+def test_a_dash_is_a_result_beside_a_plus_and_otherwise_missing():
+    signs = column(["+", "-", "-", "++"])
+    assert (signs.categories, signs.code("-")) == (("+", "++", "-"), 2)
+    assert column(["yes", "-", "no", "no"]).code("-") == -1
+
+
 @pytest.mark.parametrize(
     ("values", "bins", "message"),
     [
