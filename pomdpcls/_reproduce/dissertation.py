@@ -25,7 +25,7 @@ from pomdpcls.models._empirical import EmpiricalModel
 from pomdpcls.solvers._aostar import AOStar
 from pomdpcls.solvers._greedy import Greedy
 
-_REPLICAS, _MEMORY = 20, 100  # megabytes, as in 5.1.3
+_REPLICAS, _MEMORY = 20, 64  # megabytes; 5.1.3 allows 100 for a graph with larger AND nodes
 _QUICK_REPLICAS, _QUICK_MEMORY, _QUICK_LEVELS = 2, 2, (1, 3, 5)
 
 
@@ -85,7 +85,7 @@ def _run_replica(domain: str, level: int, replica: int, memory: float) -> dict[s
         _split(domain, replica),
     )
     setting, runs, case_costs = {"domain": domain, "level": level}, [], {}
-    search = AOStar(best_first=True, memory_limit=memory, random_state=replica)
+    search = AOStar(memory_limit=memory, random_state=replica)
     solvers = {
         "ao-star": search,
         "es": replace(search, early_stopping=True),
