@@ -17,7 +17,7 @@ from pomdpcls._runs import Runner
 from pomdpcls._statistics import chess_scores, margin, replicas, wins_ties_losses
 from pomdpcls._tariff import Tariff
 
-DEFAULT_METHODS = ("rdbc", "naive-bayes", "ao-star", "sp-l", "voi-l", "auto")
+DEFAULT_METHODS = ("rdbc", "ao-star", "voi-l", "auto")
 DEFAULT_SPLITS = 5
 _FIGURES = (*MEANS, "capped", "seconds")
 

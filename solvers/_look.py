@@ -115,7 +115,7 @@ def best_verdict(evidence: Evidence, totals: Any) -> int:
     return best
 
 
-@outlined
+@inner
 def weigh(
     evidence: Evidence, fares: Fares, key: Any, belief: Any, move: int, outlook: Outlook, frame: int
 ) -> None:
