@@ -69,5 +69,7 @@ def _anytime(curves: pd.DataFrame) -> Figure:
                 label=f"{method}, {cases}",
             )
     axes.set(xscale="log", xlabel="iteration", ylabel="total cost", title="pima, level 3, one replica")
+    axes.xaxis.set_major_formatter("{x:,.0f}")  # the usual labels are math text, which the style turns off
+    axes.xaxis.set_minor_formatter("")
     axes.legend()
     return figure
