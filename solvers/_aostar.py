@@ -95,18 +95,18 @@ class AOStar:
     def _post_pruned(self, policy: Policy, model: Model) -> Policy:
         """Return what `post_pruning` makes of a policy already found."""
         problem = Problem(model, policy.costs, "AO*")
-        return problem.policy(
-            post_prune(problem, _plan(problem, _as_tree(problem, policy)), self._z).finished()
-        )
+        return problem.policy(post_prune(problem, _unrolled(problem, policy), self._z).finished())
 
     def _search(
         self, problem: Problem, clock: Clock, watched: Cases | None = None, share: float = 1.0
     ) -> BestFirst:
-        z, ledger = self._z if self.statistical_pruning else None, watched and problem.ledger_of(watched)
+        z = self._z if self.statistical_pruning else None
+        ledger = None if watched is None else problem.ledger_of(watched)
         with clock.compiling():
-            search = BestFirst(problem, share * self.memory_limit * 1e6, z, ledger or None)
+            search = BestFirst(problem, share * self.memory_limit * 1e6, z, ledger)
         if self.start:
-            search.adopt(*_as_tree(problem, self.start), clock.expired)
+            known = _unrolled(problem, self.start).tree
+            search.adopt(known.moves, known.children, clock.expired)
         return search
 
     def _prove(self, problem: Problem, clock: Clock, share: float) -> tuple[Plan, float | None, bool]:
@@ -185,8 +185,8 @@ def _plan(problem: Problem, rule: Any) -> Plan:
     return grow(problem, following(*rule), 0)
 
 
-def _as_tree(problem: Problem, policy: Policy) -> tuple[Any, Any]:
-    """Unroll a known policy over the problem's states, as moves and children."""
+def _unrolled(problem: Problem, policy: Policy) -> Plan:
+    """Unroll a known policy over the problem's states."""
     tariff = problem.tariff
     if (policy._tariff.columns, policy._tariff.moves) != (tariff.columns, tariff.moves):
         raise InputError("the policy to start from must have the same tests and bins as the model")
@@ -197,12 +197,11 @@ def _as_tree(problem: Problem, policy: Policy) -> tuple[Any, Any]:
             state = policy._observe(state, step, seen[step.column])
         if not isinstance(step, Move) or math.isinf(options().prices[tariff.moves.index(step)]):
             return LEAF, None
-        codes = {**dict(enumerate(range(tariff.columns[step.column].size))), problem.missing: MISSING}
+        codes = {code: code for code in range(tariff.columns[step.column].size)} | {problem.missing: MISSING}
         after = {
             slot: (policy._observe(state, step, code), seen | {step.column: code})
             for slot, code in codes.items()
         }
         return tariff.moves.index(step), after
 
-    tree = grow(problem, choose, (policy._start(), {})).tree
-    return tree.moves, tree.children
+    return grow(problem, choose, (policy._start(), {}))
