@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls import Cases, CostSpec, DiagnosisClassifier, data
-from pomdpcls._reproduce.domains import DOMAINS, level_costs
+from pomdpcls._studies.reproduce.domains import DOMAINS, level_costs
 from pomdpcls.models import EmpiricalModel
 from pomdpcls.solvers import AOStar
 

@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pomdpcls._devices import Devices, choose_devices, replicate, shard_rows
-from pomdpcls.solvers._backup import back_up, prepare
+from pomdpcls._base.devices import Devices, choose_devices, replicate, shard_rows
+from pomdpcls.solvers._points.backup import back_up
+from pomdpcls.solvers._points.dynamics import prepare
 
 ACTIONS, OBSERVATIONS, VECTORS = 5, 20, 1024
 SIZES = {"usual": 100, "tenfold": 1000}  # states

@@ -11,10 +11,10 @@ from collections.abc import Callable
 import numpy as np
 from hmmlearn.hmm import CategoricalHMM
 
-from pomdpcls._devices import choose_devices
-from pomdpcls.models._rdbc_blocks import case_blocks
-from pomdpcls.models._rdbc_em import EM
-from pomdpcls.models._rdbc_parameters import initial, pseudo_counts
+from pomdpcls._base.devices import choose_devices
+from pomdpcls.models._rdbc.blocks import case_blocks
+from pomdpcls.models._rdbc.em import EM
+from pomdpcls.models._rdbc.parameters import initial, pseudo_counts
 
 TESTS, RESULTS, STATES, ORDERS = 8, 5, 10, 20
 

@@ -13,10 +13,10 @@ import pandas as pd
 from sklearn import datasets
 
 from pomdpcls import CostSpec, Runner, data
-from pomdpcls._learning import Learner, Sample
-from pomdpcls._methods import Settings
-from pomdpcls._reproduce.domains import DOMAINS, level_costs
-from pomdpcls._statistics import replicas
+from pomdpcls._fitting.learning import Learner, Sample
+from pomdpcls._fitting.methods import Settings
+from pomdpcls._studies.reproduce.domains import DOMAINS, level_costs
+from pomdpcls._studies.statistics import replicas
 
 OTHERS = ("hepatitis", "wdbc", "wine", "iris", "diabetes", "digits")
 

@@ -19,9 +19,9 @@ import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pomdpcls.models._pomdp import POMDP, draw
-from pomdpcls.models._pomdp_rock_sample import rock_sample
-from pomdpcls.solvers._anytime import PointBased
+from pomdpcls.models._pomdp.model import POMDP, draw
+from pomdpcls.models._pomdp.rock_sample import rock_sample
+from pomdpcls.solvers._points.general.solver import PointBased
 
 ROCKS = "rock_sample_7_8"
 # SARSOP (AdaCompNUS/sarsop d914110) on one core of a shared AMD EPYC: both bounds at 20 s, lower at 100 s.

@@ -10,8 +10,8 @@ import time
 import numpy as np
 
 from pomdpcls import data
-from pomdpcls._cases import Cases
-from pomdpcls._tariff import Tariff
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._tables.cases import Cases
 from pomdpcls.models import EmpiricalModel
 from pomdpcls.solvers import AOStar, ValueIteration
 

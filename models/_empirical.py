@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pomdpcls._bins import MISSING, Floats, sum_by
-from pomdpcls._cases import Cases, read_prevalence
-from pomdpcls._errors import InputError
-from pomdpcls._fallback import Fallback
-from pomdpcls._tariff import Tariff
-from pomdpcls.models._model import Coded, HiddenStates, Model
+from pomdpcls._base.errors import InputError
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._policies.fallback import Fallback
+from pomdpcls._tables.bins import MISSING, Floats, sum_by
+from pomdpcls._tables.cases import Cases, read_prevalence
+from pomdpcls.models._base import Coded, HiddenStates, Model
 
 
 class EmpiricalModel(Model):

@@ -1,58 +1,19 @@
 """Cost-sensitive diagnosis: learn which test to order next, and when to stop and decide."""
 
-from typing import TYPE_CHECKING
+import os as _os
 
-from pomdpcls._lazy import lazy_names
+import lazy_loader as _lazy
 
-if TYPE_CHECKING:
-    from pomdpcls._cases import Cases
-    from pomdpcls._compare import Comparison, compare
-    from pomdpcls._costs import CostSpec
-    from pomdpcls._errors import DataWarning, InputError
-    from pomdpcls._estimator import DiagnosisClassifier, cost_scorer
-    from pomdpcls._evaluation import Evaluation
-    from pomdpcls._frontier import frontier
-    from pomdpcls._policy import Policy, Solution
-    from pomdpcls._runs import Runner
-    from pomdpcls._session import Session
-    from pomdpcls._table import read_table
+from pomdpcls._base import pickles as _pickles
 
-__all__ = [
-    "Cases",
-    "Comparison",
-    "CostSpec",
-    "DataWarning",
-    "DiagnosisClassifier",
-    "Evaluation",
-    "InputError",
-    "Policy",
-    "Runner",
-    "Session",
-    "Solution",
-    "compare",
-    "cost_scorer",
-    "frontier",
-    "read_table",
-]
 __version__ = "0.1.0"
+__getattr__, __dir__, __all__ = _lazy.attach_stub(__name__, __file__)
+# `import *` must not shadow a user's own `data` or `models`.
+__all__ = [name for name in __all__ if name not in ("data", "experiments", "models", "solvers")]
 
-__getattr__ = lazy_names(
-    __name__,
-    {
-        "Cases": "_cases",
-        "Comparison": "_compare",
-        "CostSpec": "_costs",
-        "DataWarning": "_errors",
-        "DiagnosisClassifier": "_estimator",
-        "Evaluation": "_evaluation",
-        "InputError": "_errors",
-        "Policy": "_policy",
-        "Runner": "_runs",
-        "Session": "_session",
-        "Solution": "_policy",
-        "compare": "_compare",
-        "cost_scorer": "_estimator",
-        "frontier": "_frontier",
-        "read_table": "_table",
-    },
-)
+# In a checkout without symbolic links, models/ and solvers/ lie only beside this folder.
+if not _os.path.isdir(_os.path.join(__path__[0], "models")):
+    __path__.append(_os.path.dirname(__path__[0]))
+
+
+_pickles.serve_old_modules()

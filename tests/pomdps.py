@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pomdpcls.models._pomdp import POMDP
+from pomdpcls.models._pomdp.model import POMDP
 
 TIGER_VALUE = 19.371368  # by pomdp-solve
 

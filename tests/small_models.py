@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from pomdpcls._bins import Column
-from pomdpcls._costs import CostSpec
-from pomdpcls._tariff import Move
-from pomdpcls.models._rdbc import RDBC
+from pomdpcls._costs.spec import CostSpec
+from pomdpcls._costs.tariff import Move
+from pomdpcls._tables.bins import Column
+from pomdpcls.models._rdbc.model import RDBC
 
 TESTS = "abcd"
 

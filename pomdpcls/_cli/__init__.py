@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from pomdpcls import __version__
+from pomdpcls._base.errors import DataWarning, InputError
 from pomdpcls._cli.ask import ask
 from pomdpcls._cli.compare import compare
 from pomdpcls._cli.costs import costs
@@ -18,7 +19,6 @@ from pomdpcls._cli.reproduce import reproduce
 from pomdpcls._cli.solve import solve
 from pomdpcls._cli.terminal import remark
 from pomdpcls._cli.use import evaluate, predict, show
-from pomdpcls._errors import DataWarning, InputError
 
 app = typer.Typer(
     add_completion=False,

@@ -4,15 +4,15 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.names import find, fold
+from pomdpcls._base.wording import chances, money, printable, quote
 from pomdpcls._cli import options
-from pomdpcls._errors import InputError
-from pomdpcls._names import find, fold
-from pomdpcls._numerals import readings
-from pomdpcls._wording import chances, money, printable, quote
+from pomdpcls._tables.numerals import readings
 
 if TYPE_CHECKING:
-    from pomdpcls._bins import Column
-    from pomdpcls._session import Session
+    from pomdpcls._policies.session import Session
+    from pomdpcls._tables.bins import Column
 
 _GUIDE = (
     'Type each result, or "unavailable" to do without a test, "back" to change an answer, "quit" to stop.'
@@ -21,7 +21,7 @@ _GUIDE = (
 
 def ask(policy: options.PolicyFile) -> None:
     """Lead one case through a policy, a test at a time."""
-    from pomdpcls._policy_file import load_policy
+    from pomdpcls._policies.file import load_policy
 
     session, interactive = load_policy(policy).session(), sys.stdin.isatty()
     if interactive:
@@ -84,7 +84,7 @@ def _take_answer(session: "Session", interactive: bool) -> bool:
 
 def _result(typed: str, column: "Column") -> Any:
     """Return what a user's answer means. A slip of the keys must not pass for a result."""
-    from pomdpcls._columns import MISSING_SPELLINGS
+    from pomdpcls._tables.columns import MISSING_SPELLINGS
 
     if fold(typed) in ("", "?", "help"):
         raise InputError(_GUIDE)

@@ -4,18 +4,18 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pomdpcls._atomic import write_atomically
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.files import write_atomically
+from pomdpcls._base.wording import aligned
 from pomdpcls._cli import options
 from pomdpcls._cli.frontier import QUICK_POINTS
 from pomdpcls._cli.machine import kept_runs, prepare_jax, running
 from pomdpcls._cli.terminal import print_json, remark, say
-from pomdpcls._errors import InputError
-from pomdpcls._wording import aligned
 
 if TYPE_CHECKING:
-    from pomdpcls._compare import Comparison
-    from pomdpcls._report import Best
-    from pomdpcls._runs import Runner
+    from pomdpcls._studies.compare import Comparison
+    from pomdpcls._studies.report import Best
+    from pomdpcls._studies.runs import Runner
     from pomdpcls.data import Dataset
 
 
@@ -52,7 +52,7 @@ def compare(
 
     source = Source(data, target, sheet, decimal)
     study = source.study(costs)
-    from pomdpcls import _compare
+    from pomdpcls._studies import compare as _compare
 
     methods = [name for names in method or _compare.DEFAULT_METHODS for name in names.split(",")]
     splits = splits or (options.QUICK_SPLITS if quick else _compare.DEFAULT_SPLITS)
@@ -66,7 +66,7 @@ def compare(
         else:
             _print_table(result, data, len(study.y))
         if report is not None:
-            from pomdpcls._report import report_page
+            from pomdpcls._studies.report import report_page
 
             with running("Making the report", jobs, scheduler, folder) as runner:
                 best = _best(result, study, shared, quick, runner)
@@ -84,7 +84,7 @@ def compare(
 
 
 def _figures(result: "Comparison") -> dict[str, Any]:
-    from pomdpcls._evaluation import MEANS
+    from pomdpcls._policies.evaluation import MEANS
 
     means, spreads, margins = (
         table[list(MEANS)].to_dict("index") for table in (result.means, result.spreads, result.margins)
@@ -100,7 +100,7 @@ def _figures(result: "Comparison") -> dict[str, Any]:
 
 
 def _print_table(result: "Comparison", data: str, cases: int) -> None:
-    from pomdpcls._findings import conclusion, cost_rows, method_line
+    from pomdpcls._studies.findings import conclusion, cost_rows, method_line
 
     say(f"{data}: {cases} cases. {method_line(result)} ± is the standard deviation over the splits.")
     print("\n" + aligned(cost_rows(result, result.spreads)) + "\n")
@@ -111,10 +111,10 @@ def _best(
     result: "Comparison", study: "Dataset", shared: dict[str, Any], quick: bool, runner: "Runner"
 ) -> "Best":
     """Fit the cheapest method to all the cases, and trace its frontier."""
-    from pomdpcls._estimator import DiagnosisClassifier
-    from pomdpcls._findings import cheapest
-    from pomdpcls._frontier import frontier
-    from pomdpcls._report import Best
+    from pomdpcls._fitting.estimator import DiagnosisClassifier
+    from pomdpcls._studies.findings import cheapest
+    from pomdpcls._studies.frontier import frontier
+    from pomdpcls._studies.report import Best
 
     (X, y, costs), method = study, cheapest(result)
     chosen = {name: shared[name] for name in ("bins", "states", "time_limit")}

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from pomdpcls._atomic import write_atomically
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.files import write_atomically
 from pomdpcls._cli import options
 from pomdpcls._cli.terminal import remark
-from pomdpcls._errors import InputError
 
 _USUAL_CLASSES = 20  # a last column with more values is taken for the class only when it is named
 
@@ -20,9 +20,9 @@ def costs(
     decimal: options.Decimal = None,
 ) -> None:
     """Write a commented cost file for a table, to fill in."""
+    from pomdpcls._base.files import naming
     from pomdpcls._cli.inputs import Source
-    from pomdpcls._cost_template import cost_template
-    from pomdpcls._files import naming
+    from pomdpcls._costs.template import cost_template
 
     options.check_output(output, data)
     if output is not None and os.path.exists(output) and output.stat().st_size:

@@ -4,14 +4,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from pomdpcls._base.interrupts import interruptions
+from pomdpcls._base.wording import money
 from pomdpcls._cli import options
 from pomdpcls._cli.machine import prepare_jax
 from pomdpcls._cli.terminal import print_json, progress, remark, say
-from pomdpcls._interrupts import interruptions
-from pomdpcls._wording import money
 
 if TYPE_CHECKING:
-    from pomdpcls._estimator import DiagnosisClassifier
+    from pomdpcls._fitting.estimator import DiagnosisClassifier
 
 _MOST_LINES = 45  # of a protocol that is printed unasked
 
@@ -56,7 +56,7 @@ def fit(
     from pomdpcls._cli.inputs import Source
 
     X, y, prices = Source(data, target, sheet, decimal).study(costs)
-    from pomdpcls._estimator import DiagnosisClassifier
+    from pomdpcls._fitting.estimator import DiagnosisClassifier
 
     classifier = DiagnosisClassifier(
         prices,

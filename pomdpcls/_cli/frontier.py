@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pomdpcls._atomic import write_atomically
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.files import write_atomically
+from pomdpcls._base.wording import aligned
 from pomdpcls._cli import options
 from pomdpcls._cli.machine import kept_runs, prepare_jax, running
 from pomdpcls._cli.terminal import print_json, remark, say
-from pomdpcls._errors import InputError
-from pomdpcls._wording import aligned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,8 +57,8 @@ def frontier(
 
     source = Source(data, target, sheet, decimal)
     study = source.study(costs)
-    from pomdpcls._findings import frontier_line, frontier_rows
-    from pomdpcls._frontier import frontier as trace
+    from pomdpcls._studies.findings import frontier_line, frontier_rows
+    from pomdpcls._studies.frontier import frontier as trace
 
     effort: dict[str, Any] = {
         "points": points or quick * QUICK_POINTS,
@@ -92,11 +92,11 @@ def frontier(
 
 def _write(table: "pd.DataFrame", output: Path) -> None:
     if output.suffix.lower() == ".csv":
-        from pomdpcls._csv import csv_text
+        from pomdpcls._tables.writing import csv_text
 
         write_atomically(output, csv_text(table))
     else:
-        from pomdpcls._charts import frontier_chart
-        from pomdpcls._figures import format_of
+        from pomdpcls._show.figures import format_of
+        from pomdpcls._studies.charts import frontier_chart
 
         write_atomically(output, frontier_chart(table, format_of(output)))

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls import data as bundled
-from pomdpcls._bins import UNSEEN, Column
-from pomdpcls._columns import cell, column_of, holds_numbers, numbers, words
-from pomdpcls._costs import CostSpec, amount_columns, result_columns
-from pomdpcls._errors import DataWarning, InputError
-from pomdpcls._files import naming
-from pomdpcls._names import find, fold, locate
-from pomdpcls._table import read_table
+from pomdpcls._base.errors import DataWarning, InputError
+from pomdpcls._base.files import naming
+from pomdpcls._base.names import find, fold, locate
+from pomdpcls._costs.spec import CostSpec, amount_columns, result_columns
+from pomdpcls._tables.bins import UNSEEN, Column
+from pomdpcls._tables.columns import cell, column_of, holds_numbers, numbers, words
+from pomdpcls._tables.reading import read_table
 
 
 class Source(NamedTuple):

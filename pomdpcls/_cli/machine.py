@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from pomdpcls._cli.terminal import progress, remark
 
 if TYPE_CHECKING:
-    from pomdpcls._runs import Runner
+    from pomdpcls._studies.runs import Runner
 
 _KEPT_SECONDS = 14 * 24 * 3600  # after which the runs of a command that was never resumed are deleted
 
@@ -32,7 +32,7 @@ def prepare_jax(device: str | None) -> None:
     if name.startswith("cpu"):
         os.environ["JAX_PLATFORMS"] = "cpu"
     if name not in ("auto", "cpu"):
-        from pomdpcls._devices import choose_devices
+        from pomdpcls._base.devices import choose_devices
 
         choose_devices(device)  # a device that is not there is reported before any work
 
@@ -40,7 +40,7 @@ def prepare_jax(device: str | None) -> None:
 @contextmanager
 def running(title: str, jobs: int, scheduler: str | None, folder: Path | None) -> Iterator["Runner"]:
     """Return a runner that shows its progress and keeps finished runs in `folder`."""
-    from pomdpcls._runs import Runner
+    from pomdpcls._studies.runs import Runner
 
     try:
         with progress(title) as report:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pomdpcls._errors import InputError
+from pomdpcls._base.errors import InputError
 from pomdpcls.data import NAMES
 
 QUICK_SPLITS = 2

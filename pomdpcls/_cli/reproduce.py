@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from pomdpcls._base.names import locate
 from pomdpcls._cli import options
 from pomdpcls._cli.machine import prepare_jax, running
-from pomdpcls._names import locate
 
 _PAPERS = ("rdbc", "dissertation")
 
@@ -32,7 +32,7 @@ def reproduce(
     """
     name = _PAPERS[locate(paper, _PAPERS, f"cannot reproduce {paper!r}")]
     prepare_jax(device)
-    experiments = getattr(import_module(f"pomdpcls._reproduce.{name}"), f"reproduce_{name}")
+    experiments = getattr(import_module(f"pomdpcls._studies.reproduce.{name}"), f"reproduce_{name}")
     with running(f"Reproducing {name}", jobs, scheduler, output / "runs") as runner:
         summary = experiments(output, quick=quick, runner=runner)
     print(summary if isinstance(summary, str) else summary.round(3).to_string(index=False))

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pomdpcls._base.errors import InputError
 from pomdpcls._cli import options
 from pomdpcls._cli.machine import prepare_jax
 from pomdpcls._cli.terminal import print_json, say
-from pomdpcls._errors import InputError
 
 if TYPE_CHECKING:
-    from pomdpcls.solvers._anytime import POMDPSolution, Progress
+    from pomdpcls.solvers._points.general.solver import POMDPSolution, Progress
 
 _ENDINGS = {
     "precision": "Reached the precision",
@@ -60,10 +60,10 @@ def solve(
     if pg and (horizon is not None or method == "qmdp"):
         raise InputError("there is no policy graph with --horizon or --method qmdp: leave out --pg")
     prepare_jax(device)
-    from pomdpcls.models._pomdp import POMDP
+    from pomdpcls.models._pomdp.model import POMDP
 
     pomdp = POMDP.read(model)
-    from pomdpcls.solvers._anytime import PointBased
+    from pomdpcls.solvers._points.general.solver import PointBased
 
     solver = PointBased(
         time_limit=time_limit, precision=precision, horizon=horizon, method=method, device=device, seed=seed

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pomdpcls._wording import printable
+from pomdpcls._base.wording import printable
 
 
 def remark(message: str) -> None:

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pomdpcls._atomic import write_atomically
+from pomdpcls._base.files import write_atomically
+from pomdpcls._base.wording import aligned, money, per_cent
 from pomdpcls._cli import options
 from pomdpcls._cli.terminal import print_json, say
-from pomdpcls._wording import aligned, money, per_cent
 
 if TYPE_CHECKING:
-    from pomdpcls._evaluation import Evaluation
-    from pomdpcls._policy import Policy
+    from pomdpcls._policies.evaluation import Evaluation
+    from pomdpcls._policies.policy import Policy
 
 _RATES = {"sensitivity": "sensitivity", "specificity": "specificity", "ppv": "PPV", "npv": "NPV"}
 
@@ -23,7 +23,7 @@ def show(
     ] = None,
 ) -> None:
     """Print a policy as a protocol, or draw it."""
-    from pomdpcls._policy_file import load_policy
+    from pomdpcls._policies.file import load_policy
 
     options.check_output(output, policy)
     if output is None:
@@ -48,9 +48,9 @@ def predict(
     import pandas as pd
 
     from pomdpcls._cli.inputs import Source
-    from pomdpcls._columns import column_of
-    from pomdpcls._csv import csv_text
-    from pomdpcls._policy_file import load_policy
+    from pomdpcls._policies.file import load_policy
+    from pomdpcls._tables.columns import column_of
+    from pomdpcls._tables.writing import csv_text
 
     options.check_output(output, policy, data)
     loaded, source = load_policy(policy), Source(data, None, sheet, decimal)
@@ -78,9 +78,9 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Score a policy on cases whose classes are known."""
+    from pomdpcls._base.files import naming
     from pomdpcls._cli.inputs import Source
-    from pomdpcls._files import naming
-    from pomdpcls._policy_file import load_policy
+    from pomdpcls._policies.file import load_policy
 
     loaded, source = load_policy(policy), Source(data, target, sheet, decimal)
     X, y = source.cases(loaded.costs)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pomdpcls._costs import CostSpec
+    from pomdpcls._costs.spec import CostSpec
 
 __all__ = ["NAMES", "Dataset", "load"]
 
@@ -27,8 +27,8 @@ def load(name: str) -> Dataset:
 
     import pandas as pd
 
-    from pomdpcls._costs import CostSpec
-    from pomdpcls._names import locate
+    from pomdpcls._base.names import locate
+    from pomdpcls._costs.spec import CostSpec
 
     name = NAMES[locate(name, NAMES, f"no bundled data set is called {name!r}")]
     with (files(__name__) / f"{name}.csv").open("rb") as file:

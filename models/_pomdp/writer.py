@@ -1,0 +1,61 @@
+"""Writing Cassandra's `.pomdp` format, in the plainest forms so that other solvers read it too."""
+
+import os
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from pomdpcls._base.files import write_atomically
+from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.models._pomdp.reader import KEYWORDS
+
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+_RESERVED = {*KEYWORDS, "uniform", "identity", "reset", "include", "exclude", "reward", "cost"}
+
+
+def write_pomdp(pomdp: POMDP, path: str | os.PathLike[str]) -> None:
+    """Write a model so that reading it back gives the same numbers to the last bit."""
+    write_atomically(path, "".join(f"{line}\n" for line in _lines(pomdp)))
+
+
+def decimal(number: float) -> str:
+    """The shortest digits that give the number back, with no exponent, which older readers do not take."""
+    return np.format_float_positional(float(number), trim="0")
+
+
+def _lines(pomdp: POMDP) -> Iterator[str]:
+    yield f"discount: {decimal(pomdp.discount)}"
+    yield f"values: {pomdp.values}"
+    yield from _declaration("states", pomdp.state_names)
+    yield from _declaration("actions", pomdp.action_names)
+    yield from _declaration("observations", pomdp.observation_names)
+    yield f"start: {' '.join(map(decimal, pomdp.start))}"
+    for action, matrix in enumerate(pomdp.transitions):
+        moves = matrix.tocoo()
+        for state, target, chance in zip(moves.row, moves.col, moves.data, strict=True):
+            yield f"T: {action} : {state} : {target} {decimal(chance)}"
+    for action, target, seen in np.argwhere(pomdp.observations):
+        yield f"O: {action} : {target} : {seen} {decimal(pomdp.observations[action, target, seen])}"
+    yield from _rewards(pomdp)
+
+
+def _declaration(kind: str, names: tuple[str, ...]) -> Iterator[str]:
+    if all(_NAME.fullmatch(name) and name not in _RESERVED for name in names):
+        yield f"{kind}: {' '.join(names)}"
+        return
+    yield from (f"# {kind} {index} is {name!r}" for index, name in enumerate(names) if name != str(index))
+    yield f"{kind}: {len(names)}"
+
+
+def _rewards(pomdp: POMDP) -> Iterator[str]:
+    moves = pomdp._moves
+    for row, (first, end) in enumerate(zip(moves.indptr[:-1], moves.indptr[1:], strict=True)):
+        head, table = "R: {} : {}".format(*divmod(row, pomdp.shape[1])), pomdp._move_rewards[first:end]
+        if (table == table[0, 0]).all():
+            if table[0, 0]:
+                yield f"{head} : * : * {decimal(table[0, 0])}"
+            continue
+        for move, seen in np.argwhere(table):
+            column = seen if table.shape[1] > 1 else "*"
+            yield f"{head} : {moves.indices[first + move]} : {column} {decimal(table[move, seen])}"

@@ -1,0 +1,102 @@
+"""A hidden-state model with its costs as a general POMDP, with or without repeated tests."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pomdpcls._base.errors import InputError
+from pomdpcls._costs.spec import CostSpec
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._tables.bins import Floats
+from pomdpcls.models._base import HiddenStates, Model
+from pomdpcls.models._pomdp.model import MAX_CELLS, POMDP, check_size
+
+PAPER_DISCOUNT = 0.95  # the paper states none
+
+
+def to_pomdp(model: Model, costs: CostSpec, repeats: bool, discount: float | None) -> POMDP:
+    """Return the POMDP. Its actions are the verdicts and then the tests, and its last state is terminal."""
+    hidden, tariff = model._hidden_states(), Tariff(costs, model.columns_, model.classes_)
+    if repeats:
+        tariff.refuse("the paper's POMDP", *sorted(tariff.features))
+        hidden = with_terminal_state(hidden)
+        transitions, observations, prices = paper_arrays(hidden, tariff)
+        start = hidden.start
+    else:
+        unsupported = ("panels", "prices that depend on a result or the class", "per-case outcome costs")
+        tariff.refuse("a general POMDP", *unsupported)
+        transitions, observations, prices = _arrays_without_repeats(hidden, tariff)
+        start = np.pad(hidden.start, (0, prices.shape[1] - len(hidden.start)))
+    if discount is None:
+        discount = PAPER_DISCOUNT if repeats else 1.0
+    names = [f"say_{verdict}" for verdict in tariff.verdicts] + [f"test_{test}" for test in tariff.tests]
+    return POMDP(transitions, observations, prices, discount, start, values="cost", action_names=names)
+
+
+def with_terminal_state(hidden: HiddenStates) -> HiddenStates:
+    """Start in the paper's terminal state, from which a test leads to every class alike (its section 2.2)."""
+    columns, states, _ = hidden.emissions.shape
+    restart = hidden.start * (hidden.labels @ (1 / (hidden.start @ hidden.labels)))
+    restart /= restart.sum()
+    transitions = np.zeros((columns, states + 1, states + 1))
+    transitions[:, :states, :states] = np.eye(states) if hidden.transitions is None else hidden.transitions
+    transitions[:, states, :states] = restart
+    emissions = np.concatenate([hidden.emissions, hidden.emissions[:, :1]], axis=1)  # no test ends there
+    labels = np.vstack([hidden.labels, restart @ hidden.labels])
+    return HiddenStates(np.eye(states + 1)[states], transitions, emissions, labels)
+
+
+def paper_arrays(hidden: HiddenStates, tariff: Tariff) -> tuple[Any, Floats, Floats]:
+    """Return the transitions, observations and costs of a model that has its terminal state."""
+    assert hidden.transitions is not None
+    outcomes, states = tariff.outcome_matrix(), len(hidden.start)
+    stops = (hidden.labels @ outcomes).T
+    stops[:, -1] = outcomes.max(axis=0)  # the terminal state is of no class, so every verdict is wrong
+    ends = np.tile(hidden.start, (len(stops), states, 1))
+    return (
+        np.concatenate([ends, hidden.transitions[tariff.move_columns]]),
+        _observations(hidden.emissions[tariff.move_columns], len(stops)),
+        np.vstack([stops, np.repeat(tariff.base[tariff.move_tests, None], states, axis=1)]),
+    )
+
+
+def _observations(emissions: Floats, verdicts: int) -> Floats:
+    """Put the verdicts, which always show result 0, in front of the tests."""
+    nothing = np.zeros((verdicts, *emissions.shape[1:]))
+    nothing[:, :, 0] = 1
+    return np.concatenate([nothing, emissions])
+
+
+def _arrays_without_repeats(hidden: HiddenStates, tariff: Tariff) -> tuple[list, Floats, Floats]:
+    """State `done * S + s` has the tests in the bits of `done` behind it.
+
+    A POMDP cannot forbid an action, so a test that is done or not allowed ends the case at a loss.
+    """
+    tests, verdicts, inner = len(tariff.tests), len(tariff.verdicts), len(hidden.start)
+    states = inner * 2**tests + 1
+    check_size(states, verdicts + tests, hidden.emissions.shape[2])
+    moves = [sparse.csr_array(hidden.moved(np.eye(inner), column)) for column in tariff.move_columns]
+    if (entries := sum(move.nnz for move in moves) * 2 ** (tests - 1)) > MAX_CELLS:
+        raise InputError(
+            f"without repeats there are {entries:,} transitions, past the limit of {MAX_CELLS:,}"
+        )
+    sets = np.arange(2**tests)
+    done = (sets[:, None] >> np.arange(tests) & 1).astype(bool)
+    prices = np.where(done, np.inf, tariff.prices(done)).T
+    allowed, stops = np.isfinite(prices), (hidden.labels @ tariff.outcome_matrix()).T
+    transitions = [_ending(sparse.csr_array((states - 1, states - 1)))] * verdicts
+    for test, move in enumerate(moves):
+        before = sets[allowed[test]]
+        marks = sparse.csr_array((np.ones(len(before)), (before, before | 1 << test)), (len(sets),) * 2)
+        transitions.append(_ending(sparse.kron(marks, move, format="csr")))
+    prices = np.where(allowed, prices, stops.max() + 1 + np.ptp(stops))
+    costs = np.vstack([np.tile(stops, len(sets)), np.repeat(prices, inner, axis=1)])
+    emissions = hidden.emissions[tariff.move_columns][:, np.arange(states) % inner]
+    return transitions, _observations(emissions, verdicts), np.pad(costs, ((0, 0), (0, 1)))
+
+
+def _ending(moves: sparse.csr_array) -> sparse.csr_array:
+    """Add the terminal state, to which the rows that lead nowhere go."""
+    ends = sparse.csr_array((np.diff(moves.indptr) == 0)[:, None].astype(float))
+    return sparse.block_array([[moves, ends], [None, sparse.csr_array([[1.0]])]], format="csr")

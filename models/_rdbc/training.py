@@ -1,0 +1,122 @@
+"""Fitting an RDBC: from rows or logs, through the choice of states and EM, to fine-tuning."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pomdpcls._base.devices import choose_devices
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.names import fold
+from pomdpcls._tables.bins import Column, Floats, learn_column
+from pomdpcls._tables.cases import Cases, read_classes, read_weights
+from pomdpcls.models._base import Coded, HiddenStates, History
+from pomdpcls.models._rdbc.blocks import Blocks, case_blocks, distinct_rows, logged_blocks
+from pomdpcls.models._rdbc.em import EM, Fit, combined
+from pomdpcls.models._rdbc.parameters import blur_weights, hidden_states, initial, pseudo_counts, side_by_side
+from pomdpcls.models._rdbc.states import CANDIDATES, choose_states
+
+if TYPE_CHECKING:
+    from pomdpcls.models._rdbc.model import RDBC
+
+MOST_CELLS = 20_000_000  # of the transitions or the emissions
+
+
+class TableRows:
+    """The distinct rows of a table, whose tests may come in any order."""
+
+    def __init__(self, cases: Cases) -> None:
+        self.codes, self.masses = distinct_rows(cases)
+
+    def blocks(self, masses: Floats, orders: int | None, random: np.random.Generator) -> Blocks:
+        """Return the training sequences, if the rows have these `masses` in each class."""
+        return case_blocks(self.codes, masses, orders, random)
+
+
+class Logs:
+    """Sequences that keep the order in which they happened."""
+
+    def __init__(self, sequences: Sequence[Coded], masses: Floats) -> None:
+        self.sequences, self.masses = sequences, masses
+
+    def blocks(self, masses: Floats, orders: int | None, random: np.random.Generator) -> Blocks:
+        """Return the training sequences, if the logs have these `masses` in each class."""
+        return logged_blocks(self.sequences, masses)
+
+
+def train(
+    model: "RDBC", columns: Sequence[Column], states: Sequence[int] | None, rows: TableRows | Logs
+) -> tuple[HiddenStates, Floats]:
+    """Return the fitted probabilities and EM's objective per case. `states` None stands for "auto"."""
+    if model.fine_tune and isinstance(rows, Logs):
+        raise InputError("fine_tune draws subsets of a table's tests, so it needs fit, not fit_sequences")
+    random, devices = np.random.default_rng(model.random_state), choose_devices(model.device)
+    sizes, blur = (
+        [column.size for column in columns],
+        blur_weights(columns, model.blur) if model.blur else None,
+    )
+    chain = model.form == "chain" and (states is None or max(states) > 1)
+    _check_size(model, sizes, states or [CANDIDATES[-1]] * rows.masses.shape[1], chain)
+
+    def prepare(masses: Floats) -> EM:
+        return EM(rows.blocks(masses, model.orders if chain else None, random), devices, blur)
+
+    def run(em: EM, counts: Sequence[int], room: int) -> Fit:
+        prior = pseudo_counts(counts, room, sizes, model.smoothing, chain=chain)
+        starts = [initial(prior, random) for _ in range(model.restarts if max(counts) > 1 else 1)]
+        return combined(
+            [em.run(s, prior, model.tolerance, model.max_iterations) for s in starts], model.average
+        )
+
+    states, room = (states, max(states)) if states else choose_states(rows.masses, prepare, run, random)
+    parameters, history = run(prepare(rows.masses), states, room)
+    runs = parameters.start.shape[1] // room
+    if model.fine_tune and isinstance(rows, TableRows):
+        from pomdpcls.models._rdbc.tuning import fine_tune
+
+        prior = side_by_side([pseudo_counts(states, room, sizes, model.smoothing / runs, chain=chain)] * runs)
+        parameters = fine_tune(parameters, prior, rows.codes, rows.masses, model.fine_tune, devices, random)
+    totals = np.maximum(rows.masses.sum(axis=0), 1e-12)  # a class with no case must stay possible
+    hidden = hidden_states(parameters, [count * runs for count in states], totals / totals.sum())
+    return hidden, history.sum(axis=1) / totals.sum()
+
+
+def _check_size(model: "RDBC", sizes: Sequence[int], states: Sequence[int], chain: bool) -> None:
+    total = sum(states) * (model.restarts if model.average else 1)
+    if (cells := len(sizes) * total * max(max(sizes), chain * total)) > MOST_CELLS:
+        raise InputError(f"the model would hold {cells:,} numbers, past {MOST_CELLS:,}: use fewer states")
+
+
+def read_logs(
+    sequences: Iterable[History], y: Any, bins: str, sample_weight: Any
+) -> tuple[tuple[Column, ...], tuple[Any, ...], Logs]:
+    """Learn each test's bins from all its logged results, and code the logs."""
+    logs = [list(log.items() if hasattr(log, "items") else log) for log in sequences]
+    if len(logs) != len(y):
+        raise InputError(f"there are {len(logs)} sequences but {len(y)} classes")
+    for row, log in enumerate(logs):
+        if not all(isinstance(event, tuple | list) and len(event) == 2 for event in log):
+            raise InputError(f"sequence {row} must hold (test, result) pairs")
+    events = pd.DataFrame(
+        [(row, *event) for row, log in enumerate(logs) for event in log],
+        columns=["row", "test", "result"],
+        dtype=object,
+    )
+    if events["result"].isna().all():
+        raise InputError("the sequences hold no result")
+    classes, indices = read_classes(y)
+    if len(classes) < 2:
+        raise InputError(f"the sequences hold one class only, {classes[0]!r}; two are needed")
+    masses = np.eye(len(classes))[indices] * read_weights(sample_weight, len(logs))[:, None]
+    rows, (tests, _) = events["row"].to_numpy(int), pd.factorize(events["test"].map(fold))
+    columns, codes = [], np.empty(len(events), dtype=int)
+    for _, group in events.groupby(tests):
+        name = str(group["test"].iloc[0]).strip()
+        results = pd.Series(group["result"].to_numpy(), rows[group.index], name=name).infer_objects()
+        columns.append(learn_column(name, results, masses[rows[group.index]], bins))
+        codes[group.index] = columns[-1].codes(columns[-1].values(results))
+    coded: list[list[tuple[int, int]]] = [[] for _ in logs]
+    for row, test, code in np.column_stack([rows, tests, codes])[codes >= 0].tolist():
+        coded[row].append((test, code))
+    return tuple(columns), classes, Logs(coded, masses)

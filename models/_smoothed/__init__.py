@@ -1,0 +1,5 @@
+"""The model behind `auto`."""
+
+from pomdpcls._base.pickles import forwarding
+
+__getattr__ = forwarding(__name__)

@@ -1,0 +1,1 @@
+"""What every floor stands on: errors, names, files, time, devices and arrays."""

@@ -1,0 +1,60 @@
+"""When a solver must stop: at its time limit, or after Ctrl-C."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.interrupts import interruptions
+from pomdpcls._base.names import is_number
+
+_SLICE = 0.02  # seconds
+
+
+class Clock:
+    """The time since a solver started, against its limit."""
+
+    def __init__(self, time_limit: float | None) -> None:
+        if time_limit is not None and not (is_number(time_limit) and time_limit > 0):
+            raise InputError(f"the time limit must be a positive number of seconds, not {time_limit!r}")
+        self.limit = math.inf if time_limit is None else time_limit
+        self.reserve = 0.0  # the seconds set aside for finishing
+        self._interruptions: list[int] = []
+        self._started = time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        """The time since the start."""
+        return time.perf_counter() - self._started
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether the user has asked to stop."""
+        return bool(self._interruptions)
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Take a first Ctrl-C for the end of the time. A second one interrupts as usual."""
+        with interruptions(hold=True) as self._interruptions:
+            yield
+
+    def expired(self) -> bool:
+        """Tell whether the user has interrupted or the limit is spent."""
+        return self.interrupted or self.seconds + self.reserve >= self.limit
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Extend the limit by the time that compiling takes, since that cannot be cut short."""
+        before = self.seconds
+        yield
+        self.limit += self.seconds - before
+
+    def run(self, advance: Callable[[int], bool], until: float) -> bool:
+        """Call `advance(steps)` until it returns True, or the clock reads `until`. Tell if it ended."""
+        steps = 16
+        while not self.interrupted and (before := self.seconds) < until:
+            if advance(steps):
+                return True
+            steps = min(2 * steps, 2**20) if self.seconds - before < _SLICE else max(steps // 2, 1)
+        return False

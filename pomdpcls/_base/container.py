@@ -1,0 +1,189 @@
+"""The one container for stored work: a heading, a checksum, a line of JSON, and raw arrays.
+
+docs/formats.md describes the layout. Nothing in it is code, and nothing is compressed, so a file
+never takes much more memory than its own size.
+"""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.files import PathLike, naming, read_bytes, write_atomically
+from pomdpcls._base.names import fold
+from pomdpcls._tables.bins import MOST_RESULTS, Column, Floats
+from pomdpcls._tables.cases import MOST_CLASSES, MOST_COLUMNS
+
+VERSION = 1
+MOST_BYTES = 1_000_000_000
+MOST_JSON_BYTES = 16_000_000
+
+_HEADING = re.compile(rb"pomdpcls ([a-z-]{1,30}) (\d{1,9})\n")
+_DTYPES = ("|b1", "|i1", "|u1", "<i2", "<i4", "<i8", "<u4", "<u8", "<f4", "<f8")
+_DIGEST_LINE = 65
+
+Shape = Sequence[int | None]  # None stands for any length
+T = TypeVar("T")
+
+
+class Stored:
+    """A file's JSON `content` and its `arrays`. Take each array through the method that checks it."""
+
+    def __init__(self, content: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
+        self.content, self.arrays = content, arrays
+
+    def array(self, name: str, kinds: str, shape: Shape) -> NDArray[Any]:
+        """Return a copy of an array of one of NumPy's `kinds` ("b", "iu", "f") and of this shape."""
+        array = self.arrays[name]
+        require(array.dtype.kind in kinds, f"{name} has the wrong type")
+        fits = all(wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=False))
+        require(fits and array.ndim == len(shape), f"{name} has the wrong shape")
+        return array != 0 if array.dtype.kind == "b" else array.copy()
+
+    def integers(self, name: str, shape: Shape, low: int, stop: int) -> NDArray[np.int64]:
+        """Return an array of whole numbers from `low` up to, but not including, `stop`."""
+        array = self.array(name, "iu", shape)
+        require(((low <= array) & (array < stop)).all(), f"{name} is out of range")
+        return array.astype(np.int64, copy=False)
+
+    def floats(self, name: str, shape: Shape, low: float = -1e300, high: float = 1e300) -> Floats:
+        """Return an array of numbers from `low` to `high`, in the precision in which it was saved."""
+        array = self.array(name, "f", shape)
+        inside = array.size == 0 or low <= float(array.min()) <= float(array.max()) <= high
+        require(inside, f"{name} is out of range")
+        return array
+
+    def probabilities(self, name: str, shape: Shape, axis: int | None = -1) -> Floats:
+        """Return an array of probabilities that sum to 1 along `axis`, unless that is None."""
+        array = self.floats(name, shape, 0.0, 1.001)
+        require(axis is None or np.allclose(array.sum(axis=axis), 1, atol=1e-3), f"{name} does not sum to 1")
+        return array
+
+
+def require(condition: Any, fault: str) -> None:
+    """Reject the file being read unless `condition` holds."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def write_container(
+    path: PathLike, kind: str, content: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]
+) -> None:
+    """Write plain data and numeric arrays atomically, as a file of a `kind` such as "policy"."""
+    raw = {name: np.asarray(array, array.dtype.newbyteorder("<")) for name, array in arrays.items()}
+    assert all(array.dtype.str in _DTYPES for array in raw.values())
+    layout = {name: {"type": array.dtype.str, "shape": array.shape} for name, array in raw.items()}
+    index = json.dumps({"content": content, "arrays": layout}, allow_nan=False).encode() + b"\n"
+    heading = f"pomdpcls {kind} {VERSION}\n".encode()
+    size = len(heading) + _DIGEST_LINE + len(index) + sum(array.nbytes for array in raw.values())
+    if size > MOST_BYTES or len(index) > MOST_JSON_BYTES:
+        raise InputError(f"the {kind} is too large to save: {size / 1e6:.0f} MB")
+    body = b"".join([index, *(array.tobytes() for array in raw.values())])
+    write_atomically(path, heading + _digest(heading, body) + body)
+
+
+def read_container(path: PathLike, kind: str, build: Callable[[Stored], T]) -> T:
+    """Return what `build` makes of a file of this kind.
+
+    `build` may take the content on trust as far as Python checks it: a missing key or a value of the
+    wrong type is reported as an invalid file, as is a failed `require`.
+    """
+    with naming(path):
+        data = read_bytes(path, MOST_BYTES)
+        start = _verify(data, kind)
+        try:
+            return build(_unpack(data, start))
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
+            fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            raise InputError(f"not a valid {kind} file: {fault[:200]}") from None
+
+
+def pack_columns(columns: Sequence[Column]) -> list[dict[str, Any]]:
+    """Return columns as plain data."""
+    return [
+        {key: value for key, value in asdict(column).items() if value or key == "name"} for column in columns
+    ]
+
+
+def unpack_columns(packed: Any) -> tuple[Column, ...]:
+    """Return the columns that `pack_columns` described."""
+    require(0 < len(packed) <= MOST_COLUMNS, "wrong number of columns")
+    return tuple(_column(**entry) for entry in packed)
+
+
+def pack_classes(classes: Sequence[Any]) -> list[Any]:
+    """Return class labels as plain data, which keeps their types."""
+    labels = [label.item() if isinstance(label, np.generic) else label for label in classes]
+    for label in labels:
+        if not _is_label(label):
+            raise InputError(f"cannot save the class {label!r}: use text, numbers, or True and False")
+    return labels
+
+
+def unpack_classes(packed: Any) -> tuple[Any, ...]:
+    """Return the labels that `pack_classes` described."""
+    require(isinstance(packed, list) and 2 <= len(packed) <= MOST_CLASSES, "wrong number of classes")
+    require(all(map(_is_label, packed)), "a class is neither text nor a number")
+    require(len(set(map(fold, packed))) == len(packed), "a class is listed twice")
+    return tuple(packed)
+
+
+def _is_label(label: Any) -> bool:
+    return isinstance(label, str | int) or (isinstance(label, float) and math.isfinite(label))
+
+
+def _column(name: Any, edges: Any = (), levels: Any = (), categories: Any = ()) -> Column:
+    require(all(isinstance(text, str) for text in (name, *categories)), "a column's name is not text")
+    column = Column(name, tuple(map(float, edges)), tuple(map(float, levels)), tuple(categories))
+    require(column.size <= MOST_RESULTS and not (categories and edges), f"wrong results for {name}")
+    require(len(levels) in (0, column.size), f"wrong levels for {name}")
+    require(np.isfinite(column.edges).all() and (np.diff(column.edges) >= 0).all(), f"wrong bins for {name}")
+    return column
+
+
+def _digest(heading: bytes, body: bytes | memoryview) -> bytes:
+    digest = hashlib.sha256(heading)
+    digest.update(body)
+    return digest.hexdigest().encode() + b"\n"
+
+
+def _verify(data: bytes, kind: str) -> int:
+    """Check the heading and the checksum, and return where the JSON starts."""
+    heading = _HEADING.match(data)
+    if not heading:
+        raise InputError(f"not a pomdpcls {kind} file, or its first line is damaged")
+    if int(heading[2]) > VERSION:
+        raise InputError(
+            f"written by a newer pomdpcls, in format {int(heading[2])}; this one reads up to format "
+            f"{VERSION}, so upgrade it"
+        )
+    start = heading.end() + _DIGEST_LINE
+    if data[heading.end() : start] != _digest(heading[0], memoryview(data)[start:]):
+        raise InputError("the file is truncated or altered: its checksum does not match; use another copy")
+    if heading[1].decode() != kind:
+        raise InputError(f"this is a {heading[1].decode()} file, and a {kind} file is needed")
+    return start
+
+
+def _unpack(data: bytes, start: int) -> Stored:
+    offset = data.find(b"\n", start, start + MOST_JSON_BYTES) + 1
+    require(offset, "its index is missing or too large")
+    index = json.loads(data[start:offset])
+    json.dumps(index, ensure_ascii=False).encode()  # refuses lone surrogates, which nothing could print
+    arrays = {}
+    for name, entry in index["arrays"].items():
+        shape = entry["shape"]
+        require(entry["type"] in _DTYPES, f"{name} has an unknown type")
+        sane = len(shape) <= 8 and all(type(length) is int and 0 <= length <= len(data) for length in shape)
+        require(sane, f"{name} has an impossible shape")
+        arrays[name] = np.frombuffer(data, entry["type"], math.prod(shape), offset).reshape(shape)
+        offset += arrays[name].nbytes
+    require(offset == len(data), "its arrays do not fill it")
+    return Stored(index["content"], arrays)

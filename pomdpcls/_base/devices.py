@@ -1,0 +1,57 @@
+"""Where JAX runs: choosing devices, and spreading rows over them."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from pomdpcls._base.errors import InputError
+
+Devices = tuple[Any, ...]  # of jax.Device, which is not a static type
+ROWS = "rows"  # the one mesh axis: beliefs for a backup, sequences for EM
+
+
+def choose_devices(name: str | None = None) -> Devices:
+    """Return all devices of a kind ("cpu", "gpu"), one of them ("gpu:1"), or all of JAX's default kind."""
+    kind, colon, index = (name or os.environ.get("POMDPCLS_DEVICE") or "auto").strip().lower().partition(":")
+    if kind not in ("auto", "cpu", "gpu", "cuda", "tpu") or (colon and not index.isdecimal()):
+        raise InputError(f"unknown device {name!r}: use auto, cpu, gpu or tpu, or one of them, such as gpu:0")
+    try:
+        found = tuple(jax.local_devices(backend=None if kind == "auto" else kind))
+    except RuntimeError:
+        raise InputError(
+            f"JAX finds no {kind} here: use the device cpu or, for an NVIDIA GPU, run "
+            'pip install ".[cuda]" in the checkout'
+        ) from None
+    if not index:
+        return found
+    if int(index) >= len(found):
+        raise InputError(f"there is no device {name}: the last is {kind}:{len(found) - 1}")
+    return (found[int(index)],)
+
+
+def _mesh(devices: Devices) -> Mesh:
+    return Mesh(np.array(devices), (ROWS,))
+
+
+def replicate(arrays: Any, devices: Devices) -> Any:
+    """Copy a tree of arrays to every device."""
+    return jax.device_put(arrays, NamedSharding(_mesh(devices), PartitionSpec()))
+
+
+def shard_rows(arrays: Any, devices: Devices) -> Any:
+    """Split a tree of arrays along their first axis, whose length the number of devices must divide."""
+    return jax.device_put(arrays, NamedSharding(_mesh(devices), PartitionSpec(ROWS)))
+
+
+def over_rows(function: Callable[[Any, Any], Any], devices: Devices) -> Callable[[Any, Any], Any]:
+    """Let each device run `function(common, rows)` on its share of the rows, and join the results' rows."""
+    if len(devices) == 1:
+        return function
+    split = PartitionSpec(ROWS)
+    return jax.shard_map(
+        function, mesh=_mesh(devices), in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
+    )

@@ -1,0 +1,66 @@
+"""A user's files: read within a size limit, written atomically, and named in whatever goes wrong."""
+
+import os
+import unicodedata
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import charset_normalizer
+
+from pomdpcls._base.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+# A table holds too little prose to tell one old code page from another, so only the commonest is tried.
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Put the file's name in front of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_bytes(path: PathLike, limit: int) -> bytes:
+    """Return the bytes of a file or a pipe, unless it is empty or has more than `limit`."""
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            data = file.read(size or limit + 1) if size <= limit else b""
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}") from None
+    if max(size, len(data)) > limit:
+        raise InputError(f"the file is larger than the limit of {limit / 1e6:g} MB")
+    if not data:
+        raise InputError("the file is empty")
+    return data
+
+
+def decode(data: bytes) -> str:
+    """Return the text of a file, with accents in their composed form."""
+    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None or "\0" in str(match):
+        raise InputError("this is not text in a known encoding; save it as UTF-8")
+    return unicodedata.normalize("NFC", str(match))
+
+
+def write_atomically(path: PathLike, content: str | bytes) -> None:
+    """Replace `path` by `content` in one step. Text is written as UTF-8."""
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".{uuid.uuid4().hex}.part"
+    try:
+        try:
+            with draft.open("wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

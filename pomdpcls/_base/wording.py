@@ -1,0 +1,61 @@
+"""How amounts, shares and users' names are written, wherever a person reads them."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.cells import cell_len
+
+if TYPE_CHECKING:
+    from pomdpcls._costs.tariff import Tariff
+
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+
+
+def printable(name: Any) -> str:
+    """Return a name without the characters that would command a terminal or break a drawing."""
+    return _UNPRINTABLE.sub(" ", str(name))
+
+
+def money(amount: float) -> str:
+    """Write a cost with two decimals, or with more if it would look like nothing."""
+    return (
+        f"{amount + 0.0:.2f}"
+        if abs(amount) >= 0.1 or abs(round(amount, 2) - amount) < 1e-12
+        else f"{amount:.2g}"
+    )
+
+
+def per_cent(share: float) -> str:
+    """Write a share as a whole percentage that is 0% or 100% only if it truly is."""
+    if 1e-12 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
+
+
+def chances(classes: tuple[Any, ...], probabilities: Any, most: int = 4) -> str:
+    """Write the probabilities of the likeliest classes."""
+    ranked = sorted(zip(classes, probabilities, strict=True), key=lambda pair: -pair[1])
+    return ", ".join(f"{printable(label)} {per_cent(share)}" for label, share in ranked[:most])
+
+
+def aligned(rows: Sequence[Sequence[Any]], left: Sequence[int] = (0,)) -> str:
+    """Write rows as a table, with the columns in `left` flush left and the others flush right."""
+    columns = []
+    for position, cells in enumerate(zip(*rows, strict=True)):
+        texts = list(map(printable, cells))
+        width = max(map(cell_len, texts))
+        padded = ((text, " " * (width - cell_len(text))) for text in texts)
+        columns.append([text + space if position in left else space + text for text, space in padded])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def quote(tariff: "Tariff", ordered: tuple[int, ...], test: int) -> str:
+    """Write the price of ordering `test` after `ordered`, with its group's fee and any extras."""
+    price, base = tariff.bill([*ordered, test])[-1], tariff.base[test]
+    text = money(base)
+    if price > base:
+        text += f" + {money(price - base)} for {printable(tariff.costs.tests[tariff.tests[test]]['group'])}"
+    if tariff.ceilings[test] > base:
+        text += f" + up to {money(tariff.ceilings[test] - base)} extra"
+    return text

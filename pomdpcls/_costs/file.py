@@ -1,0 +1,83 @@
+"""Cost files in TOML."""
+
+import json
+import re
+import tomllib
+from typing import Any
+
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.files import PathLike, decode, naming, read_bytes, write_atomically
+from pomdpcls._costs.spec import CostSpec
+
+MOST_COST_BYTES = 1_000_000
+
+# What a line that is not TOML most likely means. The first pattern that fits gives the hint.
+_HINTS = (
+    (r"[“”„‘’]", 'use straight quotation marks (")'),
+    (r"^(?!.*[=\[]).*[,;\t]", "a cost file is not a table; `pomdpcls costs DATA` writes one to fill in"),
+    (r"^[^=]*:", "write = between a name and its value, not :"),
+    (
+        r"=\s*-?[\d.]*\d[,' ]\d",
+        "write numbers with a decimal point and no thousands separator, as in 1200.50",
+    ),
+    (r"=[^\"]*[$€£¥%]|=\s*[\d.]+\s*[A-Za-z]", "write the number alone, without a currency or a unit"),
+    (r"=\s*-?(\.\d|\d+\.(?!\d)|0\d)", "write numbers as in 0.5, 5 or 5.0"),
+    (r"=\s*(#|$)", "the value is missing"),
+    (r"=\s*(True|False|TRUE|FALSE|yes|no)\b", "write true or false, in small letters"),
+    (r"=\s*(?!true|false)[A-Za-z]", 'a cost is a number, and a name goes in quotation marks, as in "blood"'),
+    (r"\{[^}]*$|,\s*\}", "keep { ... } on one line, with no comma before the }"),
+    (
+        r"(^|[{,])\s*[\w.-]*([^\w\s.\"'=,{}\[\]-]|[^\0-\x7f]| +\w)[^=\"]*=",
+        'put the name in quotation marks ("")',
+    ),
+)
+
+
+def read_costs(path: PathLike) -> CostSpec:
+    """Read a cost file; any fault is reported with the file's name."""
+    with naming(path):
+        return CostSpec.from_dict(_tables(decode(read_bytes(path, MOST_COST_BYTES))))
+
+
+def write_costs(costs: CostSpec, path: PathLike) -> None:
+    """Write a cost file."""
+    write_atomically(path, costs_text(costs))
+
+
+def costs_text(costs: CostSpec) -> str:
+    """Return the text of a cost file, with one line for each test, group and class."""
+    return "\n".join(
+        f"[{section}]\n" + "".join(f"{entry(name, value)}\n" for name, value in entries.items())
+        for section, entries in costs.to_dict().items()
+    )
+
+
+def entry(name: str, value: Any) -> str:
+    """Return `name = value` as one line of TOML."""
+    return f"{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _value(name)} = {_value(value)}"
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(entry(*pair) for pair in value.items())} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    # JSON's strings, numbers and truth values are TOML's too, but for one control character.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _tables(text: str) -> dict[str, Any]:
+    lines = re.split(r"\r*\n|\r", text.rstrip("\x1a").replace("\xa0", " "))
+    try:
+        return tomllib.loads("\n".join(lines) + "\n")
+    except RecursionError:
+        raise InputError("its brackets are nested too deeply") from None
+    except ValueError as error:
+        place = re.search(r" \(at line (\d+), column \d+\)", str(error))
+        if not place:
+            raise InputError(f"not valid TOML: {error}") from None
+        line = lines[min(int(place[1]), len(lines)) - 1].strip()[:120]
+        hints = (hint for pattern, hint in _HINTS if re.search(pattern, line.partition(" #")[0]))
+        twice = re.search("overwrite|twice|Duplicate", str(error))
+        hint = "this name is listed twice" if twice else next(hints, str(error)[: place.start()])
+        raise InputError(f"line {place[1]}, {line!r}: {hint}") from None

@@ -1,0 +1,123 @@
+"""A commented cost file for a table, for the user to fill in."""
+
+import re
+import textwrap
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from pomdpcls._base.errors import DataWarning, InputError
+from pomdpcls._base.names import fold
+from pomdpcls._base.wording import printable
+from pomdpcls._costs.file import entry
+from pomdpcls._costs.spec import CostSpec
+from pomdpcls._tables.bins import MOST_RESULTS
+from pomdpcls._tables.cases import read_classes
+from pomdpcls._tables.columns import holds_numbers, numbers, words
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{2,4}}|\d\d?\.?[- ]{_MONTH}[- ,]+\d{{2,4}}"
+    rf"|{_MONTH} \d\d?,? \d{{4}}|\d\d?:\d\d)([ t:].*)?"
+)
+_DATE_NAME = re.compile(r"\b(date|dob|datum|fecha|timestamp|datetime)\b")
+_ID_NAME = re.compile(r"\b(id|mrn|uuid|identifier|unnamed)\b")
+_NUMBERING_NAME = re.compile(r"\b(no|nr|number|code|patient|case|record|subject|index|row)\b|#")
+_ENOUGH_TO_JUDGE = 12  # rows, before a column of all-different cells is taken for an ID
+
+_TEMPLATE = """\
+# Costs for {source}. Change the numbers; use one unit throughout, such as euros or minutes.
+
+# The price of each test. Only the columns listed here are tests: delete any
+# that would not be available at the time of the decision. Other forms:
+#   age = {{ known = true }}                       known from the start, at no cost
+#   glucose = {{ cost = 15.5, group = "blood" }}   shares a fee with its group
+[tests]
+{tests}
+
+# A fee that is paid once, with the first test of its group.
+[groups]
+# blood = 2.1
+
+# What each wrong verdict costs: true class = {{ verdict = cost }}.
+# To allow a verdict such as "refer", give it a cost on every line.
+[outcomes]
+{outcomes}
+
+# Bounds that hold for every single case.
+[limits]
+# budget = 50
+# max_tests = 3
+"""
+
+
+def cost_template(X: pd.DataFrame, y: pd.Series, source: str, known: CostSpec | None = None) -> str:
+    """Return a cost file that lists a table's tests and classes, at `known` costs or at round ones."""
+    classes, indices = read_classes(y)
+    if len(classes) < 2:
+        raise InputError(
+            f"column {y.name!r} has one class only, {classes[0]!r}; name the right one with --target"
+        )
+    tests, left_out, seen = [], [], set()
+    for name, series in X.items():
+        if reason := "its name is used twice" if fold(name) in seen else _why_no_test(series):
+            left_out.append(f"# {printable(name)} is left out: {reason}")
+        else:
+            price = known.tests[name]["cost"] if known else 1.0
+            tests.append((entry(str(name), price), _summary(series)))
+        seen.add(fold(name))
+    if not tests:
+        raise InputError(f"no column besides {y.name!r} looks like a test")
+    outcomes = []
+    for true, count in zip(map(str, classes), np.bincount(indices), strict=True):
+        row = (
+            known.outcomes[true] if known else {str(label): 100.0 for label in classes if str(label) != true}
+        )
+        outcomes.append((entry(true, row), f"{count} cases with {y.name} = {true}"))
+    return _TEMPLATE.format(
+        source=printable(source),
+        tests="\n".join(_aligned(tests) + left_out),
+        outcomes="\n".join(_aligned(outcomes)),
+    )
+
+
+def _aligned(entries: list[tuple[str, str]]) -> list[str]:
+    width = min(48, max(len(line) for line, _ in entries))
+    return [f"{line:{width}}  # {printable(comment)}" for line, comment in entries]
+
+
+def _why_no_test(series: pd.Series) -> str | None:
+    """Say why a column is no test, or return None if it may be one."""
+    indices, spellings = words(series)
+    distinct, present = {fold(word) for word in spellings}, int((indices >= 0).sum())
+    name = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(series.name)))
+    if len(distinct) < 2:
+        return "it is the same for every case" if distinct else "it is empty"
+    if _DATE_NAME.search(name) and len(distinct) > 2:
+        return "it looks like a date"
+    if 2 * sum(bool(_DATE.fullmatch(word)) for word in distinct) > len(distinct):
+        return "it holds dates or times"
+    unique = present >= _ENOUGH_TO_JUDGE and len(distinct) >= 0.95 * present
+    numeric, whole = holds_numbers(series), all(map(str.isdecimal, distinct))
+    counting = whole and unique and np.median(np.diff(numbers(series))) == 1
+    numbered = whole and unique and _NUMBERING_NAME.search(name)
+    if (_ID_NAME.search(name) and len(distinct) > 2) or counting or numbered or (unique and not numeric):
+        return "it looks like an ID"
+    if not numeric and len(distinct) > MOST_RESULTS:
+        return f"it has {len(distinct)} different texts, like a note"
+    return None
+
+
+def _summary(series: pd.Series) -> str:
+    indices, spellings = words(series)
+    missing = f"; {count} missing" if (count := (indices < 0).sum()) else ""
+    if not holds_numbers(series):
+        distinct = {fold(word): str(word) for word in reversed(spellings)}
+        return textwrap.shorten(", ".join(sorted(distinct.values())), 50, placeholder=" ...") + missing
+    try:
+        values = numbers(series)
+    except InputError as error:
+        warnings.warn(str(error), DataWarning, stacklevel=3)
+        return str(error)
+    return f"{np.nanmin(values):.10g} to {np.nanmax(values):.10g}{missing}"

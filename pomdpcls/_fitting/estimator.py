@@ -1,0 +1,211 @@
+"""The scikit-learn estimator."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from pomdpcls._base.errors import InputError
+from pomdpcls._costs.spec import CostSpec, default_costs
+from pomdpcls._fitting.learning import Learner, Sample, warn_of_telling_gaps
+from pomdpcls._fitting.methods import Settings, method_name
+from pomdpcls._fitting.sensitivity import pooled_cost, read_target, search_factor
+from pomdpcls._policies.evaluation import Evaluation
+from pomdpcls._policies.policy import Policy
+from pomdpcls._policies.walk import mean_cost
+from pomdpcls._tables.bins import Floats
+
+_FOLDS = 5
+
+
+class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
+    """Learn which tests to order, and when to stop and decide, at the least expected total cost.
+
+    Parameters
+    ----------
+    costs: the prices of tests and the costs of verdicts. By default errors cost 1 and tests 0.001.
+    method: a model and its solver, such as "auto", "rdbc", "ao-star", "sp-l" or "voi-l".
+    bins: "infogain:N", "uniform:N" or "quantile:N"; by default the method's own choice.
+    states: the RDBC's hidden states: a number, one for each class, or "auto". Other methods have none.
+    max_leaves: the most leaves that the policy of "auto" may have.
+    min_sensitivity: one class and its least cross-validated sensitivity, as {"sick": 0.9}.
+    cv: the folds behind `cv_cost_` and `min_sensitivity`, as a number or a scikit-learn splitter.
+        "auto" estimates `cv_cost_` only for the
+        method "auto" without a time limit, and None never does.
+    time_limit: the seconds that the solver may take.
+
+    Attributes
+    ----------
+    solution_: the policy, with its `expected_cost` under the model, `lower_bound` and `optimal`.
+    model_: the fitted model.
+    sensitivity_price_: what `min_sensitivity` adds to the cross-validated cost per case, or None.
+    """
+
+    def __init__(
+        self,
+        costs: CostSpec | None = None,
+        method: str = "auto",
+        *,
+        bins: str | None = None,
+        states: int | Sequence[int] | str | None = None,
+        max_leaves: int | None = None,
+        min_sensitivity: Mapping[Any, float] | None = None,
+        cv: Any = "auto",
+        time_limit: float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.costs = costs
+        self.method = method
+        self.bins = bins
+        self.states = states
+        self.max_leaves = max_leaves
+        self.min_sensitivity = min_sensitivity
+        self.cv = cv
+        self.time_limit = time_limit
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn bins, a model and a policy. Whole-number weights count as repeated rows."""
+        learner = self._new_learner()
+        sample = Sample.of(self._checked(X), _checked_classes(y), self.costs, sample_weight)
+        costs = self.costs or default_costs(sample.table.columns, sample.labels.unique())
+        cases = sample.cases(costs, learner.bins)
+        warn_of_telling_gaps(cases)
+        validate_data(
+            self, X if isinstance(X, pd.DataFrame) else sample.table.to_numpy(), skip_check_array=True
+        )
+        self.model_, self.classes_ = learner.fit(cases), np.array(cases.classes)
+        self._learner, self._names, self._estimates = learner, sample.table.columns, {}
+        self._cv = _FOLDS if self.cv in ("auto", None) else self.cv
+        estimates = self.cv is not None and (
+            self.cv != "auto" or (learner.method == "auto" and not self.time_limit)
+        )
+        self._sample = sample._replace(table=sample.table.copy()) if estimates else None
+        self.sensitivity_price_: float | None = None
+        if self.min_sensitivity is None:
+            self.solution_ = learner.solve(self.model_, costs)
+            return self
+        label, level = read_target(self.min_sensitivity, cases.classes)
+        folds = list(sample.folds(self._cv, learner.settings.random_state))
+        plain, chosen = search_factor(learner, folds, costs, label, level)
+        solution = learner.solve_scaled(self.model_, costs, chosen.factor, label)
+        self.solution_ = replace(
+            solution,
+            expected_cost=mean_cost(solution.policy, cases),
+            lower_bound=None,
+            optimal=False,
+            planner=f"{solution.planner}; errors on {label} weighted {chosen.factor:.3g} times, "
+            f"for a cross-validated sensitivity of {chosen.sensitivity:.3f}",
+        )
+        self._estimates["cost"], self.sensitivity_price_ = chosen.cost, chosen.cost - plain.cost
+        return self
+
+    @property
+    def policy_(self) -> Policy:
+        """The policy, which can be saved, shown and run without this estimator."""
+        check_is_fitted(self)
+        return self.solution_.policy
+
+    @property
+    def cv_cost_(self) -> float | None:
+        """The cross-validated total cost per case, or None (see `cv`). It is worked out on first use."""
+        costs, learner = self.policy_.costs, self._learner
+        if "cost" not in self._estimates and self._sample is not None:
+            folds = self._sample.folds(self._cv, learner.settings.random_state)
+            self._estimates["cost"] = pooled_cost(
+                [rest.score(learner.learn(part, costs)) for part, rest in folds]
+            )
+        return self._estimates.get("cost")
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the verdict for each case."""
+        return self.policy_.predict(self._table(X))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each case's class probabilities, given only the results that were bought."""
+        return self.policy_.predict_proba(self._table(X))
+
+    def diagnose(self, X: Any) -> pd.DataFrame:
+        """Return each case's `prediction`, `tests` and `test_cost`; see `Policy.diagnose`."""
+        return self.policy_.diagnose(X if callable(X) else self._table(X))
+
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
+        """Score the policy on cases whose classes are known."""
+        return self.policy_.evaluate(self._table(X), y, sample_weight)
+
+    def replan(self, costs: CostSpec | None = None, *, prevalence: Mapping[Any, float] | None = None) -> Self:
+        """Return a copy that is planned for other costs or class shares, without refitting the model."""
+        costs = costs or self.policy_.costs
+        check_is_fitted(self)
+        if self.min_sensitivity is not None:
+            raise InputError("replan cannot honour min_sensitivity, which needs the cases; fit again")
+        planned = copy.copy(self)
+        planned.costs, planned._sample, planned._estimates = costs, None, {}
+        planned.model_ = self.model_.with_prevalence(prevalence) if prevalence else self.model_
+        planned.solution_ = self._learner.solve(planned.model_, costs)
+        return planned
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _new_learner(self) -> Learner:
+        method, seed = method_name(self.method), self.random_state
+        if self.max_leaves is not None and method != "auto":
+            raise InputError(f"{method} cannot honour max_leaves; only auto can")
+        if (
+            isinstance(self.cv, str | Real)
+            and self.cv != "auto"
+            and not (isinstance(self.cv, Integral) and int(self.cv) >= 2)
+        ):
+            raise InputError(f"cv must be 'auto', None, a splitter or at least 2 folds, not {self.cv!r}")
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        elif int(seed) < 0:
+            raise InputError(f"the seed must not be negative: {seed}")
+        return Learner(method, self.bins, Settings(self.states, self.max_leaves, self.time_limit, int(seed)))
+
+    def _checked(self, X: Any) -> Any:
+        if isinstance(X, pd.DataFrame) or hasattr(X, "columns"):
+            return X
+        return check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+
+    def _table(self, X: Any) -> Any:
+        """Columns are matched by name; those of an array stand as they did in `fit`."""
+        X = self._checked(X)
+        if hasattr(X, "columns") and list(X.columns) != list(range(X.shape[1])):
+            return X
+        if X.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return pd.DataFrame(X, copy=False).set_axis(self._names, axis=1).infer_objects()
+
+
+def cost_scorer(estimator: Any, X: Any, y: Any) -> float:
+    """Score by minus the mean total cost: pass it as `scoring` to GridSearchCV or cross_val_score."""
+    while isinstance(estimator, Pipeline):
+        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+    return -estimator.evaluate(X, y).total_cost
+
+
+def _checked_classes(y: Any) -> Any:
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None")
+    if not isinstance(y, pd.Series):
+        y = column_or_1d(y, warn=True)
+    if y.dtype.kind == "f" and not np.isnan(np.asarray(y, dtype=np.float64)).any():
+        check_classification_targets(y)
+    return y

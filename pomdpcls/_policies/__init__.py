@@ -1,0 +1,1 @@
+"""Policies, and running, scoring and storing them, on NumPy alone."""

@@ -1,0 +1,110 @@
+"""Scoring a policy on cases whose classes are known."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.names import find
+from pomdpcls._policies.policy import Policy
+from pomdpcls._policies.walk import table_for, walk_table
+from pomdpcls._tables.bins import Floats
+from pomdpcls._tables.cases import read_amounts, read_classes, read_weights
+
+MEANS = ("total_cost", "test_cost", "outcome_cost", "accuracy", "tests", "repetition")
+Z_95 = 1.959963984540054
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Means per case, and the detail behind them."""
+
+    total_cost: float
+    test_cost: float
+    outcome_cost: float
+    accuracy: float  # a verdict that is no class, such as "refer", is not correct
+    tests: float
+    repetition: float  # the share of a case's tests that were repeats
+    capped: float  # the share of cases whose verdict was forced by a cap on steps
+    case_costs: Floats = field(repr=False)  # each case's total cost
+    confusion: pd.DataFrame = field(repr=False)  # cases by true class (rows) and verdict (columns)
+    usage: pd.Series = field(repr=False)  # the share of cases for which each test was ordered
+
+    @property
+    def error_rate(self) -> float:
+        """The share of cases whose verdict is not their class."""
+        return 1 - self.accuracy
+
+    @property
+    def rates(self) -> pd.DataFrame:
+        """Each class's sensitivity, specificity, `ppv` and `npv`, with 95% Wilson intervals.
+
+        The interval of `sensitivity` is `sensitivity_low` to `sensitivity_high`, and so on.
+        """
+        return class_rates(self.confusion)
+
+    def to_dict(self) -> dict[str, float]:
+        """Return the six means."""
+        return {name: getattr(self, name) for name in MEANS}
+
+
+def evaluate(policy: Policy, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
+    """Run `policy` on the table `X` and score it against the classes `y`."""
+    table, tariff = table_for(policy, X), policy._tariff
+    if len(y) != len(table):
+        raise InputError(f"there are {len(table)} cases but {len(y)} classes")
+    walk = walk_table(policy, table)
+    found, indices = read_classes(y, table.index)
+    classes = [*tariff.classes, *(label for label in found if find(label, tariff.classes) is None)]
+    truth = np.array([find(label, classes) for label in found])[indices]
+    labels, weights = np.eye(len(classes))[truth], read_weights(sample_weight, len(table))
+    test_costs = walk.test_costs(labels, classes)
+    outcome_costs = walk.outcome_costs(labels, classes, read_amounts(table, tariff.costs))
+    confusion = np.zeros((len(classes), len(tariff.verdicts)))
+    np.add.at(confusion, (truth, walk.verdicts), weights)
+    shares = weights / weights.sum()
+    path_shares = np.bincount(walk.paths, shares)
+    return Evaluation(
+        total_cost=float(shares @ (test_costs + outcome_costs)),
+        test_cost=float(shares @ test_costs),
+        outcome_cost=float(shares @ outcome_costs),
+        accuracy=float(confusion.diagonal()[: len(tariff.classes)].sum() / weights.sum()),
+        tests=float(path_shares @ [len(tests) for tests in walk.bought]),
+        repetition=float(
+            path_shares @ [1 - len(set(tests)) / len(tests) if tests else 0 for tests in walk.bought]
+        ),
+        capped=float(path_shares @ [policy._capped(ending.state) for ending in walk.endings]),
+        case_costs=test_costs + outcome_costs,
+        confusion=pd.DataFrame(
+            confusion, pd.Index(classes, name="class"), pd.Index(tariff.verdicts, name="verdict")
+        ),
+        usage=pd.Series(path_shares @ [tariff.mask(tests) for tests in walk.bought], tariff.tests)[
+            ~tariff.known
+        ],
+    )
+
+
+def class_rates(confusion: pd.DataFrame) -> pd.DataFrame:
+    """Return each class's rates against all the others, with their intervals."""
+    total, actual = confusion.to_numpy().sum(), confusion.sum(axis=1).to_numpy()
+    called = confusion.reindex(columns=confusion.index, fill_value=0.0).to_numpy()
+    hits, claimed = called.diagonal(), called.sum(axis=0)
+    rejections = total - actual - claimed + hits
+    ratios = {
+        "sensitivity": (hits, actual),
+        "specificity": (rejections, total - actual),
+        "ppv": (hits, claimed),
+        "npv": (rejections, total - claimed),
+    }
+    rates: dict[str, Floats] = {}
+    for name, (successes, trials) in ratios.items():
+        trials = np.where(trials > 0, trials, np.nan)
+        share = np.clip(successes / trials, 0, 1)
+        centre = (share + Z_95**2 / (2 * trials)) / (1 + Z_95**2 / trials)
+        reach = (
+            Z_95 * np.sqrt(share * (1 - share) / trials + Z_95**2 / (4 * trials**2)) / (1 + Z_95**2 / trials)
+        )
+        rates |= {name: share, f"{name}_low": centre - reach, f"{name}_high": centre + reach}
+    return pd.DataFrame(rates, confusion.index)

@@ -1,0 +1,30 @@
+"""How a policy goes on when a case leaves its plan: a test is unavailable, or a result is new."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdpcls._costs.tariff import Bools, Move, Tariff
+from pomdpcls._tables.bins import Floats
+
+
+class Fallback(NamedTuple):
+    """One-step value of information under naive Bayes, from the class probabilities reached so far."""
+
+    likelihoods: Floats  # (columns, results, classes) P(result | class), zero beyond a column's results
+    outcomes: Floats  # (classes, verdicts)
+
+    def choose(self, tariff: Tariff, probabilities: Floats, done: Bools, open_moves: Bools) -> Move | int:
+        """Return the most worthwhile of the open moves, or the cheapest verdict if none pays."""
+        stop = probabilities @ self.outcomes
+        after = ((self.likelihoods * probabilities) @ self.outcomes).min(axis=2).sum(axis=1)
+        prices = tariff.prices(done) + ~done * (tariff.ceilings - tariff.base)
+        worth = np.where(open_moves, prices[tariff.move_tests] + after[tariff.move_columns], np.inf)
+        if worth.min() < stop.min() - 1e-9 * np.abs(stop).max():
+            return tariff.moves[worth.argmin()]
+        return int(stop.argmin())
+
+    def update(self, probabilities: Floats, column: int, code: int) -> Floats:
+        """Return the class probabilities after one more result."""
+        joint = probabilities * self.likelihoods[column, code]
+        return joint / joint.sum() if joint.any() else probabilities

@@ -1,0 +1,131 @@
+"""Policy files. Loading checks whatever a policy relies on, so that no file can crash it or make it loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pomdpcls._base.container import (
+    Stored,
+    pack_classes,
+    pack_columns,
+    read_container,
+    require,
+    unpack_classes,
+    unpack_columns,
+    write_container,
+)
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.files import PathLike
+from pomdpcls._costs.spec import CostSpec
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._policies.alpha import AlphaPolicy, AlphaVectors, cost_state
+from pomdpcls._policies.fallback import Fallback
+from pomdpcls._policies.policy import Policy
+from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree, TreePolicy
+from pomdpcls._tables.bins import MOST_RESULTS
+from pomdpcls._tables.cases import MOST_COLUMNS
+
+_MOST_TESTS = 2 * MOST_COLUMNS  # panels may offer a column twice
+_MOST_STEPS = 10_000
+
+
+def save_policy(policy: Policy, path: PathLike) -> None:
+    """Write a policy with its bins, its costs and its fallback."""
+    tariff = policy._tariff
+    content: dict[str, Any] = {
+        "classes": pack_classes(tariff.classes),
+        "columns": pack_columns(tariff.columns),
+        "costs": tariff.costs.to_dict(),
+    }
+    if isinstance(policy, TreePolicy):
+        content["form"], arrays = "tree", policy._tree._asdict()
+    elif isinstance(policy, AlphaPolicy):
+        arrays = {name: array for name, array in policy._alpha._asdict().items() if array is not None}
+        content |= {"form": "alpha", "max_steps": int(arrays.pop("max_steps"))}
+    else:
+        raise InputError(f"a {type(policy).__name__} cannot be saved")
+    write_container(path, "policy", content, policy._fallback._asdict() | arrays)
+
+
+def load_policy(path: PathLike) -> Policy:
+    """Read a policy file."""
+    return read_container(path, "policy", _policy)
+
+
+def _policy(stored: Stored) -> Policy:
+    content = stored.content
+    require(len(content["costs"]["tests"]) <= _MOST_TESTS, "too many tests")
+    costs = CostSpec.from_dict(content["costs"])
+    tariff = Tariff(costs, unpack_columns(content["columns"]), unpack_classes(content["classes"]))
+    return _FORMS[content["form"]](stored, tariff, _fallback(stored, tariff))
+
+
+def _fallback(stored: Stored, tariff: Tariff) -> Fallback:
+    classes = len(tariff.classes)
+    likelihoods = stored.probabilities("likelihoods", (len(tariff.columns), None, classes), axis=None)
+    require(likelihoods.shape[1] >= max(column.size for column in tariff.columns), "too few likelihoods")
+    return Fallback(likelihoods, stored.floats("outcomes", (classes, len(tariff.verdicts))))
+
+
+def _tree_policy(stored: Stored, tariff: Tariff, fallback: Fallback) -> TreePolicy:
+    moves = stored.integers("moves", (None,), LEAF, len(tariff.moves))
+    nodes = len(moves)
+    require(nodes, "the tree is empty")
+    children = stored.integers("children", (nodes, None), OFF_PLAN, nodes)
+    sizes = np.array([tariff.columns[move.column].size for move in tariff.moves])
+    needed = sizes[moves[moves != LEAF]].max(initial=0)
+    require(needed < children.shape[1] <= MOST_RESULTS + 1, "the tree has the wrong number of branches")
+    require(((children == OFF_PLAN) | (children > np.arange(nodes)[:, None])).all(), "the tree has a loop")
+    tree = Tree(
+        moves,
+        stored.integers("verdicts", (nodes,), 0, len(tariff.verdicts)),
+        children,
+        stored.probabilities("probabilities", (nodes, len(tariff.classes))),
+        stored.probabilities("shares", (nodes,), axis=None),
+    )
+    return TreePolicy(tariff, fallback, tree)
+
+
+def _alpha_policy(stored: Stored, tariff: Tariff, fallback: Fallback) -> AlphaPolicy:
+    start, columns = stored.probabilities("start", (None,)), len(tariff.columns)
+    states, verdicts = len(start), len(tariff.verdicts)
+    emissions = stored.probabilities("emissions", (columns, states, None), axis=None)
+    require(emissions.shape[2] >= max(column.size for column in tariff.columns), "too few emissions")
+    actions = stored.integers("actions", (None,), 0, verdicts + len(tariff.moves))
+    words = len(cost_state(tariff, np.zeros(columns, dtype=bool), tariff.mask(())))
+    mask, want = (
+        stored.integers(name, (len(actions), words), 0, 2**32).astype(np.uint32) for name in ("mask", "want")
+    )
+    max_steps = stored.content["max_steps"]
+    require(type(max_steps) is int and 0 <= max_steps <= _MOST_STEPS, "max_steps is out of range")
+    moving = "transitions" in stored.arrays
+    alpha = AlphaVectors(
+        start,
+        stored.probabilities("transitions", (columns, states, states), axis=None) if moving else None,
+        emissions,
+        stored.probabilities("labels", (states, len(tariff.classes))),
+        stored.floats("vectors", (len(actions), states)),
+        actions,
+        mask,
+        want,
+        max_steps,
+    )
+    _require_an_end(alpha, tariff)
+    return AlphaPolicy(tariff, fallback, alpha)
+
+
+def _require_an_end(alpha: AlphaVectors, tariff: Tariff) -> None:
+    """Check that some plan can always be followed and that, without a cap, none reads a column twice."""
+    require(not (alpha.mask | alpha.want).any(axis=1).all(), "no plan can always be followed")
+    moves = alpha.actions - len(tariff.verdicts)
+    if alpha.max_steps == 0:
+        word, bit = np.divmod(tariff.move_columns[moves[moves >= 0]], 32)
+        unread = (alpha.mask & ~alpha.want)[np.flatnonzero(moves >= 0), word]
+        require((unread >> bit & 1).all(), "a plan may loop")
+
+
+_FORMS: dict[str, Callable[[Stored, Tariff, Fallback], Policy]] = {
+    "tree": _tree_policy,
+    "alpha": _alpha_policy,
+}

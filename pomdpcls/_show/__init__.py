@@ -1,0 +1,1 @@
+"""A policy as text, as a picture and as a dialogue."""

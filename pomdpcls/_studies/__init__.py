@@ -1,0 +1,1 @@
+"""Comparing methods on held-out cases, and reporting on it."""

@@ -1,0 +1,75 @@
+"""Charts of a comparison and of a frontier."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from pomdpcls._base.wording import printable
+from pomdpcls._show.figures import COLOURS, FAINT, INK, LINE, house_style, rendered
+from pomdpcls._studies.findings import ranking
+
+if TYPE_CHECKING:
+    from pomdpcls._studies.compare import Comparison
+
+
+def cost_chart(result: "Comparison", format: str) -> bytes:
+    """Draw each method's cost, split into tests and outcomes, with the 95% interval of the total."""
+    names = ranking(result)
+    means, margins = result.means.loc[names], result.margins.loc[names, "total_cost"]
+    with house_style():
+        figure = Figure((9, 1.1 + 0.36 * len(names)), layout="constrained")
+        axes = figure.subplots()
+        axes.barh(names, means["test_cost"], 0.62, color=COLOURS[1], label="tests")
+        start = np.where(means["outcome_cost"] < 0, 0.0, means["test_cost"])  # rewards go to the left
+        axes.barh(names, means["outcome_cost"], 0.62, start, color=LINE, label="outcomes")
+        known = np.isfinite(margins).all()
+        label = "total, with its 95% interval" if known else "total"
+        axes.errorbar(
+            means["total_cost"],
+            names,
+            xerr=margins if known else None,
+            fmt="o",
+            color=INK,
+            ms=4,
+            capsize=3,
+            label=label,
+        )
+        axes.invert_yaxis()
+        axes.set_xlabel("cost per case", color=FAINT)
+        axes.tick_params(axis="y", length=0, labelcolor=INK)
+        figure.legend(loc="outside upper center", ncols=3, frameon=False)
+        return rendered(figure, format)
+
+
+def frontier_chart(table: pd.DataFrame, format: str) -> bytes:
+    """Draw outcome cost, sensitivity and specificity against spending on tests."""
+    points = table.sort_values("test_cost")
+    efficient, beaten = points[points["efficient"]], points[~points["efficient"]]
+    with house_style():
+        figure = Figure((9, 3.6), layout="constrained")
+        costs, rates = figure.subplots(1, 2)
+        costs.plot(
+            efficient["test_cost"], efficient["outcome_cost"], "o-", color=COLOURS[1], label="efficient"
+        )
+        if len(beaten):
+            costs.plot(
+                beaten["test_cost"],
+                beaten["outcome_cost"],
+                "o",
+                color=LINE,
+                label="beaten by another",
+                zorder=1,
+            )
+        costs.set_ylabel("outcome cost per case", color=FAINT)
+        for name, colour, marker in (("sensitivity", COLOURS[0], "o"), ("specificity", COLOURS[1], "s")):
+            rates.plot(points["test_cost"], points[name], marker=marker, ms=5, color=colour, label=name)
+        rates.set_ylabel(f"for {printable(table.attrs['positive'])}", color=FAINT)
+        rates.set_ylim(-0.03, 1.03)
+        rates.yaxis.set_major_formatter(PercentFormatter(1))
+        for axes in (costs, rates):
+            axes.set_xlabel("test cost per case", color=FAINT)
+            axes.legend(frameon=False)
+        return rendered(figure, format)

@@ -1,0 +1,103 @@
+"""A comparison and a frontier in words and rows, for the terminal and the report alike."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pomdpcls._base.wording import money, per_cent
+
+if TYPE_CHECKING:
+    from pomdpcls._studies.compare import Comparison
+
+_COSTS = {"total_cost": "total cost", "test_cost": "test cost", "outcome_cost": "outcome cost"}
+
+
+def ranking(result: "Comparison") -> list[str]:
+    """Return the methods from cheapest to dearest, and then the baselines."""
+    costs = result.means["total_cost"]
+    return sorted(costs.index, key=lambda name: (name not in result.methods, costs[name]))
+
+
+def cheapest(result: "Comparison") -> str:
+    """Return the method with the least mean cost."""
+    return ranking(result)[0]
+
+
+def method_line(result: "Comparison") -> str:
+    """Say how the figures were obtained."""
+    splits = result.settings["splits"]
+    return f"Figures are per case, on the held-out third of {splits} random split{'s' * (splits > 1)}."
+
+
+def cost_rows(result: "Comparison", spreads: pd.DataFrame) -> list[list[str]]:
+    """Return a heading and a row for each method, each cost with ± its entry in `spreads`."""
+    means = result.means.loc[ranking(result)]
+    columns = [["method", *means.index]]
+    for figure, heading in _COSTS.items():
+        cells, reach = list(map(money, means[figure])), spreads[figure][means.index]
+        if np.isfinite(reach).all():
+            texts = [money(amount if amount > 1e-9 else 0.0) for amount in reach]
+            cells = [
+                f"{mean} ± {text:>{max(map(len, texts))}}" for mean, text in zip(cells, texts, strict=True)
+            ]
+        columns.append([heading, *cells])
+    columns.append(["accuracy", *(f"{share:.1%}" for share in means["accuracy"])])
+    columns.append(["tests", *(f"{count:.2f}" for count in means["tests"])])
+    for figure, heading in (("repetition", "repeats"), ("capped", "capped")):
+        if means[figure].any():
+            columns.append([heading, *map(per_cent, means[figure])])
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def conclusion(result: "Comparison") -> str:
+    """Say which method was cheapest, and which of its differences from the others are significant."""
+    best, *others = ranking(result)
+    verdicts = result.significant.loc[best]
+    sentences = [f"{best} {'is the cheapest method, at' if len(result.methods) > 1 else 'costs'} "]
+    sentences[0] += f"{money(result.means['total_cost'][best])} a case."
+    for sign, wording in (
+        (1, "It is significantly cheaper than {}."),
+        (0, "Its difference from {} could be chance."),
+        (-1, "It is significantly dearer than {}."),
+    ):
+        if names := [
+            name if name in result.methods else f'"{name}"' for name in others if verdicts[name] == sign
+        ]:
+            sentences.append(wording.format(" and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))))
+    return " ".join(sentences)
+
+
+def frontier_rows(table: pd.DataFrame) -> list[list[str]]:
+    """Return a heading and a row for each point of a frontier."""
+    heading = [
+        "errors ×",
+        "test cost",
+        "outcome cost",
+        "tests",
+        "accuracy",
+        "sensitivity",
+        "specificity",
+        "efficient",
+    ]
+    return [heading] + [
+        [
+            f"{float(f'{point.factor:.3g}'):g}",
+            money(point.test_cost),
+            money(point.outcome_cost),
+            f"{point.tests:.2f}",
+            *(f"{share:.1%}" for share in (point.accuracy, point.sensitivity, point.specificity)),
+            "yes" if point.efficient else "",
+        ]
+        for point in table.itertuples()
+    ]
+
+
+def frontier_line(table: pd.DataFrame) -> str:
+    """Say how to read a frontier."""
+    return (
+        "Each row is planned with the errors' costs multiplied as shown, and scored on held-out cases at "
+        f"the costs as given. Sensitivity and specificity are for {table.attrs['positive']}. A row is "
+        "efficient if no other is cheaper in both tests and outcomes. To get a row's policy, multiply the "
+        "errors' costs and fit."
+    )

@@ -1,0 +1,86 @@
+"""The trade-off between what tests cost and what errors cost."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.names import locate
+from pomdpcls._costs.spec import CostSpec
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._fitting.learning import Learner, Sample, scale_errors
+from pomdpcls._fitting.methods import Settings, method_name
+from pomdpcls._policies.evaluation import MEANS
+from pomdpcls._studies.runs import Runner
+from pomdpcls._studies.statistics import replicas
+from pomdpcls._tables.cases import Cases
+
+
+def frontier(
+    X: Any,
+    y: Any,
+    costs: CostSpec,
+    method: str = "auto",
+    *,
+    positive: Any = None,
+    points: int = 10,
+    splits: int = 3,
+    seed: int = 0,
+    groups: Any = None,
+    bins: str | None = None,
+    states: int | Sequence[int] | str | None = None,
+    time_limit: float | None = None,
+    runner: Runner | None = None,
+) -> pd.DataFrame:
+    """Plan with errors scaled from too cheap to test for up to far dearer than all tests together.
+
+    Only the ratios between the error costs matter. Each row holds a `factor` on them, the held-out
+    means under the unscaled costs, the `sensitivity` and `specificity` for the class `positive` (by
+    default the dearest to miss; see `.attrs["positive"]`), and whether it is `efficient`: no other
+    row has both a lower test cost and a lower outcome cost.
+    """
+    learner = Learner(method_name(method), bins, Settings(states, time_limit=time_limit, random_state=seed))
+    sample = Sample.of(X, y, costs)
+    cases = sample.cases(costs, learner.bins)
+    tariff = Tariff(scale_errors(costs, 1.0), cases.columns, cases.classes)
+    regrets = tariff.outcome_matrix() - tariff.outcome_matrix().diagonal()[:, None]
+    if positive is None:
+        rarest_first = np.argsort(cases.masses.sum(axis=0), kind="stable")
+        positive = cases.classes[rarest_first[regrets.max(axis=1)[rarest_first].argmax()]]
+    positive = cases.classes[locate(positive, cases.classes, f"there is no class {positive!r}")]
+    factors = _factors(tariff, cases, regrets, points)
+    parts = replicas(y, splits, groups=groups, seed=seed)
+    tasks = [
+        (learner, sample.take(train), sample.take(test), costs, factors, positive) for train, test in parts
+    ]
+    runs = (runner or Runner()).map(_trace, tasks)
+    table = pd.DataFrame([row for run in runs for row in run]).groupby("factor", as_index=False).mean()
+    pairs = table[["test_cost", "outcome_cost"]].to_numpy()
+    table["efficient"] = [
+        not ((pairs <= pair).all(axis=1) & (pairs < pair).any(axis=1)).any() for pair in pairs
+    ]
+    table.attrs["positive"] = positive
+    return table
+
+
+def _factors(tariff: Tariff, cases: Cases, regrets: Any, points: int) -> list[float]:
+    if not 2 <= points <= 1000:
+        raise InputError(f"a frontier has from 2 to 1000 points, not {points}")
+    guessing = (cases.masses.sum(axis=0) @ regrets).min() / cases.weights.sum()
+    prices = tariff.ceilings + tariff.members @ tariff.fees
+    if guessing <= 0 or not prices.any():
+        raise InputError("there is no trade-off: either errors or all the tests cost nothing")
+    return np.geomspace(prices[prices > 0].min() / guessing, 20 * prices.sum() / guessing, points).tolist()
+
+
+def _trace(
+    learner: Learner, training: Sample, test: Sample, costs: CostSpec, factors: Any, positive: Any
+) -> Any:
+    model, rows = learner.fit(training.cases(costs, learner.bins)), []
+    for factor in factors:
+        score = test.score(learner.solve_scaled(model, costs, factor).policy)
+        rates = score.rates.reindex([positive])[["sensitivity", "specificity"]].iloc[0]
+        rows.append({"factor": factor, **{name: getattr(score, name) for name in MEANS}, **rates.to_dict()})
+    return rows

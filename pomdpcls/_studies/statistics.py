@@ -1,0 +1,122 @@
+"""Replicas, and deciding which of two policies is cheaper (dissertation 5.1.3 and 5.1.5)."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.names import fold
+from pomdpcls._tables.cases import read_classes
+from pomdpcls._tables.columns import cell, words
+
+TEST_SHARE = 1 / 3
+_BOOTSTRAPS = 1000
+Split = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+
+def replicas(y: Any, count: int = 20, *, groups: Any = None, seed: int = 0) -> list[Split]:
+    """Return `count` random splits of the rows into two thirds to train on and a third to test on.
+
+    Each class is split in that proportion. With `groups`, such as patients or sites, a group's rows
+    stay together and the proportions hold as nearly as that allows.
+    """
+    if count < 1 or seed < 0:
+        raise InputError(f"there must be at least one split and a seed of at least 0, not {count} and {seed}")
+    classes, random = read_classes(y)[1], np.random.default_rng(seed)
+    if groups is None:
+        held_out = [_stratified(classes, random) for _ in range(count)]
+    else:
+        held_out = [_grouped(classes, _group_numbers(groups, len(classes)), random) for _ in range(count)]
+    if not all(rows.any() for rows in held_out):
+        raise InputError(f"{len(classes)} cases are too few to hold any out for testing")
+    return [(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held_out]
+
+
+def bdeltacost(first: Any, second: Any, *, seed: int = 0) -> int:
+    """Compare two policies by their costs on the same cases: 1 if the first wins, -1 if it loses, 0 if tied.
+
+    The test is a 95% bootstrap interval for the mean difference (Table 5.6).
+    """
+    if np.shape(first) != np.shape(second) or np.ndim(first) != 1 or not len(first):
+        raise InputError("BDeltaCost needs two lists of costs, one cost for each of the same cases")
+    tied = np.isclose(first, second, rtol=1e-12, atol=0)
+    differences, counts = np.unique(np.where(tied, 0.0, np.subtract(first, second)), return_counts=True)
+    draws = np.random.default_rng(seed).multinomial(counts.sum(), counts / counts.sum(), _BOOTSTRAPS)
+    sums = np.sort(draws @ differences)
+    return int(sums[974] < 0) - int(sums[25] > 0)
+
+
+def wins_ties_losses(case_costs: Mapping[str, Sequence[Any]], *, seed: int = 0) -> pd.DataFrame:
+    """Count BDeltaCost's results over replicas, for each `method` against each `other`.
+
+    `case_costs` gives, for each method, its costs per test case on each replica.
+    """
+    rows = {}
+    for method, other in combinations(case_costs, 2):
+        results = [
+            bdeltacost(*pair, seed=seed) for pair in zip(case_costs[method], case_costs[other], strict=True)
+        ]
+        rows[method, other] = [results.count(result) for result in (1, 0, -1)]
+        rows[other, method] = rows[method, other][::-1]
+    pairs = [(method, other) for method in case_costs for other in case_costs if other != method]
+    index = pd.MultiIndex.from_tuples(pairs, names=["method", "other"])
+    return pd.DataFrame([rows[pair] for pair in pairs], index, ["wins", "ties", "losses"])
+
+
+def chess_scores(results: pd.DataFrame) -> pd.Series:
+    """Return each method's wins plus half its ties (5.4.1), from `wins_ties_losses`."""
+    return (results["wins"] + results["ties"] / 2).groupby(level="method", sort=False).sum().rename("score")
+
+
+def margin(values: Any) -> Any:
+    """Return half the width of the 95% interval for a mean over replicas (the first axis).
+
+    Replicas share rows, so the plain interval is too narrow; this one has Nadeau and Bengio's correction.
+    """
+    count = len(values)
+    if count < 2:
+        return np.full(np.shape(values)[1:], np.nan)
+    variance = np.var(values, axis=0, ddof=1) * (1 / count + TEST_SHARE / (1 - TEST_SHARE))
+    return stdtrit(count - 1, 0.975) * np.sqrt(variance)
+
+
+def _stratified(classes: NDArray[np.intp], random: np.random.Generator) -> NDArray[np.bool_]:
+    held_out = np.zeros(len(classes), dtype=bool)
+    for label in range(classes.max() + 1):
+        rows = random.permutation(np.flatnonzero(classes == label))
+        held_out[rows[: round(len(rows) * TEST_SHARE)]] = True
+    return held_out
+
+
+def _group_numbers(groups: Any, rows: int) -> NDArray[np.intp]:
+    series = pd.Series(groups, name=getattr(groups, "name", None) or "group")
+    if len(series) != rows:
+        raise InputError(f"there are {rows} cases but {len(series)} group labels")
+    indices, spellings = words(series)
+    if (indices < 0).any():
+        raise InputError(f"{cell(series, int(np.argmax(indices < 0)))}: the group is missing")
+    numbers = np.unique([fold(word) for word in spellings], return_inverse=True)[1][indices]
+    if not numbers.any():
+        raise InputError(f"column {series.name!r} holds one group only, so no group can be held out")
+    return numbers
+
+
+def _grouped(
+    classes: NDArray[np.intp], groups: NDArray[np.intp], random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Take groups in random order, each if it brings the test set's class counts nearer to a third."""
+    counts = np.zeros((groups.max() + 1, classes.max() + 1))
+    np.add.at(counts, (groups, classes), 1)
+    shares = counts / counts.sum(axis=0)
+    taken, held = np.zeros(len(counts), dtype=bool), np.zeros(counts.shape[1])
+    for group in random.permutation(len(counts)):
+        after = held + shares[group]
+        nearer = np.square(after - TEST_SHARE).sum() < np.square(held - TEST_SHARE).sum()
+        if (nearer or not held.any()) and (after < 1 - 1e-9).all():
+            taken[group], held = True, after
+    return taken[groups]

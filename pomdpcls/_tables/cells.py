@@ -1,0 +1,118 @@
+"""A file's cells as values: tidy text, and numbers under the decimal mark that the file uses."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.names import fold
+from pomdpcls._tables.columns import MISSING_SPELLINGS
+from pomdpcls._tables.numerals import Readings, readings
+
+_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
+_KEPT_AS_TEXT = re.compile(r'="(.*)"|\'([-+\d.,]+)')  # how exports stop a spreadsheet changing a cell
+_CODE = re.compile(r"0\d+")
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:[.,][0-9]{1,30})?(?:[eE]-[0-9]{1,2})?")
+
+
+class _Column(NamedTuple):
+    """A column's distinct cells. Those in `doubts` wait for the decimal mark to be known."""
+
+    values: NDArray[Any]
+    indices: NDArray[np.intp]  # each row's cell
+    marks: set[str]  # the decimal marks that its cells give away
+    doubts: dict[int, Readings]
+
+
+def tidy(cell: Any) -> Any:
+    """Return a cell without stray spaces and invisible marks."""
+    if not isinstance(cell, str):
+        return cell
+    text = " ".join((cell if cell.isascii() else _INVISIBLE.sub("", cell)).split())
+    kept = _KEPT_AS_TEXT.fullmatch(text)
+    return kept[1] or kept[2] or "" if kept else text
+
+
+def typed_table(cells: pd.DataFrame, decimal: str | None, delimiter: str, wanted: set[str]) -> pd.DataFrame:
+    """Return the table with numbers as numbers and empty cells as missing. Stray words stay, to be judged."""
+    columns = []
+    for _, series in cells.items():
+        indices, distinct = pd.factorize(series.to_numpy())
+        columns.append(_plain_column(distinct, indices) or _any_column(distinct, indices))
+    marks, typed = {mark for column in columns for mark in column.marks}, []
+    for name, column in zip(cells.columns, columns, strict=True):
+        if mark := decimal or _mark(column, marks, delimiter):
+            for position, numeral in column.doubts.items():
+                column.values[position] = _number(numeral, mark)
+        elif column.doubts and (not wanted or fold(name) in wanted):
+            position, numeral = next(iter(column.doubts.items()))
+            raise InputError(
+                f"row {cells.index[np.argmax(column.indices == position)]}, column {name!r}: "
+                f"{column.values[position]!r} may be {numeral.point:.10g} or {numeral.comma:.10g}; "
+                "give the decimal mark with --decimal . or --decimal ,"
+            )
+        values = _narrowed(column.values)
+        typed.append(pd.Series(values[column.indices], cells.index, values.dtype, name))
+    return pd.concat(typed, axis=1)
+
+
+def _plain_column(distinct: NDArray[np.object_], indices: NDArray[np.intp]) -> _Column | None:
+    """Read in bulk the usual column, of bare numbers under one evident mark; return None for any other."""
+    if set(map(type, distinct)) != {str}:
+        return None
+    plain = np.array(list(map(bool, map(_PLAIN.fullmatch, distinct))))
+    if not plain.any() or not all(fold(cell) in MISSING_SPELLINGS for cell in distinct[~plain]):
+        return None
+    joined = " ".join(distinct[plain])
+    marks = {mark for mark in ".," if mark in joined}
+    if len(marks) > 1 or (marks and not any(readings(cell).mark for cell in distinct)):
+        return None
+    values = np.full(len(distinct), np.nan)
+    values[plain] = np.array(joined.replace(",", ".").split(), dtype=np.float64)
+    return _Column(values, indices, marks, {})
+
+
+def _any_column(distinct: NDArray[np.object_], indices: NDArray[np.intp]) -> _Column:
+    cells = [tidy(cell) for cell in distinct]
+    numerals = [readings(cell) if isinstance(cell, str) else Readings(cell, cell) for cell in cells]
+    numbers = np.array([numeral != Readings() for numeral in numerals])
+    missing = np.array(
+        [not number and fold(cell) in MISSING_SPELLINGS for cell, number in zip(cells, numbers, strict=True)]
+    )
+    counts, values = (
+        np.bincount(indices),
+        np.array([None if cell == "" else cell for cell in cells], dtype=object),
+    )
+    if 10 * counts[numbers].sum() < counts[~missing].sum():  # generous, since "none" may mean no result
+        return _Column(values, indices, set(), {})
+    values[missing], doubts = None, {}
+    for position in np.flatnonzero(numbers).tolist():
+        if numerals[position].ambiguous:
+            doubts[position] = numerals[position]
+        elif not _CODE.fullmatch(str(cells[position])):  # "007" may be a label; as a result it is still 7
+            values[position] = _number(numerals[position], ".")
+    return _Column(values, indices, {mark for numeral in numerals if (mark := numeral.mark)}, doubts)
+
+
+def _mark(column: _Column, marks: set[str], delimiter: str) -> str | None:
+    """Return the column's decimal mark: its own, else the file's, else the point unless in doubt."""
+    if seen := column.marks or marks:
+        return next(iter(seen)) if len(seen) == 1 else None
+    return None if delimiter == ";" or any("," in column.values[at] for at in column.doubts) else "."
+
+
+def _number(numeral: Readings, mark: str) -> float:
+    value = numeral.value(mark)
+    assert value is not None
+    return int(value) if abs(value) < 2**53 and value % 1 == 0 else float(value)
+
+
+def _narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """Return values as floats if none is text, and as integers if all are whole, as class labels may be."""
+    if values.dtype == object and any(isinstance(value, str) for value in values):
+        return values
+    floats = values.astype(np.float64)
+    return floats.astype(np.int64) if (np.abs(floats) < 2**53).all() and not (floats % 1).any() else floats

@@ -1,0 +1,119 @@
+"""Turning a table's cells into numbers and categories, or saying which cell is at fault."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pomdpcls._base.errors import InputError
+from pomdpcls._base.names import find, fold, locate
+
+MISSING_SPELLINGS = frozenset(
+    ["", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "n.a", "#n/a", "<na>", "nan", "nat", "null"]
+    + ["missing", "unavailable", "not available", "not done", "not measured"]
+)
+_DASHES = frozenset(["-", "--", "–", "—"])
+# These mean "no result" among numbers, but may be a category among words ("smoking: none").
+_MISSING_AMONG_NUMBERS = frozenset(["none", "nil", "unknown", "nd", "n.d."])
+
+
+def as_table(X: Any, columns: Sequence[str] = ()) -> pd.DataFrame:
+    """Return `X` as a DataFrame. An array's columns are `columns` in order, or else x0, x1, ..."""
+    if isinstance(X, pd.DataFrame):
+        table = X
+    elif np.ndim(X) != 2:
+        raise InputError(f"the cases must be a table of rows and columns, not {np.ndim(X)}-dimensional")
+    else:
+        array = np.asarray(X, dtype=object if isinstance(X, list) else None)
+        table = pd.DataFrame(array, columns=getattr(X, "columns", None), copy=False).infer_objects()
+    width = table.shape[1]
+    if list(table.columns) != list(range(width)):
+        return table
+    if columns and all(find(name, table.columns) is not None for name in columns):
+        return table
+    numbered = [f"x{i}" for i in range(width)]
+    if set(columns) <= set(numbered):
+        return table.set_axis(numbered, axis=1)
+    if len(columns) != width:
+        raise InputError(
+            f"the array has {width} columns but {len(columns)} are needed ({', '.join(columns)}); "
+            "pass them in that order, or pass a DataFrame"
+        )
+    return table.set_axis(list(columns), axis=1)
+
+
+def column_of(table: pd.DataFrame, name: str) -> pd.Series:
+    """Return the column called `name`."""
+    return table.iloc[:, locate(name, table.columns, f"the table has no column {name!r}")]
+
+
+def cell(series: pd.Series, position: int) -> str:
+    """Name a cell for a message. A table read from a file is indexed by its row numbers."""
+    return f"row {series.index[position]}, column {str(series.name)!r}"
+
+
+def words(series: pd.Series, categories: Sequence[str] = ()) -> tuple[NDArray[np.intp], list[Any]]:
+    """Return each cell's index into the distinct spellings, -1 if it is missing, and the spellings.
+
+    A dash is a negative result, not a missing one, where the column or its `categories` have a plus.
+    """
+    try:
+        indices, distinct = pd.factorize(series)
+    except TypeError:
+        raise TypeError(f"column {series.name!r}: each argument must be a string or a number") from None
+    spellings = list(distinct)
+    folded = [fold(word) for word in spellings]
+    signed = any(word in ("+", "++", "+++") for word in (*folded, *categories))
+    missing = MISSING_SPELLINGS - _DASHES if signed else MISSING_SPELLINGS
+    present = np.array([word not in missing for word in folded] + [False])
+    return np.where(present, np.cumsum(present) - 1, -1)[indices], [
+        word for word, keep in zip(spellings, present, strict=False) if keep
+    ]
+
+
+def holds_numbers(series: pd.Series) -> bool:
+    """Tell whether most of a column's cells are numbers, so that a word among them is a mistake."""
+    if pd.api.types.is_bool_dtype(series) or isinstance(series.dtype, pd.CategoricalDtype):
+        return False
+    if pd.api.types.is_numeric_dtype(series):
+        return True
+    if series.dtype.kind in "mM":
+        raise InputError(f"column {series.name!r} holds dates or durations; turn them into numbers")
+    indices, spellings = words(series)
+    counts = np.bincount(indices[indices >= 0], minlength=len(spellings))
+    numeric = ~np.isnan(_parsed(spellings))
+    neutral = np.array([fold(word) in _MISSING_AMONG_NUMBERS for word in spellings], dtype=bool)
+    return bool(counts[numeric].sum() > counts[~numeric & ~neutral].sum())
+
+
+def numbers(series: pd.Series) -> NDArray[np.float64]:
+    """Return a column as floats, NaN where a result is missing."""
+    if pd.api.types.is_complex_dtype(series):
+        raise InputError(f"Complex data not supported, in column {series.name!r}")
+    if pd.api.types.is_numeric_dtype(series):
+        values = series.to_numpy(dtype=np.float64, na_value=np.nan)
+    else:
+        indices, spellings = words(series)
+        parsed = _parsed(spellings)
+        for index in np.flatnonzero(np.isnan(parsed)):
+            if fold(spellings[index]) not in _MISSING_AMONG_NUMBERS:
+                raise InputError(
+                    f"{cell(series, int(np.argmax(indices == index)))}: {spellings[index]!r} is not a "
+                    "number; correct it, or leave the cell empty if there is no result"
+                )
+        values = np.append(parsed, np.nan)[indices]
+    if np.isinf(values).any():
+        raise InputError(f"{cell(series, int(np.argmax(np.isinf(values))))}: the value is infinite")
+    return values
+
+
+def _parsed(spellings: list[Any]) -> NDArray[np.float64]:
+    def parse(word: Any) -> float:
+        try:
+            return float(str(word).replace("_", "?"))
+        except ValueError:
+            return np.nan
+
+    return np.array([parse(word) for word in spellings], dtype=np.float64)

@@ -1,0 +1,1 @@
+"""Point-based solvers, which share one backup."""

@@ -1,0 +1,1 @@
+"""PBVI for diagnosis."""

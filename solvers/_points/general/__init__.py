@@ -1,0 +1,1 @@
+"""The anytime solver for any POMDP."""

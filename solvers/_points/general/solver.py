@@ -1,0 +1,181 @@
+"""An anytime solver for any POMDP: a policy, and true bounds on the optimal value."""
+
+import numbers
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pomdpcls._base.clock import Clock
+from pomdpcls._base.devices import Devices, choose_devices
+from pomdpcls._base.errors import InputError
+from pomdpcls.models._pomdp.model import MAX_CELLS, POMDP
+from pomdpcls.solvers._points.general.lower import StationaryPlans
+from pomdpcls.solvers._points.general.policy import AlphaVectors
+from pomdpcls.solvers._points.general.pomdp import Problem
+from pomdpcls.solvers._points.general.search import Search
+from pomdpcls.solvers._points.general.stages import StagedPlans
+
+METHODS = ("guided", "pbvi", "qmdp")
+MAX_HORIZON = 10_000
+_LARGEST_VALUE = 1e30  # leaves float32 room for sums
+
+
+class Progress(NamedTuple):
+    """How far a solve has come."""
+
+    lower: float
+    upper: float
+    vectors: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class POMDPSolution:
+    """A policy, and bounds on the optimal value at the start belief, in the model's own units.
+
+    The policy earns at least `lower` or, in a cost model, pays at most `upper`.
+    """
+
+    policy: AlphaVectors
+    lower: float
+    upper: float
+    seconds: float  # compilation included
+    stopped: str  # "precision", "time limit", "interrupt", "memory limit", or "done" for QMDP
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointBased:
+    """Point-based value iteration that stops at a precision, at a time limit or on Ctrl-C.
+
+    Parameters
+    ----------
+    time_limit : seconds, compilation included, or None for no limit
+    precision : the gap between the bounds at which to stop
+    horizon : the number of steps, or None for ever, which needs a discount below 1
+    method : "guided" samples beliefs along the best policy so far. The baselines are "pbvi", which expands
+        beliefs as Pineau, Gordon and Thrun (2003) do, and "qmdp" (Littman, Cassandra and Kaelbling 1995).
+    device : "cpu", "gpu", "gpu:1" and so on; by default, all devices of the kind that JAX prefers
+    seed : a solve that stops at its precision gives the same result for the same seed
+    """
+
+    time_limit: float | None = 60.0
+    precision: float = 1e-3
+    horizon: int | None = None
+    method: str = "guided"
+    device: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.time_limit is not None and not self.time_limit > 0:
+            raise InputError(f"the time limit must be above 0 seconds, not {self.time_limit}")
+        if not self.precision >= 0:
+            raise InputError(f"the precision must be at least 0, not {self.precision}")
+        if self.horizon is not None and not _is_whole(self.horizon, 1, MAX_HORIZON):
+            raise InputError(
+                f"the horizon must be a whole number from 1 to {MAX_HORIZON:,}, not {self.horizon}"
+            )
+        if self.method not in METHODS:
+            raise InputError(f"unknown method {self.method!r}: choose from {', '.join(METHODS)}")
+        if not _is_whole(self.seed, 0, np.inf):
+            raise InputError(f"the seed must be a whole number of at least 0, not {self.seed}")
+
+    def solve(self, pomdp: POMDP, progress: Callable[[Progress], object] | None = None) -> POMDPSolution:
+        """Solve a model. `progress` is called after each round."""
+        clock = Clock(self.time_limit)
+        self._check(pomdp)
+        devices = choose_devices(self.device)
+
+        def in_units(lower: float, upper: float) -> tuple[float, float]:
+            upper = max(lower, upper)  # bounds that have met can cross in their last bit
+            return (lower, upper) if pomdp.values == "reward" else (0.0 - upper, 0.0 - lower)
+
+        def report(lower: float, upper: float, vectors: int) -> None:
+            if progress:
+                progress(Progress(*in_units(lower, upper), vectors, clock.seconds))
+
+        # Idle BLAS threads spin, and would take a CPU's cores from the backups.
+        threads = 1 if devices[0].platform == "cpu" else None
+        with clock.listening(), threadpool_limits(threads, "blas"):
+            problem = Problem(pomdp, self.horizon)
+            if self.method == "qmdp":
+                policy, lower, upper = self._qmdp(problem, clock)
+                stopped = "done"
+            else:
+                policy, upper, stopped = self._point_based(problem, devices, clock, report)
+                lower = float(policy.value(problem.start))
+        return POMDPSolution(policy, *in_units(lower, upper), clock.seconds, stopped)
+
+    def _check(self, pomdp: POMDP) -> None:
+        if self.horizon is None and pomdp.discount == 1:
+            raise InputError(
+                "the discount is 1, so the total may be infinite: give a horizon (--horizon STEPS)"
+            )
+        if (self.horizon or 1) * pomdp.observations.size > MAX_CELLS:
+            raise InputError(
+                f"a horizon of {self.horizon} is past the size limit: for this model it can be at most "
+                f"{MAX_CELLS // pomdp.observations.size}"
+            )
+        if abs(pomdp.rewards).max() > _LARGEST_VALUE / (self.horizon or 1 / (1 - pomdp.discount)):
+            raise InputError(f"totals could pass {_LARGEST_VALUE:g}: give the rewards in larger units")
+
+    def _bound(self, problem: Problem, clock: Clock, *steps: Callable, side: int = 1) -> list[np.ndarray]:
+        """The (A, S) values of the last of `steps` at each stage; each is a first guess for the next."""
+        if problem.horizon:
+            return problem.stages(steps[-1])
+        values = None
+        for step in steps:
+            guess, values = values, problem.iterate(step, side, self.precision / 10, clock, values)
+            values = values if guess is None else np.minimum(guess, values)
+        return [np.asarray(values)]
+
+    def _qmdp(self, problem: Problem, clock: Clock) -> tuple[AlphaVectors, float, float]:
+        """QMDP's vectors promise too much: its lower bound is the worst that can follow its first action."""
+        stages, actions = self._bound(problem, clock, problem.seeing_step), np.arange(problem.actions)
+        steps = np.repeat(np.arange(len(stages)), len(actions)) if problem.horizon else None
+        policy = AlphaVectors(np.concatenate(stages), np.tile(actions, len(stages)), steps=steps)
+        worst = self._bound(problem, clock, problem.worst_step, side=-1)[0][policy(problem.start)]
+        informed = self._bound(problem, clock, problem.seeing_step, problem.informed_step)[0]
+        return policy, float(worst @ problem.start), float((informed @ problem.start).max())
+
+    def _point_based(
+        self, problem: Problem, devices: Devices, clock: Clock, report: Callable[[float, float, int], None]
+    ) -> tuple[AlphaVectors, float, str]:
+        plans = (
+            StagedPlans(problem, devices, clock)
+            if problem.horizon
+            else StationaryPlans(problem, devices, clock, self.precision)
+        )
+        compiling = _in_background(plans.compile)
+        informed = self._bound(problem, clock, problem.seeing_step, problem.informed_step)
+        search = Search(problem, plans, informed, clock, self.seed)
+        rounds = search.rounds(guided=self.method == "guided")
+        lower, upper = search.bounds()
+        # The final evaluation in float64 can move the lower bound a little, so aim inside the precision.
+        while upper - lower > (goal := max(0.95 * self.precision, 1e-12 * abs(upper))):
+            if clock.expired() or plans.is_full():
+                stopped = "interrupt" if clock.interrupted else "time limit"
+                return plans.policy(), upper, "memory limit" if plans.is_full() else stopped
+            if wait([compiling], timeout=0.02).done:
+                compiling.result()
+                next(rounds)
+                lower, upper = (bounds := search.bounds())[0], min(upper, bounds[1])
+            report(lower, upper, plans.size)
+        if isinstance(plans, StationaryPlans) and self.method == "guided":
+            plans.fold(goal / 100, loss=min(goal - (upper - lower), goal / 100))
+        return plans.policy(), upper, "precision"
+
+
+def _is_whole(number: object, least: float, most: float) -> bool:
+    return isinstance(number, numbers.Integral) and least <= int(number) <= most
+
+
+def _in_background(job: Callable[[], None]) -> Future[None]:
+    """Compiling cannot be cut short, so it runs beside the first bounds, and the time limit need not wait."""
+    worker = ThreadPoolExecutor(1)
+    future = worker.submit(job)
+    worker.shutdown(wait=False)
+    return future

@@ -1,0 +1,1 @@
+"""Solvers whose policy is a tree."""

@@ -1,0 +1,1 @@
+"""AO*, best-first and depth-first."""

@@ -1,0 +1,1 @@
+"""Value iteration over every combination of results."""

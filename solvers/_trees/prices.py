@@ -1,0 +1,79 @@
+"""The tariff inside compiled code: `quote` and `extra_applies` are Tariff.prices and Tariff.applying."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls.solvers._trees.jit import inner
+
+
+class Fares(NamedTuple):
+    """A tariff as arrays."""
+
+    tests: Any  # (moves,)
+    columns: Any  # (moves,)
+    base: Any  # (tests,)
+    ceilings: Any  # (tests,)
+    groups: Any  # (tests,) a test with no group is in the last one, whose fee is 0
+    counted: Any  # (tests,) whether it counts towards `max_tests`
+    fees: Any  # (groups,)
+    due: Any  # (groups,) scratch: the fees not yet paid
+    requires: Any  # (tests, tests), or empty if no test has a prerequisite
+    extra_tests: Any  # (extras,)
+    extra_sources: Any  # (extras, tests)
+    budget: float
+    max_tests: int
+
+
+def fares_of(tariff: Tariff) -> Fares:
+    """Lay out a tariff."""
+    tests = len(tariff.tests)
+    return Fares(
+        tests=tariff.move_tests,
+        columns=tariff.move_columns,
+        base=tariff.base,
+        ceilings=tariff.ceilings,
+        groups=np.column_stack([tariff.members, np.ones(tests, dtype=bool)]).argmax(axis=1),
+        counted=~tariff.known,
+        fees=np.append(tariff.fees, 0.0),
+        due=np.zeros(len(tariff.fees) + 1),
+        requires=tariff.requires if tariff.requires.any() else np.zeros((0, 0), dtype=bool),
+        extra_tests=np.array([extra.test for extra in tariff.extras], dtype=np.int64),
+        extra_sources=np.array([extra.sources for extra in tariff.extras], dtype=bool).reshape(-1, tests),
+        budget=float(tariff.budget),
+        max_tests=min(tariff.max_tests, tests),
+    )
+
+
+@inner
+def quote(fares: Fares, done: Any, prices: Any) -> None:
+    """Price every move after the tests `done`: 0 if its test is paid for, infinite if it is not allowed."""
+    for group in range(len(fares.fees)):
+        fares.due[group] = fares.fees[group]
+    spent, count = 0.0, 0
+    for test in range(len(done)):
+        if done[test]:
+            spent += fares.ceilings[test] + fares.due[fares.groups[test]]
+            count += fares.counted[test]
+            fares.due[fares.groups[test]] = 0.0
+    for move in range(len(prices)):
+        test = fares.tests[move]
+        fee = fares.due[fares.groups[test]]
+        barred = spent + fares.ceilings[test] + fee > fares.budget
+        barred |= fares.counted[test] & (count >= fares.max_tests)
+        for other in range(len(fares.requires)):
+            barred |= fares.requires[test, other] & ~done[other]
+        prices[move] = 0.0 if done[test] else math.inf if barred else fares.base[test] + fee
+
+
+@inner
+def extra_applies(fares: Fares, extra: int, done: Any, test: int) -> bool:
+    """Tell whether an extra price applies to ordering `test` after the tests `done`."""
+    if fares.extra_tests[extra] != test or done[test]:
+        return False
+    applies = fares.extra_sources[extra, test]
+    for other in range(len(done)):
+        applies |= done[other] & fares.extra_sources[extra, other]
+    return applies

@@ -1,0 +1,121 @@
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from reference import FEATURES, random_problem
+from scipy.stats import norm
+
+from pomdpcls import Cases, CostSpec, DiagnosisClassifier, InputError, data
+from pomdpcls._base.clock import Clock
+from pomdpcls._policies.walk import mean_cost
+from pomdpcls.models import SmoothedModel
+from pomdpcls.models._smoothed.copula import resemble
+from pomdpcls.solvers import Rollout
+from pomdpcls.solvers._trees.greedy import greedy_plan
+from pomdpcls.solvers._trees.problem import Problem
+from pomdpcls.solvers._trees.rollout import look_ahead, solver
+from pomdpcls.solvers._trees.rollout.trim import Subtrees
+
+PIMA = data.load("pima")
+OUTCOMES = {0: {1: 100}, 1: {0: 100}}
+
+
+def test_it_comes_near_the_bayes_cost_of_a_known_problem():
+    random = np.random.default_rng(0)
+    y = random.integers(0, 2, 20_400)
+    X = random.normal(size=(len(y), 6))
+    X[:, 3] += 2 * y
+    costs = CostSpec({f"x{i}": 3 for i in range(6)}, OUTCOMES)
+    fitted = DiagnosisClassifier(costs).fit(X[:400], y[:400])
+    assert fitted.evaluate(X[400:], y[400:]).total_cost == pytest.approx(3 + 100 * norm.cdf(-1), rel=0.04)
+    assert fitted.solution_.planner == "look-ahead"
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_it_finds_two_tests_that_are_useless_alone(binary):
+    X = np.random.default_rng(0).normal(size=(3000, 6))
+    y = ((X[:, 1] > 0) ^ (X[:, 4] > 0)).astype(int)
+    X = X > 0 if binary else X
+    fitted = DiagnosisClassifier(CostSpec({f"x{i}": 2 for i in range(6)}, OUTCOMES)).fit(X[:600], y[:600])
+    assert fitted.evaluate(X[600:], y[600:]).total_cost < (4.01 if binary else 12)
+    assert fitted.solution_.planner == ("exact search" if binary else "look-ahead")
+
+
+@settings(max_examples=60, phases=[Phase.generate])
+@given(st.integers(0, 10**6), st.sets(st.sampled_from(FEATURES)), st.booleans())
+def test_its_planner_reports_its_true_cost_and_is_near_brute_force(seed, features, exact):
+    plain = random_problem(seed, *features, rows=150, classes=2 + seed % 2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(solver, "_EXACT_STATES", 10**4 * exact)
+        patch.setattr(look_ahead, "_LEAST_ROWS_SAVED", 0)  # these rows are the truth, not a sample of it
+        solution = Rollout().solve(plain.model, plain.spec)
+    assert solution.policy.evaluate(plain.X, plain.y).total_cost == pytest.approx(solution.expected_cost)
+    shift = Problem(plain.model, plain.spec, "test").shift
+    assert (
+        1 - 1e-9
+        <= (solution.expected_cost - shift) / (plain.optimum() - shift)
+        < (1.004 if exact and "missing" not in features else 1.3)
+    )
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6))
+def test_trimming_finds_the_best_pruning_of_every_size(seed):
+    plain = random_problem(seed, columns=3)
+    plan = greedy_plan(Problem(plain.model, plain.spec, "test"), "mc-infogain", Clock(None))
+    steps, best = np.flatnonzero(plan.reached() & (plan.tree.moves >= 0)), {}
+    for flags in product([False, True], repeat=len(steps)):
+        pruned = plan.stopping(np.isin(np.arange(len(plan.stops)), steps[np.array(flags, dtype=bool)]))
+        best[pruned.finished().leaves] = min(best.get(pruned.finished().leaves, np.inf), pruned.cost())
+    for most in best:
+        trimmed = Subtrees(plan).smallest(0, most)
+        assert trimmed.finished().leaves <= most
+        assert trimmed.cost() == pytest.approx(min(cost for leaves, cost in best.items() if leaves <= most))
+
+
+def test_fewer_leaves_cost_more():
+    model = SmoothedModel(5000).fit(Cases.from_table(*PIMA, bins="quantile:16"))
+    solutions = {most: Rollout(max_leaves=most).solve(model, PIMA.costs) for most in (1, 2, 6, 1000)}
+    assert all(solution.policy._tree.leaves <= most for most, solution in solutions.items())
+    assert (np.diff([solution.expected_cost for solution in solutions.values()]) < 0).all()
+    assert solutions[6].expected_cost == pytest.approx(mean_cost(solutions[6].policy, model.cases_))
+
+
+def test_the_cross_validated_cost_is_honest_where_the_training_cost_flatters():
+    random = np.random.default_rng(1)
+    X, y = random.normal(size=(120, 10)), np.arange(120) % 2
+    fitted = DiagnosisClassifier(CostSpec({f"x{i}": 0.01 for i in range(10)}, OUTCOMES), cv=3).fit(X, y)
+    assert fitted.evaluate(X, y).total_cost < 40 < fitted.cv_cost_
+    assert DiagnosisClassifier(method="voi").fit(X, y).cv_cost_ is None
+
+
+def test_imagined_cases_keep_each_columns_values_gaps_and_correlations():
+    random = np.random.default_rng(0)
+    values = random.multivariate_normal([0, 0, 0], [[1, 0.8, 0], [0.8, 1, 0], [0, 0, 1]], 500)
+    values[:50, 2] = np.nan
+    rows, parents = resemble(values, np.ones(500), 5000, 0.6, random)
+    np.testing.assert_array_equal(np.sort(rows, axis=0)[::10], np.sort(values, axis=0))
+    assert np.array_equal(np.isnan(rows), np.isnan(values[parents]))
+    assert np.corrcoef(rows[:, :2].T)[0, 1] == pytest.approx(0.8, abs=0.06)
+    assert (rows[:, 0] != values[parents, 0]).mean() > 0.9
+
+
+def test_many_classes_a_rare_class_categories_and_empty_columns_are_learned():
+    kinds = np.append(np.repeat(list("abcdefgh"), 30), ["i", "i", "j"])
+    X = pd.DataFrame({"kind": kinds, "constant": 1, "empty": np.nan})
+    fitted = DiagnosisClassifier().fit(X, np.char.upper(kinds))
+    assert fitted.predict(X[:240]).tolist() == np.char.upper(kinds[:240]).tolist()
+    assert fitted.model_.cases_.masses.sum(axis=0) == pytest.approx([30] * 8 + [2, 1], rel=0.01)
+
+
+def test_the_same_seed_gives_the_same_policy_whatever_the_order_of_rows():
+    first, second = (DiagnosisClassifier(PIMA.costs).fit(PIMA.X[::step], PIMA.y[::step]) for step in (1, -1))
+    assert first.diagnose(PIMA.X).equals(second.diagnose(PIMA.X))
+
+
+def test_a_table_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="1001 test columns and the limit is 1000"):
+        DiagnosisClassifier().fit(np.zeros((4, 1001)), [0, 1, 0, 1])
