@@ -13,8 +13,8 @@ import pandas as pd
 from sklearn import datasets
 
 from pomdpcls import CostSpec, Runner, data
-from pomdpcls._fitting.learning import Learner, Sample
-from pomdpcls._fitting.methods import Settings
+from pomdpcls._fitting.learning import Learner
+from pomdpcls._fitting.sample import Sample
 from pomdpcls._studies.reproduce.domains import DOMAINS, level_costs
 from pomdpcls._studies.statistics import replicas
 
@@ -50,9 +50,9 @@ def run(name: str, method: str, split: int, seed: int, bins: str | None, time_li
     """Fit one model on one split, and plan and score it at every level."""
     sample, levels = domain(name)
     training, test = map(sample.take, replicas(sample.labels, split + 1, seed=seed)[split])
-    learner = Learner(method, bins, Settings(time_limit=time_limit, random_state=split))
+    learner = Learner(method, bins, split, time_limit=time_limit)
     started = time.perf_counter()
-    model = learner.fit(training.cases(levels[0], learner.bins))
+    model = learner.fit(training, levels[0])
     fitting, rows = time.perf_counter() - started, []
     for level, costs in enumerate(levels, 1):
         solution = learner.solve(model, costs)

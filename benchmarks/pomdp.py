@@ -19,7 +19,9 @@ import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pomdpcls.models._pomdp.model import POMDP, draw
+from pomdpcls._base.arrays import draw
+from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.rock_sample import rock_sample
 from pomdpcls.solvers._points.general.solver import PointBased
 
@@ -58,12 +60,12 @@ def ours(pomdp: POMDP, seconds: float, seed: int, episodes: int) -> str:
 
 def walk(pomdp: POMDP, vectors: np.ndarray, actions: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The beliefs met in four runs of a policy that sometimes strays."""
-    levels = [np.tile(pomdp.start, (4, 1))]
+    levels, bayes = [np.tile(pomdp.start, (4, 1))], BayesFilter(pomdp.transitions, pomdp.observations)
     for _ in range(30):
         taken = actions[(levels[-1] @ vectors.T).argmax(axis=1)]
         taken = np.where(random.random(4) < 0.1, random.integers(pomdp.shape[0], size=4), taken)
-        chances = np.einsum("ns,nsz->nz", pomdp._predict(levels[-1], taken), pomdp.observations[taken])
-        levels.append(pomdp.update(levels[-1], taken, draw(chances, random)))
+        seen = draw(bayes.evidence(bayes.predict(levels[-1], taken), taken), random)
+        levels.append(bayes.update(levels[-1], taken, seen))
     return np.concatenate(levels).round(7).astype(np.float32)
 
 

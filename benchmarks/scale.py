@@ -40,7 +40,7 @@ def main() -> None:
             line += f", cv_cost_ {seconds(getattr, ours, 'cv_cost_'):.1f} s"
             line += f"; fit / 20-tree forest = {fitting / forest:.1f}"
         print(line, flush=True)
-    leaves = ours.policy_._tree.leaves  # type: ignore[attr-defined]
+    leaves = ours.policy_.stepper.tree.leaves  # type: ignore[attr-defined]
     peer = DecisionTreeClassifier(max_leaf_nodes=leaves).fit(X[:20_000], y[:20_000])
     diagnosing, predicting = seconds(ours.diagnose, X), seconds(peer.predict, X)
     print(

@@ -1,105 +1,138 @@
 """What every model is: it says what tests will show, and knows nothing of costs."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
+from pomdpcls._base.arrays import ROUNDING, Floats
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.names import locate
-from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.fallback import Fallback
-from pomdpcls._tables.bins import Column, Floats
+from pomdpcls._tables.bins import UNSEEN, Column
+from pomdpcls._tables.cases import Cases
+from pomdpcls._tables.labels import reweighed
+from pomdpcls.models._forms import BeliefForm, CaseForm, Coded, HiddenStates
 
 # Results so far, in the user's own names and units: {"glucose": 130} or [("glucose", 130), ...].
 History = Mapping[str, Any] | Iterable[tuple[str, Any]]
-Coded = Sequence[tuple[int, int]]  # the same as (column, result) numbers, without the missing ones
 
 
-class HiddenStates(NamedTuple):
-    """A model as hidden states. Reading a column first moves the state, which then emits a result."""
+class Model:
+    """The base class of models. A subclass extends `fit`, and offers one form of itself or both.
 
-    start: Floats  # (states,)
-    transitions: Floats | None  # (columns, states, states), or None if the state never moves
-    emissions: Floats  # (columns, states, results), zero beyond a column's own results
-    labels: Floats  # (states, classes) the class probabilities in each state
-
-    def moved(self, beliefs: Floats, column: int) -> Floats:
-        """Return beliefs (..., states) after the move that reading `column` causes."""
-        return beliefs if self.transitions is None else beliefs @ self.transitions[column]
-
-    def belief(self, history: Coded) -> Floats:
-        """Return the belief after a history. A result that is impossible under it is passed over."""
-        belief = self.start
-        for column, code in history:
-            joint = self.moved(belief, column) * self.emissions[column, :, code]
-            belief = joint / joint.sum() if joint.any() else belief
-        return belief
-
-    def joint(self, history: Coded, column: int) -> Floats:
-        """Return P(result of `column`, class | history): (results, classes)."""
-        return (self.emissions[column].T * self.moved(self.belief(history), column)) @ self.labels
-
-
-class Model(ABC):
-    """Probabilities of each class and of each next result, given the results so far."""
+    Solvers see nothing but those forms. The tree solvers prefer cases, and PBVI hidden states.
+    """
 
     columns_: tuple[Column, ...]
     classes_: tuple[Any, ...]
+    laplace = False  # whether solvers add one case to every count among `as_cases`
+
+    def fit(self, cases: Cases) -> Self:
+        """Take the cases' columns and classes, and return the model."""
+        self.columns_, self.classes_ = cases.columns, cases.classes
+        return self
+
+    def as_cases(self) -> Cases | None:
+        """Return the model as weighted cases, whose weights sum to the real sample size."""
+        return None
+
+    def as_hidden_states(self) -> HiddenStates | None:
+        """Return the model as hidden states."""
+        return None
 
     @property
-    @abstractmethod
     def order_invariant(self) -> bool:
         """Whether the order in which results arrived makes no difference."""
+        form = form_of(self)
+        return isinstance(form, CaseForm) or form.hidden.transitions is None
 
-    @abstractmethod
-    def with_prevalence(self, prevalence: Mapping[Any, float]) -> Self:
-        """Return the model for a population with other class shares, without refitting."""
-
-    @abstractmethod
-    def _hidden_states(self) -> HiddenStates:
-        """Return the hidden-state form, or raise InputError with the reason why there is none."""
-
-    def _class_probabilities(self, history: Coded) -> Floats:
-        hidden = self._hidden_states()
-        return hidden.belief(history) @ hidden.labels
-
-    def _result_probabilities(self, history: Coded, column: int) -> Floats:
-        return self._hidden_states().joint(history, column).sum(axis=1)[: self.columns_[column].size]
-
-    def _likelihoods(self) -> Floats:
-        """Return P(result | class) for a policy's fallback: (columns, results, classes)."""
-        hidden = self._hidden_states()
-        joint = np.stack([hidden.joint((), column) for column in range(len(self.columns_))])
-        return joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300)
-
-    def _fallback(self, tariff: Tariff) -> Fallback:
-        """Return the fallback of a policy planned on this model."""
-        return Fallback(self._likelihoods(), tariff.outcome_matrix())
+    def with_prevalence(self, prevalence: Mapping[Any, float]) -> "Model":
+        """Return a model for a population with other class shares, without refitting."""
+        require_fitted(self)
+        return _Reweighed(self, prevalence)
 
     def predict_proba(self, histories: Iterable[History]) -> Floats:
         """Return the class probabilities after each history: (histories, classes)."""
-        return np.array([self._class_probabilities(self._coded(history)) for history in histories])
+        form = form_of(self)
+        return np.array([form.class_probabilities(self._coded(history)) for history in histories])
 
     def result_proba(self, histories: Iterable[History], column: str) -> Floats:
         """Return the probabilities of `column`'s results after each history: (histories, results)."""
-        position = self._position(column)
-        return np.array([self._result_probabilities(self._coded(history), position) for history in histories])
+        form, position = form_of(self), self._position(column)
+        rows = (form.result_probabilities(self._coded(history), position) for history in histories)
+        return np.array([row[: self.columns_[position].size] for row in rows])
 
     def _position(self, name: str) -> int:
-        require_fitted(self)
         return locate(name, (column.name for column in self.columns_), f"the model has no column {name!r}")
 
     def _coded(self, history: History) -> Coded:
-        require_fitted(self)
         pairs = history.items() if hasattr(history, "items") else history
         located = ((self._position(name), result) for name, result in pairs)
         coded = ((position, self.columns_[position].code(result)) for position, result in located)
         return [(position, code) for position, code in coded if code >= 0]
 
 
+class _Reweighed(Model):
+    """Another model's forms, at other class shares."""
+
+    def __init__(self, model: Model, prevalence: Mapping[Any, float]) -> None:
+        self.columns_, self.classes_, self.laplace = model.columns_, model.classes_, model.laplace
+        self._cases, self._hidden = model.as_cases(), hidden_states_of(model)
+        if (cases := self._cases) is not None:
+            labels, weights = reweighed(cases.labels, cases.weights, prevalence, self.classes_)
+            self._cases = replace(cases, labels=labels, weights=weights)
+        if (hidden := self._hidden) is not None:
+            labels, start = reweighed(hidden.labels, hidden.start, prevalence, self.classes_)
+            self._hidden = hidden._replace(labels=labels, start=start)
+
+    def as_cases(self) -> Cases | None:
+        return self._cases
+
+    def as_hidden_states(self) -> HiddenStates | None:
+        return self._hidden
+
+
 def require_fitted(model: Model) -> None:
     """Raise unless the model has been fitted."""
     if not hasattr(model, "columns_"):
         raise InputError(f"this {type(model).__name__} is not fitted yet; call fit first")
+
+
+def form_of(model: Model) -> CaseForm | BeliefForm:
+    """Return a fitted model's cases if it offers them, and otherwise its hidden states."""
+    require_fitted(model)
+    if (cases := model.as_cases()) is not None:
+        known = isinstance(cases, Cases) and (cases.codes != UNSEEN).all()
+        if not known or (cases.columns, cases.classes) != (model.columns_, model.classes_):
+            raise InputError(
+                f"{type(model).__name__}.as_cases must give Cases with the fitted bins and classes"
+            )
+        return CaseForm(cases, bool(model.laplace))
+    if (hidden := hidden_states_of(model)) is None:
+        raise InputError(
+            f"{type(model).__name__} offers solvers nothing: define as_cases or as_hidden_states"
+        )
+    return BeliefForm(hidden)
+
+
+def hidden_states_of(model: Model) -> HiddenStates | None:
+    """Return a fitted model's own hidden states, checked, since compiled code takes them on trust."""
+    require_fitted(model)
+    if (given := model.as_hidden_states()) is None:
+        return None
+    hidden = HiddenStates._make(None if table is None else np.asarray(table, np.float64) for table in given)
+    sizes, states = np.array([column.size for column in model.columns_]), hidden.start.size
+    axes = (len(sizes), states, states), (len(sizes), states, int(sizes.max())), (states, len(model.classes_))
+    for name, table, shape in zip(hidden._fields, hidden, ((states,), *axes), strict=True):
+        if table is None:
+            continue
+        if table.shape != shape:
+            raise InputError(f"the hidden states' {name} must have shape {shape}, not {table.shape}")
+        counted = np.arange(shape[-1]) < sizes[:, None, None] if name == "emissions" else True
+        sums = table.sum(axis=-1), table.sum(axis=-1, where=counted)
+        if not (table >= 0).all() or not np.allclose(sums, 1, rtol=0, atol=ROUNDING):
+            raise InputError(
+                f"the hidden states' {name} must be probabilities that sum to 1 on the last axis"
+            )
+    return hidden

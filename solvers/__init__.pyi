@@ -1,3 +1,4 @@
+from ._base import Solver as Solver
 from ._points.diagnosis.solver import PBVI as PBVI
 from ._points.general.policy import AlphaVectors as AlphaVectors
 from ._points.general.solver import PointBased as PointBased
@@ -6,3 +7,5 @@ from ._trees.aostar.solver import AOStar as AOStar
 from ._trees.greedy import Greedy as Greedy
 from ._trees.lattice.solver import ValueIteration as ValueIteration
 from ._trees.rollout.solver import Rollout as Rollout
+from ._trees.rule import Option as Option
+from ._trees.rule import grow_tree as grow_tree

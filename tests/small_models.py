@@ -106,7 +106,7 @@ def brute_force_optimum(model, costs):
 
 def true_cost(model, policy):
     """A policy's expected cost, by leading it through every result. Raises if it breaks a rule."""
-    costs, tariff = policy.costs, policy._tariff
+    costs, tariff = policy.costs, policy.stepper.tariff
 
     @cache
     def price(done, name):
@@ -114,15 +114,15 @@ def true_cost(model, policy):
         return _price(costs, done, name)
 
     def value(masses, state):
-        step = policy._next(state)
+        step = policy.stepper.next_action(state)
         if not isinstance(step, Move):
             return _verdict_cost(model, costs, masses, tariff.verdicts[step])
-        assert policy._repeats or step.column not in state.read
+        assert policy.stepper.repeats or step.column not in state.read
         done, name = tuple(tariff.tests[test] for test in state.ordered), tariff.tests[step.test]
-        paid = 0 if name in done and not policy._repeats else price(done, name) * masses.sum()
+        paid = 0 if name in done and not policy.stepper.repeats else price(done, name) * masses.sum()
         return paid + sum(
-            value(_step(model, masses, step.column, z), policy._observe(state, step, z))
+            value(_step(model, masses, step.column, z), policy.stepper.observe(state, step, z))
             for z in range(model.columns_[step.column].size)
         )
 
-    return value(model.start_, policy._start())
+    return value(model.start_, policy.stepper.start())

@@ -5,9 +5,10 @@ import pandas as pd
 
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.alpha import AlphaPolicy, AlphaVectors, cost_state
+from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors, cost_state
 from pomdpcls._policies.fallback import Fallback
-from pomdpcls._policies.tree import Tree, TreePolicy
+from pomdpcls._policies.policy import Policy
+from pomdpcls._policies.tree import Tree, TreeStepper
 from pomdpcls._tables.bins import Column
 
 # P(result | class) for glucose, smoker and insulin; the classes are sick and well.
@@ -44,7 +45,7 @@ def tree_of(nodes, **options):
     """Build a policy from (move, children, P(first class), share) rows."""
     moves, children, first, shares = (np.array(field) for field in zip(*nodes, strict=True))
     tree = Tree(moves, (first < 0.5).astype(int), children, np.column_stack([first, 1 - first]), shares)
-    return TreePolicy(*parts(**options), tree)
+    return Policy(TreeStepper(*parts(**options), tree))
 
 
 def chained(**options):
@@ -81,8 +82,10 @@ def alpha(max_steps=0):
         mask[2] = cost_state(tariff, np.array([False, True, False]), tariff.mask(()))
     vectors = np.array([[0.0, 100.0], [100.0, 0.0], [15.0, 15.0]])
     hidden = np.array([0.5, 0.5]), None, LIKELIHOODS.transpose(0, 2, 1), np.eye(2)
-    return AlphaPolicy(
-        tariff, fallback, AlphaVectors(*hidden, vectors, np.array([0, 1, 3]), mask, 0 * mask, max_steps)
+    return Policy(
+        AlphaStepper(
+            tariff, fallback, TaggedVectors(*hidden, vectors, np.array([0, 1, 3]), mask, 0 * mask, max_steps)
+        )
     )
 
 

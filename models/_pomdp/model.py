@@ -1,33 +1,24 @@
 """A POMDP with finitely many states, actions and observations."""
 
-import os
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
+from pomdpcls._base.arrays import draw
+from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls._base.errors import InputError
+from pomdpcls._base.files import PathLike
+from pomdpcls.models._pomdp.reader import read_pomdp
+from pomdpcls.models._pomdp.tables import POMDPTables
+from pomdpcls.models._pomdp.writer import write_pomdp
 
-MAX_CELLS = 20_000_000  # of any one table: observations, possible transitions, or their rewards
-MAX_NAMES = 1_000_000  # of states, of actions or of observations
-ROUNDING = 2e-3  # a distribution that misses 1 by more than this is a mistake
-
-RewardFunction = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], ArrayLike]
 Choose = Callable[[np.ndarray, int], ArrayLike]
 
 
-def check_size(states: int, actions: int, observations: int) -> None:
-    """Refuse a model that is past the size limit."""
-    if max(states, actions, observations) > MAX_NAMES or states * actions * observations > MAX_CELLS:
-        raise InputError(
-            f"{states:,} states, {actions:,} actions and {observations:,} observations are past the size "
-            f"limit: at most {MAX_NAMES:,} of each, and {MAX_CELLS:,} for their product"
-        )
-
-
-class POMDP:
+class POMDP(POMDPTables):
     """A partially observable Markov decision process with S states, A actions and Z observations.
 
     Parameters
@@ -47,67 +38,18 @@ class POMDP:
     Distributions that miss 1 by rounding are normalised.
     """
 
-    def __init__(
-        self,
-        transitions: ArrayLike | Sequence[sparse.sparray],
-        observations: ArrayLike | Sequence[sparse.sparray],
-        rewards: ArrayLike | RewardFunction,
-        discount: float = 1.0,
-        start: ArrayLike | None = None,
-        *,
-        values: Literal["reward", "cost"] = "reward",
-        state_names: Sequence[str] | None = None,
-        action_names: Sequence[str] | None = None,
-        observation_names: Sequence[str] | None = None,
-    ) -> None:
-        moves, shown = _matrices(transitions, "transitions"), _matrices(observations, "observations")
-        actions, (states, signals) = len(moves), shown[0].shape
-        if moves[0].shape != (states, states) or len(shown) != actions:
-            raise InputError(
-                "transitions must be (actions, states, states) and observations (actions, states, "
-                f"observations), not {(actions, *moves[0].shape)} and {(len(shown), states, signals)}"
-            )
-        check_size(states, actions, signals)
-        if not 0 <= discount <= 1:
-            raise InputError(f"the discount must be from 0 to 1, not {discount}")
-        if values not in ("reward", "cost"):
-            raise InputError(f"values must be 'reward' or 'cost', not {values!r}")
-        self.discount, self.values = float(discount), values
-        self.state_names = _names(state_names, states, "state")
-        self.action_names = _names(action_names, actions, "action")
-        self.observation_names = _names(observation_names, signals, "observation")
-        self.transitions = tuple(_normalised(m, f"transitions[{a}]") for a, m in enumerate(moves))
-        self.observations = np.stack(
-            [_normalised(m, f"observations[{a}]").toarray() for a, m in enumerate(shown)]
-        )
-        self.start = np.full(states, 1 / states) if start is None else self._beliefs(start, "start").ravel()
-        if len(self.start) != states:
-            raise InputError("start must be one belief")
-        self._moves = sparse.vstack(self.transitions, format="csr")  # row a * S + s
-        self._move_rewards = self._tabulate(rewards)  # (possible transitions, 1 or Z)
-        self.rewards = self._expected_rewards()
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        """The numbers of actions, states and observations."""
-        return self.observations.shape
-
     def __repr__(self) -> str:
         actions, states, observations = self.shape
         return f"POMDP({states=}, {actions=}, {observations=}, discount={self.discount})"
 
-    @staticmethod
-    def read(path: str | os.PathLike[str]) -> "POMDP":
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
         """Read a file in Cassandra's `.pomdp` format."""
-        from pomdpcls.models._pomdp.reader import read_pomdp
+        return read_pomdp(path, cls)
 
-        return read_pomdp(path)
-
-    def write(self, path: str | os.PathLike[str]) -> None:
+    def write(self, path: PathLike) -> None:
         """Write a file in Cassandra's `.pomdp` format, at full precision."""
-        from pomdpcls.models._pomdp.writer import write_pomdp
-
-        write_pomdp(self, path)
+        write_pomdp(self, self._move_rewards, path)
 
     def update(self, belief: ArrayLike, action: ArrayLike, observation: ArrayLike) -> np.ndarray:
         """Return the belief after an action and an observation, given by name or index.
@@ -117,15 +59,15 @@ class POMDP:
         beliefs = self._beliefs(belief, "belief")
         actions = _indices(action, self.action_names, "action", len(beliefs))
         seen = _indices(observation, self.observation_names, "observation", len(beliefs))
-        joint = self._predict(beliefs, actions) * self.observations[actions, :, seen]
-        chances = joint.sum(axis=1, keepdims=True)
-        if not chances.all():
-            row = int(chances.argmin())
+        joint = self._filter.joint(beliefs, actions, seen)
+        probs = joint.sum(axis=1, keepdims=True)
+        if not probs.all():
+            row = int(probs.argmin())
             raise InputError(
                 f"observation {self.observation_names[seen[row]]!r} is impossible after action "
                 f"{self.action_names[actions[row]]!r} at " + (f"belief {row}" if row else "this belief")
             )
-        return (joint / chances).reshape(np.shape(belief))
+        return (joint / probs).reshape(np.shape(belief))
 
     def simulate(self, policy: Choose, *, steps: int, episodes: int = 1000, seed: int = 0) -> np.ndarray:
         """Return each episode's discounted total. `policy(beliefs, step)` gives an action for each belief."""
@@ -143,8 +85,7 @@ class POMDP:
             actions = _indices(policy(beliefs, step), self.action_names, "action", size)
             states, seen, rewards = self._step(states, actions, random)
             totals += self.discount**step * rewards
-            beliefs = self._predict(beliefs, actions) * self.observations[actions, :, seen]
-            beliefs /= beliefs.sum(axis=1, keepdims=True)
+            beliefs = self._filter.update(beliefs, actions, seen)
         return totals
 
     def _step(
@@ -159,95 +100,9 @@ class POMDP:
         seen = draw(self.observations[actions, targets], random)
         return targets, seen, self._move_rewards[moves, seen % self._move_rewards.shape[1]]
 
-    def _predict(self, beliefs: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        predicted = np.empty(beliefs.shape)
-        for action in np.unique(actions):
-            rows = actions == action
-            predicted[rows] = beliefs[rows] @ self.transitions[action]
-        return predicted
-
-    def _beliefs(self, beliefs: ArrayLike, name: str) -> np.ndarray:
-        rows = np.atleast_2d(_numbers(beliefs, name))
-        if rows.shape[1:] != (self.shape[1],):
-            raise InputError(f"{name} needs {self.shape[1]} probabilities, but has shape {np.shape(beliefs)}")
-        return _normalised(sparse.csr_array(rows), name).toarray()
-
-    def _possible_moves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The action, state and next state of each possible transition."""
-        rows = np.repeat(np.arange(self._moves.shape[0]), np.diff(self._moves.indptr))
-        return (*np.divmod(rows, self.shape[1]), self._moves.indices)
-
-    def _tabulate(self, rewards: ArrayLike | RewardFunction) -> np.ndarray:
-        actions, states, signals = self.shape
-        where = (*(axis[:, None] for axis in self._possible_moves()), np.arange(signals)[None])
-        if callable(rewards):
-            table = _numbers(rewards(*where), "rewards")
-            if table.shape not in ((), (1, 1), (1, signals), where[0].shape, (len(where[0]), signals)):
-                raise InputError(f"a reward function broadcasts its arguments; this one gave {table.shape}")
-        else:
-            given, full = _numbers(rewards, "rewards"), (actions, states, states, signals)
-            if not 2 <= given.ndim <= 4 or any(
-                n not in (1, m) for n, m in zip(given.shape, full, strict=False)
-            ):
-                raise InputError(
-                    f"rewards must have shape {full[:2]}, {full[:3]} or {full}, not {given.shape}"
-                )
-            table = given[tuple(axis if n > 1 else 0 for axis, n in zip(where, given.shape, strict=False))]
-        if not np.isfinite(table).all():
-            raise InputError("rewards must be finite numbers")
-        return table + np.zeros((self._moves.nnz, 1))
-
-    def _expected_rewards(self) -> np.ndarray:
-        actions, _, targets = self._possible_moves()
-        table, starts = self._move_rewards, self._moves.indptr[:-1]
-        means = table[:, 0] if table.shape[1] == 1 else (table * self.observations[actions, targets]).sum(1)
-        # Averaging departures from one entry leaves a reward that depends on (a, s) alone exactly as given.
-        departures = means - np.repeat(means[starts], np.diff(self._moves.indptr))
-        expected = means[starts] + np.add.reduceat(departures * self._moves.data, starts)
-        return expected.reshape(self.shape[:2])
-
-
-def draw(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Draw a column for each row, in proportion to its weights."""
-    sums = weights.cumsum(axis=1)
-    return (sums < (1 - random.random((len(sums), 1))) * sums[:, -1:]).sum(axis=1)
-
-
-def _numbers(given: Any, name: str) -> np.ndarray:
-    try:
-        return np.asarray(given, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be a rectangular array of numbers") from None
-
-
-def _matrices(given: Any, name: str) -> list[sparse.csr_array]:
-    items = given if np.iterable(given) and getattr(given, "ndim", 3) != 2 else []
-    matrices = [item if sparse.issparse(item) else _numbers(item, name) for item in items]
-    if not matrices or any(m.ndim != 2 or 0 in m.shape or m.shape != matrices[0].shape for m in matrices):
-        raise InputError(f"{name} must hold one matrix for each action, all of one shape")
-    return [sparse.csr_array(matrix, dtype=float, copy=True) for matrix in matrices]
-
-
-def _normalised(matrix: sparse.csr_array, name: str) -> sparse.csr_array:
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    if not (matrix.data > 0).all():
-        raise InputError(f"{name} holds {matrix.data[~(matrix.data > 0)][0]}, which is not a probability")
-    sums = matrix.sum(axis=1)
-    wrong = np.flatnonzero(abs(sums - 1) > ROUNDING)
-    if len(wrong):
-        row = f"row {wrong[0]} of " if len(sums) > 1 else ""
-        raise InputError(f"{row}{name} sums to {sums[wrong[0]]:.6g}, not 1")
-    # Dividing a row that is already right would change its last bits on every trip through a file.
-    matrix.data /= np.repeat(np.where(abs(sums - 1) < 1e-14, 1, sums), np.diff(matrix.indptr))
-    return matrix
-
-
-def _names(given: Sequence[str] | None, count: int, kind: str) -> tuple[str, ...]:
-    names = tuple(map(str, range(count) if given is None else given))
-    if len(names) != count or len(set(names)) != count:
-        raise InputError(f"{kind}_names must be {count} different names")
-    return names
+    @cached_property
+    def _filter(self) -> BayesFilter:
+        return BayesFilter(self.transitions, self.observations)
 
 
 def _indices(given: Any, names: tuple[str, ...], kind: str, size: int) -> np.ndarray:

@@ -2,17 +2,18 @@
 
 import itertools
 import math
-import os
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from pomdpcls._base.arrays import ROUNDING
 from pomdpcls._base.errors import InputError
-from pomdpcls.models._pomdp.model import MAX_CELLS, MAX_NAMES, POMDP, ROUNDING, check_size
+from pomdpcls._base.files import PathLike
+from pomdpcls.models._pomdp.tables import MAX_CELLS, MAX_NAMES, check_size
 from pomdpcls.models._pomdp.tokens import INDEX, NUMBER, Tokens, quoted
-from pomdpcls.models._pomdp.wildcards import ANY, Rules
+from pomdpcls.models._pomdp.wildcards import ANY, WildcardTable
 
 _SETS = ("states", "actions", "observations")
 _AXES = {
@@ -21,11 +22,12 @@ _AXES = {
     "R": ("actions", "states", "states", "observations"),
 }
 KEYWORDS = ("discount", "values", *_SETS, "start", *_AXES)
+T = TypeVar("T")
 
 
-def read_pomdp(path: str | os.PathLike[str]) -> POMDP:
-    """Return the model in a file, or raise an `InputError` that gives the line at fault."""
-    return _Reader(Tokens(path)).read()
+def read_pomdp(path: PathLike, build: Callable[..., T]) -> T:
+    """Return what `build` makes of a file's tables, or raise an `InputError` that gives the line at fault."""
+    return _Reader(Tokens(path)).read(build)
 
 
 class _Reader:
@@ -34,10 +36,10 @@ class _Reader:
         self.header: dict[str, Any] = {}
         self.sizes: dict[str, int] = {}
         self.names: dict[str, dict[str, int]] = {kind: {} for kind in _SETS}
-        self.tables: dict[str, Rules] = {}
+        self.tables: dict[str, WildcardTable] = {}
         self.has_reset = False
 
-    def read(self) -> POMDP:
+    def read(self, build: Callable[..., T]) -> T:
         while self.tokens.peek():
             keyword, variant = self._keyword()
             if keyword in _AXES:
@@ -48,7 +50,7 @@ class _Reader:
                 self._declare(keyword)
             else:
                 self.header[keyword] = self._discount() if keyword == "discount" else self._values()
-        return self._model()
+        return self._model(build)
 
     def _keyword(self) -> tuple[str, str]:
         keyword = self.tokens.take()
@@ -153,10 +155,10 @@ class _Reader:
             raise self.tokens.error(f"{token} is not a probability")
         return value
 
-    def _rules(self, table: str) -> Rules:
+    def _rules(self, table: str) -> WildcardTable:
         if table not in self.tables:
             self._need(*_SETS)
-            self.tables[table] = Rules([self.sizes[kind] for kind in _AXES[table]])
+            self.tables[table] = WildcardTable([self.sizes[kind] for kind in _AXES[table]])
         return self.tables[table]
 
     def _entry(self, table: str) -> None:
@@ -222,7 +224,7 @@ class _Reader:
     def _name(self, kind: str, index: int) -> str:
         return list(self.names[kind])[index] if self.names[kind] else str(index)
 
-    def _model(self) -> POMDP:
+    def _model(self, build: Callable[..., T]) -> T:
         moves, shown, rewards = self._matrices("T"), self._matrices("O"), self._rules("R")
         if "discount" not in self.header:
             raise self.tokens.error("the file ends without a discount: add a line such as 'discount: 0.95'")
@@ -232,6 +234,6 @@ class _Reader:
             )
         names: dict[str, Any] = {f"{kind[:-1]}_names": list(self.names[kind]) or None for kind in _SETS}
         try:
-            return POMDP(moves, shown, rewards.values_at, **self.header, **names)
+            return build(moves, shown, rewards.values_at, **self.header, **names)
         except InputError as error:
             raise self.tokens.error(str(error)) from None

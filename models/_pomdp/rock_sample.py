@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from pomdpcls._base.errors import InputError
-from pomdpcls.models._pomdp.model import POMDP, check_size
+from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.models._pomdp.tables import check_size
 
 _ROCKS_7_8 = ((2, 0), (0, 1), (3, 1), (6, 3), (2, 4), (3, 4), (5, 5), (1, 6))
 _MOVES = {"north": (0, 1), "east": (1, 0), "south": (0, -1), "west": (-1, 0)}

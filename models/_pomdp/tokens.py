@@ -1,13 +1,12 @@
 """The words and numbers of a `.pomdp` or `.alpha` file, each with its line."""
 
 import math
-import os
 import re
 from collections import deque
 from collections.abc import Iterator
 
 from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import decode, naming, read_bytes
+from pomdpcls._base.files import PathLike, decode, naming, read_bytes
 
 MAX_BYTES = 2_000_000_000  # above the largest .alpha file that the solver writes
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -18,7 +17,7 @@ _LINE = re.compile(r"([^\r\n#]*)[^\r\n]*(\r\n?|\n|$)")
 class Tokens:
     """A cursor over a file. Past the end, every token is the empty string."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: PathLike) -> None:
         with naming(path):
             text = decode(read_bytes(path, MAX_BYTES))
         self.path = path

@@ -9,7 +9,7 @@ import numpy as np
 ANY = -1  # the wildcard
 
 
-class Rules:
+class WildcardTable:
     """Rules are kept as written, so memory follows the file's length and not the table's."""
 
     def __init__(self, shape: Sequence[int]) -> None:

@@ -1,22 +1,25 @@
 """Writing Cassandra's `.pomdp` format, in the plainest forms so that other solvers read it too."""
 
-import os
+import itertools
 import re
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import sparse
 
-from pomdpcls._base.files import write_atomically
-from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls._base.arrays import Floats
+from pomdpcls._base.files import PathLike, write_atomically
 from pomdpcls.models._pomdp.reader import KEYWORDS
+from pomdpcls.models._pomdp.tables import POMDPTables
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _RESERVED = {*KEYWORDS, "uniform", "identity", "reset", "include", "exclude", "reward", "cost"}
 
 
-def write_pomdp(pomdp: POMDP, path: str | os.PathLike[str]) -> None:
+def write_pomdp(pomdp: POMDPTables, move_rewards: Floats, path: PathLike) -> None:
     """Write a model so that reading it back gives the same numbers to the last bit."""
-    write_atomically(path, "".join(f"{line}\n" for line in _lines(pomdp)))
+    lines = itertools.chain(_lines(pomdp), _rewards(pomdp, move_rewards))
+    write_atomically(path, "".join(f"{line}\n" for line in lines))
 
 
 def decimal(number: float) -> str:
@@ -24,7 +27,7 @@ def decimal(number: float) -> str:
     return np.format_float_positional(float(number), trim="0")
 
 
-def _lines(pomdp: POMDP) -> Iterator[str]:
+def _lines(pomdp: POMDPTables) -> Iterator[str]:
     yield f"discount: {decimal(pomdp.discount)}"
     yield f"values: {pomdp.values}"
     yield from _declaration("states", pomdp.state_names)
@@ -33,11 +36,10 @@ def _lines(pomdp: POMDP) -> Iterator[str]:
     yield f"start: {' '.join(map(decimal, pomdp.start))}"
     for action, matrix in enumerate(pomdp.transitions):
         moves = matrix.tocoo()
-        for state, target, chance in zip(moves.row, moves.col, moves.data, strict=True):
-            yield f"T: {action} : {state} : {target} {decimal(chance)}"
+        for state, target, prob in zip(moves.row, moves.col, moves.data, strict=True):
+            yield f"T: {action} : {state} : {target} {decimal(prob)}"
     for action, target, seen in np.argwhere(pomdp.observations):
         yield f"O: {action} : {target} : {seen} {decimal(pomdp.observations[action, target, seen])}"
-    yield from _rewards(pomdp)
 
 
 def _declaration(kind: str, names: tuple[str, ...]) -> Iterator[str]:
@@ -48,10 +50,11 @@ def _declaration(kind: str, names: tuple[str, ...]) -> Iterator[str]:
     yield f"{kind}: {len(names)}"
 
 
-def _rewards(pomdp: POMDP) -> Iterator[str]:
-    moves = pomdp._moves
+def _rewards(pomdp: POMDPTables, move_rewards: Floats) -> Iterator[str]:
+    """`move_rewards` has a row for each possible transition, in the order of the matrices."""
+    moves = sparse.vstack(pomdp.transitions, format="csr")
     for row, (first, end) in enumerate(zip(moves.indptr[:-1], moves.indptr[1:], strict=True)):
-        head, table = "R: {} : {}".format(*divmod(row, pomdp.shape[1])), pomdp._move_rewards[first:end]
+        head, table = "R: {} : {}".format(*divmod(row, pomdp.shape[1])), move_rewards[first:end]
         if (table == table[0, 0]).all():
             if table[0, 0]:
                 yield f"{head} : * : * {decimal(table[0, 0])}"

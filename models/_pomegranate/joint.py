@@ -15,9 +15,8 @@ from pomegranate.gmm import GeneralMixtureModel
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
+from pomdpcls._base.arrays import ROUNDING, Floats, draw
 from pomdpcls._base.errors import InputError
-from pomdpcls._tables.bins import Floats
-from pomdpcls.models._pomdp.model import draw
 
 Random = np.random.Generator
 
@@ -37,19 +36,19 @@ def joint_of(model: Any, columns: int, target: int | None) -> "Mixture | Network
     return Mixture(model) if target is None else Network(model, target)
 
 
-class Table:
+class Categoricals:
     """Independent categorical columns."""
 
     def __init__(self, distribution: Any) -> None:
-        self._chances = _distributions(distribution.probs)
+        self._probs = _distributions(distribution.probs)
         # All columns are padded with zeros to one width.
-        self.sizes = [int(np.flatnonzero(chances)[-1]) + 1 for chances in self._chances]
+        self.sizes = [int(np.flatnonzero(probs)[-1]) + 1 for probs in self._probs]
 
     def sample(self, size: int, random: Random) -> Floats:
-        return np.column_stack([random.choice(len(p), size, p=p) for p in self._chances]).astype(float)
+        return np.column_stack([random.choice(len(p), size, p=p) for p in self._probs]).astype(float)
 
     def log_density(self, values: Floats) -> Floats:
-        logs = _log(np.pad(self._chances, ((0, 0), (0, 1))))
+        logs = _log(np.pad(self._probs, ((0, 0), (0, 1))))
         return logs[np.arange(len(logs)), np.minimum(values, logs.shape[1] - 1).astype(int)].sum(axis=1)
 
 
@@ -141,8 +140,8 @@ class Network:
     def sample(self, size: int, random: Random) -> Floats:
         values = np.zeros((len(self._tables), size), dtype=int)
         for node in self._order:
-            chances = self._tables[node][tuple(values[self._parents[node]])]
-            values[node] = draw(np.broadcast_to(chances, (size, chances.shape[-1])), random)
+            probs = self._tables[node][tuple(values[self._parents[node]])]
+            values[node] = draw(np.broadcast_to(probs, (size, probs.shape[-1])), random)
         return np.delete(values, self._target, axis=0).T.astype(float)
 
     def log_joint(self, values: Floats) -> Floats:
@@ -156,7 +155,7 @@ class Network:
 
 def _part(distribution: Any) -> Any:
     kinds = {
-        Categorical: Table,
+        Categorical: Categoricals,
         Normal: Gaussian,
         IndependentComponents: Product,
         GeneralMixtureModel: Mixture,
@@ -174,13 +173,13 @@ def _array(tensor: Any) -> Floats:
 
 
 def _distributions(tensor: Any) -> Floats:
-    chances = _array(tensor)
-    sums = chances.sum(axis=-1, keepdims=True)
-    if (wrong := np.abs(sums - 1) > 2e-3).any():
+    probs = _array(tensor)
+    sums = probs.sum(axis=-1, keepdims=True)
+    if (wrong := np.abs(sums - 1) > ROUNDING).any():
         raise InputError(f"a distribution of the model sums to {sums[wrong][0]:.4g}, not 1")
-    return chances / sums
+    return probs / sums
 
 
-def _log(chances: Floats) -> Floats:
+def _log(probs: Floats) -> Floats:
     with np.errstate(divide="ignore"):
-        return np.log(chances)
+        return np.log(probs)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +9,11 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import fold, locate
-from pomdpcls._tables.bins import MOST_RESULTS, Column, learn_column, parse_bins
-from pomdpcls._tables.cases import MOST_CLASSES, Cases
+from pomdpcls._base.names import fold, locate, require_whole
+from pomdpcls._tables.bins import MOST_RESULTS, Column
+from pomdpcls._tables.cases import Cases
+from pomdpcls._tables.cuts import learn_column, parse_bins
+from pomdpcls._tables.labels import MOST_CLASSES
 from pomdpcls.models._empirical import EmpiricalModel
 
 MOST_CELLS = 50_000_000  # of samples × (columns + classes)
@@ -58,12 +59,7 @@ class PomegranateModel(EmpiricalModel):
             classes = named if classes is None else classes
         joint = _joint(model, names, target)
         classes = _categories(classes, joint.classes, "classes", MOST_CLASSES)
-        if (
-            not isinstance(samples, Integral)
-            or not 0 < int(samples) * (len(given) + len(classes)) <= MOST_CELLS
-        ):
-            most = MOST_CELLS // (len(given) + len(classes))
-            raise InputError(f"samples must be a whole number from 1 to {most:,}, not {samples!r}")
+        require_whole("samples", samples, 1, MOST_CELLS // (len(given) + len(classes)))
         sizes = joint.sizes
         categorical = [_column(*entry, size) for entry, size in zip(given.items(), sizes, strict=True)]
         self.exact_ = 0 < prod(sizes) <= samples

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pomdpcls._tables.bins import MISSING, Floats
+from pomdpcls._base.arrays import Codes, Floats, sum_by
+from pomdpcls._tables.bins import MISSING
 from pomdpcls._tables.cases import Cases
-from pomdpcls.models._base import Coded
-
-Codes = NDArray[np.int8]
+from pomdpcls.models._forms import Coded
 
 _WIDTH = 64  # sequences in a block: wider is faster, narrower gives more distinct orders
 _CHUNK = 512  # sequences in a chunk
@@ -32,7 +31,7 @@ class Blocks(NamedTuple):
 def distinct_rows(cases: Cases) -> tuple[Codes, Floats]:
     """Return the distinct rows of results (rows, columns), sorted, and their masses (rows, classes)."""
     codes, rows = np.unique(np.maximum(cases.codes, MISSING), axis=0, return_inverse=True)
-    return codes, np.stack([np.bincount(rows, mass) for mass in cases.masses.T], axis=1)
+    return codes, sum_by(rows, cases.masses)
 
 
 def case_blocks(codes: Codes, masses: Floats, orders: int | None, random: np.random.Generator) -> Blocks:

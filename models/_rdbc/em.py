@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from pomdpcls._base.arrays import Floats
 from pomdpcls._base.devices import Devices, over_rows, replicate, shard_rows
-from pomdpcls._tables.bins import Floats
 from pomdpcls.models._rdbc.blocks import Blocks, pack
-from pomdpcls.models._rdbc.mixture import TINY, floored_log, mixture_log_likelihoods
+from pomdpcls.models._rdbc.likelihood import TINY, chain_log_likelihoods, floored_log, mixture_log_likelihoods
 from pomdpcls.models._rdbc.parameters import Parameters, side_by_side
 
 
@@ -65,26 +65,6 @@ def combined(fits: Sequence[Fit], average: bool) -> Fit:
     winners, classes = histories[:, -1].argmax(axis=0), np.arange(histories.shape[2])
     best = jax.tree.map(lambda *arrays: np.stack(arrays)[winners, classes], *runs)
     return Fit(best, histories[winners, :, classes].T)
-
-
-def chain_log_likelihoods(parameters: Parameters, blocks: Blocks) -> Array:
-    """Return log P(results | class, order) of each sequence (the paper's equations 2 and 3)."""
-
-    def step(beliefs: Array, reading: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        transitions, emissions, codes = reading
-        shown = jax.nn.one_hot(codes, emissions.shape[-1], dtype=beliefs.dtype, axis=1)
-        joint = jnp.einsum("gst,gsb->gtb", transitions, beliefs, precision="highest")
-        joint *= jnp.einsum("gsz,gzb->gsb", emissions, shown, precision="highest")
-        joint = jnp.where(codes[:, None] < 0, beliefs, joint)
-        # Any scale keeps the numbers in range and is undone below, so it need not be differentiated.
-        scale = lax.stop_gradient(jnp.maximum(joint.sum(axis=1), TINY))
-        return joint * (1 / scale)[:, None], scale
-
-    at = (blocks.classes, blocks.columns.T)
-    start = jnp.repeat(parameters.start[blocks.classes, :, None], blocks.weights.shape[1], axis=2)
-    readings = (parameters.transitions[at], parameters.emissions[at], blocks.codes.swapaxes(0, 1))
-    ends, scales = lax.scan(step, start, readings)
-    return floored_log(ends.sum(axis=1)) + jnp.log(scales).sum(axis=0)
 
 
 @partial(jax.jit, static_argnames=("iterations", "devices"))

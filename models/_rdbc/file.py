@@ -1,68 +1,53 @@
 """RDBC files: the options, bins, classes and probabilities of a fitted model."""
 
-import inspect
-from typing import Any
+from dataclasses import fields
 
 import numpy as np
 
-from pomdpcls._base.container import (
-    Stored,
-    pack_classes,
-    pack_columns,
-    read_container,
-    require,
-    unpack_classes,
-    unpack_columns,
-    write_container,
-)
+from pomdpcls._base.container import Stored, read_container, require, write_container
 from pomdpcls._base.files import PathLike
-from pomdpcls.models._base import require_fitted
-from pomdpcls.models._rdbc.model import RDBC
+from pomdpcls._tables.stored import pack_classes, pack_columns, unpack_classes, unpack_columns
+from pomdpcls.models._forms import HiddenStates
+from pomdpcls.models._rdbc.options import TrainingOptions, check_options
+from pomdpcls.models._rdbc.parameters import Fitted
 
 # The device belongs to a machine, and the states are stored as fitted.
-_OPTIONS = tuple(name for name in inspect.signature(RDBC).parameters if name not in ("states", "device"))
+_OPTIONS = tuple(field.name for field in fields(TrainingOptions) if field.name not in ("states", "device"))
 
 
-def save_rdbc(model: RDBC, path: PathLike) -> None:
+def save_rdbc(options: TrainingOptions, fitted: Fitted, path: PathLike) -> None:
     """Write a fitted model."""
-    require_fitted(model)
-    options: dict[str, Any] = {name: np.asarray(getattr(model, name)).item() for name in _OPTIONS}
     content = {
-        "classes": pack_classes(model.classes_),
-        "columns": pack_columns(model.columns_),
-        "options": options,
+        "classes": pack_classes(fitted.classes),
+        "columns": pack_columns(fitted.columns),
+        "options": {name: np.asarray(getattr(options, name)).item() for name in _OPTIONS},
     }
-    arrays = {
-        "states": np.array(model.states_, dtype=np.int64),
-        "start": model.start_,
-        "emissions": model.emissions_,
-        "history": model.history_,
-    }
-    if model.transitions_ is not None:
-        arrays["transitions"] = model.transitions_
+    start, transitions, emissions, labels = fitted.hidden
+    arrays = {"states": labels.sum(axis=0).astype(np.int64), "start": start, "emissions": emissions}
+    arrays |= {"history": fitted.history} | ({} if transitions is None else {"transitions": transitions})
     write_container(path, "rdbc", content, arrays)
 
 
-def load_rdbc(path: PathLike) -> RDBC:
+def load_rdbc(path: PathLike) -> tuple[TrainingOptions, Fitted]:
     """Read a model file."""
     return read_container(path, "rdbc", _model)
 
 
-def _model(stored: Stored) -> RDBC:
+def _model(stored: Stored) -> tuple[TrainingOptions, Fitted]:
     columns, classes = unpack_columns(stored.content["columns"]), unpack_classes(stored.content["classes"])
-    counts = tuple(stored.integers("states", (len(classes),), 1, 2**31).tolist())
-    model = RDBC(**stored.content["options"])
-    model._check_options()
-    model.states = tuple(-(-count // model.restarts) if model.average else count for count in counts)
-    model.columns_, model.classes_, model.states_ = columns, classes, counts
+    counts = stored.integers("states", (len(classes),), 1, 2**31).tolist()
+    options = TrainingOptions(**stored.content["options"])
+    check_options(options)
+    options.states = tuple(-(-count // options.restarts) if options.average else count for count in counts)
     sizes, states = np.array([column.size for column in columns]), sum(counts)
-    model.start_ = stored.probabilities("start", (states,))
-    model.emissions_ = stored.probabilities("emissions", (len(columns), states, sizes.max()))
+    moving = "transitions" in stored.arrays
+    hidden = HiddenStates(
+        stored.probabilities("start", (states,)),
+        stored.probabilities("transitions", (len(columns), states, states)) if moving else None,
+        stored.probabilities("emissions", (len(columns), states, sizes.max())),
+        np.repeat(np.eye(len(classes)), counts, axis=0),
+    )
     beyond = np.arange(sizes.max()) >= sizes[:, None]
-    require(not model.emissions_.swapaxes(1, 2)[beyond].any(), "a column shows a result that it lacks")
-    model.transitions_ = None
-    if "transitions" in stored.arrays:
-        model.transitions_ = stored.probabilities("transitions", (len(columns), states, states))
-    model.history_ = stored.floats("history", (None,))
-    require((model.start_ @ model._hidden_states().labels).all(), "a class is impossible")
-    return model
+    require(not hidden.emissions.swapaxes(1, 2)[beyond].any(), "a column shows a result that it lacks")
+    require((hidden.start @ hidden.labels).all(), "a class is impossible")
+    return options, Fitted(columns, classes, hidden, stored.floats("history", (None,)))

@@ -1,28 +1,31 @@
 """The reward-directed Bayesian classifier of Li, Liao and Carin: a few hidden states for each class."""
 
 import copy
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, Self
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import is_number, locate
+from pomdpcls._base.arrays import Floats, draw
+from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls._base.files import PathLike
+from pomdpcls._base.names import locate
 from pomdpcls._costs.spec import CostSpec
-from pomdpcls._tables.bins import Column, Floats
-from pomdpcls._tables.cases import Cases, read_prevalence
-from pomdpcls.models._base import HiddenStates, History, Model, require_fitted
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._tables.bins import Column
+from pomdpcls._tables.cases import Cases
+from pomdpcls._tables.labels import reweighed
+from pomdpcls.models._base import History, Model, require_fitted
+from pomdpcls.models._forms import HiddenStates
+from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.models._rdbc.file import load_rdbc, save_rdbc
+from pomdpcls.models._rdbc.options import TrainingOptions
+from pomdpcls.models._rdbc.parameters import Fitted
+from pomdpcls.models._rdbc.pomdp import to_pomdp
 
-if TYPE_CHECKING:
-    from pomdpcls.models._pomdp.model import POMDP
 
-MOST_STATES = 256  # of one class
-
-
-class RDBC(Model):
+class RDBC(TrainingOptions, Model):
     """Hidden states within each class, fitted by EM. With one state per class it is naive Bayes.
 
     Parameters
@@ -50,54 +53,35 @@ class RDBC(Model):
     history_ : (iterations,) EM's objective per case: the log-likelihood plus the log prior of the smoothing
     """
 
-    def __init__(
-        self,
-        states: int | Sequence[int] | Mapping[Any, int] | Literal["auto"] = 10,
-        *,
-        form: Literal["chain", "mixture"] = "chain",
-        orders: int = 20,
-        restarts: int = 2,
-        average: bool = False,
-        smoothing: float = 0.1,
-        blur: float = 0.0,
-        tolerance: float = 1e-3,
-        max_iterations: int = 200,
-        fine_tune: int = 0,
-        device: str | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.states, self.form, self.orders, self.restarts = states, form, orders, restarts
-        self.smoothing, self.tolerance, self.max_iterations = smoothing, tolerance, max_iterations
-        self.average, self.blur = average, blur
-        self.fine_tune, self.device, self.random_state = fine_tune, device, random_state
-
-    @property
-    def order_invariant(self) -> bool:
-        """Whether the order of tests makes no difference: in a mixture, or with one state per class."""
-        return self._hidden_states().transitions is None
-
     def fit(self, cases: Cases) -> Self:
         """Fit to a table of cases. A missing result is left out of its case's sequences."""
-        from pomdpcls.models._rdbc.training import TableRows
+        from pomdpcls.models._rdbc.training import TableRows, train
 
-        return self._train(cases.columns, cases.classes, TableRows(cases))
+        return self._adopt(train(self, cases.columns, cases.classes, TableRows(cases)))
 
     def fit_sequences(
         self, sequences: Iterable[History], y: Any, *, bins: str = "quantile:5", sample_weight: Any = None
     ) -> Self:
         """Fit to logs of (test, result) pairs as they happened, repeats included; `y` holds their classes."""
-        from pomdpcls.models._rdbc.training import read_logs
+        from pomdpcls.models._rdbc.training import read_logs, train
 
-        return self._train(*read_logs(sequences, y, bins, sample_weight))
+        return self._adopt(train(self, *read_logs(sequences, y, bins, sample_weight)))
+
+    def as_hidden_states(self) -> HiddenStates:
+        """Return the states of all the classes."""
+        require_fitted(self)
+        labels = np.repeat(np.eye(len(self.classes_)), self.states_, axis=0)
+        return HiddenStates(self.start_, self.transitions_, self.emissions_, labels)
 
     def log_likelihood(self, histories: Iterable[History], y: Iterable[Any]) -> Floats:
         """Return log P(results | class, order of tests) for each history and its class in `y`."""
-        hidden, logs = self._hidden_states(), []
+        hidden, logs = self.as_hidden_states(), []
+        bayes = BayesFilter(hidden.transitions, hidden.emissions)
         for history, label in zip(histories, y, strict=True):
             members = hidden.labels[:, locate(label, self.classes_, f"the model has no class {label!r}")]
             belief, total = hidden.start * members, 0.0
             for column, code in self._coded(history):
-                belief = hidden.moved(belief / belief.sum(), column) * hidden.emissions[column, :, code]
+                belief = bayes.joint(belief / belief.sum(), column, code)
                 total += np.log(belief.sum())
             logs.append(total)
         return np.array(logs)
@@ -107,9 +91,7 @@ class RDBC(Model):
 
         A numeric result is given as a value inside its bin.
         """
-        from pomdpcls.models._pomdp.model import draw
-
-        hidden, random = self._hidden_states(), np.random.default_rng(random_state)
+        hidden, random = self.as_hidden_states(), np.random.default_rng(random_state)
         states, table = random.choice(len(hidden.start), size, p=hidden.start), {}
         for position, column in enumerate(self.columns_):
             if hidden.transitions is not None:
@@ -120,76 +102,36 @@ class RDBC(Model):
 
     def with_prevalence(self, prevalence: Mapping[Any, float]) -> Self:
         """Return the model for a population with other class shares, without refitting."""
-        labels, model = self._hidden_states().labels, copy.copy(self)
-        current = self.start_ @ labels
-        model.start_ = self.start_ * (
-            labels @ (read_prevalence(prevalence, self.classes_, current) / current)
-        )
+        labels, model = self.as_hidden_states().labels, copy.copy(self)
+        model.start_ = reweighed(labels, self.start_, prevalence, self.classes_)[1]
         return model
 
-    def to_pomdp(self, costs: CostSpec, *, repeats: bool = True, discount: float | None = None) -> "POMDP":
+    def to_pomdp(self, costs: CostSpec, *, repeats: bool = True, discount: float | None = None) -> POMDP:
         """Return the model with its costs as a general POMDP, whose first actions are the verdicts.
 
         With `repeats` it is the paper's, which restarts after each verdict (discount 0.95 by default).
         Without, the state also holds the tests done, and one case is diagnosed (discount 1 by default).
         """
-        from pomdpcls.models._rdbc.pomdp import to_pomdp
+        return to_pomdp(
+            self.as_hidden_states(), Tariff(costs, self.columns_, self.classes_), repeats, discount
+        )
 
-        return to_pomdp(self, costs, repeats, discount)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write the fitted model to a file, atomically. It holds no training rows."""
-        from pomdpcls.models._rdbc.file import save_rdbc
+        hidden = self.as_hidden_states()
+        save_rdbc(self, Fitted(self.columns_, self.classes_, hidden, self.history_), path)
 
-        save_rdbc(self, path)
-
-    @staticmethod
-    def load(path: str | os.PathLike[str]) -> "RDBC":
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
         """Read a model file. Loading never runs code."""
-        from pomdpcls.models._rdbc.file import load_rdbc
+        options, fitted = load_rdbc(path)
+        return cls(**vars(options))._adopt(fitted)
 
-        return load_rdbc(path)
-
-    def _hidden_states(self) -> HiddenStates:
-        require_fitted(self)
-        labels = np.repeat(np.eye(len(self.classes_)), self.states_, axis=0)
-        return HiddenStates(self.start_, self.transitions_, self.emissions_, labels)
-
-    def _train(self, columns: tuple[Column, ...], classes: tuple[Any, ...], rows: Any) -> Self:
-        from pomdpcls.models._rdbc.training import train
-
-        self._check_options()
-        states = None if isinstance(self.states, str) and self.states == "auto" else self._counts(classes)
-        hidden, self.history_ = train(self, columns, states, rows)
+    def _adopt(self, fitted: Fitted) -> Self:
+        self.columns_, self.classes_, hidden, self.history_ = fitted
         self.start_, self.transitions_, self.emissions_ = hidden[:3]
         self.states_ = tuple(int(count) for count in hidden.labels.sum(axis=0))
-        self.columns_, self.classes_ = columns, classes
         return self
-
-    def _counts(self, classes: Sequence[Any]) -> list[int]:
-        given: Any = self.states
-        if isinstance(given, Mapping):
-            counts = [
-                given[list(given)[locate(c, given, f"states gives no number for {c!r}")]] for c in classes
-            ]
-        else:
-            counts = list(given) if np.ndim(given) else [given] * len(classes)
-        if len(counts) != len(classes):
-            names = ", ".join(map(str, classes))
-            raise InputError(f"states gives {len(counts)} numbers for the {len(classes)} classes {names}")
-        if not all(isinstance(count, Integral) and 1 <= int(count) <= MOST_STATES for count in counts):
-            raise InputError(f'states must be "auto" or whole numbers from 1 to {MOST_STATES}, not {given!r}')
-        return counts
-
-    def _check_options(self) -> None:
-        if self.form not in ("chain", "mixture"):
-            raise InputError(f'form must be "chain" or "mixture", not {self.form!r}')
-        for name, least in {"orders": 1, "restarts": 1, "max_iterations": 1, "fine_tune": 0}.items():
-            if not isinstance(value := getattr(self, name), Integral) or int(value) < least:
-                raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-        for name, most in {"smoothing": 1e6, "blur": 1, "tolerance": 1e6}.items():
-            if not is_number(value := getattr(self, name)) or not 0 <= value <= most:
-                raise InputError(f"{name} must be a number from 0 to {most:g}, not {value!r}")
 
 
 def _examples(column: Column) -> np.ndarray:

@@ -7,10 +7,20 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.ndimage import gaussian_filter
 
-from pomdpcls._tables.bins import Column, Floats
-from pomdpcls.models._base import HiddenStates
+from pomdpcls._base.arrays import Floats
+from pomdpcls._tables.bins import Column
+from pomdpcls.models._forms import HiddenStates
 
 _LEAST_PSEUDO_COUNT = 1e-12  # so that a state that nothing visits still has a distribution
+
+
+class Fitted(NamedTuple):
+    """What training gives, and what a file holds."""
+
+    columns: tuple[Column, ...]
+    classes: tuple[Any, ...]
+    hidden: HiddenStates
+    history: Floats  # (iterations,) EM's objective per case
 
 
 class Parameters(NamedTuple):

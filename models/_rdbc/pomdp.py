@@ -5,27 +5,27 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pomdpcls._base.arrays import Floats
+from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls._base.errors import InputError
-from pomdpcls._costs.spec import CostSpec
+from pomdpcls._costs.features import BY_TESTS_DONE
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._tables.bins import Floats
-from pomdpcls.models._base import HiddenStates, Model
-from pomdpcls.models._pomdp.model import MAX_CELLS, POMDP, check_size
+from pomdpcls.models._forms import HiddenStates
+from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.models._pomdp.tables import MAX_CELLS, check_size
 
 PAPER_DISCOUNT = 0.95  # the paper states none
 
 
-def to_pomdp(model: Model, costs: CostSpec, repeats: bool, discount: float | None) -> POMDP:
+def to_pomdp(hidden: HiddenStates, tariff: Tariff, repeats: bool, discount: float | None) -> POMDP:
     """Return the POMDP. Its actions are the verdicts and then the tests, and its last state is terminal."""
-    hidden, tariff = model._hidden_states(), Tariff(costs, model.columns_, model.classes_)
     if repeats:
-        tariff.refuse("the paper's POMDP", *sorted(tariff.features))
+        tariff.require("the paper's POMDP", ())
         hidden = with_terminal_state(hidden)
         transitions, observations, prices = paper_arrays(hidden, tariff)
         start = hidden.start
     else:
-        unsupported = ("panels", "prices that depend on a result or the class", "per-case outcome costs")
-        tariff.refuse("a general POMDP", *unsupported)
+        tariff.require("a general POMDP", BY_TESTS_DONE)
         transitions, observations, prices = _arrays_without_repeats(hidden, tariff)
         start = np.pad(hidden.start, (0, prices.shape[1] - len(hidden.start)))
     if discount is None:
@@ -76,7 +76,8 @@ def _arrays_without_repeats(hidden: HiddenStates, tariff: Tariff) -> tuple[list,
     tests, verdicts, inner = len(tariff.tests), len(tariff.verdicts), len(hidden.start)
     states = inner * 2**tests + 1
     check_size(states, verdicts + tests, hidden.emissions.shape[2])
-    moves = [sparse.csr_array(hidden.moved(np.eye(inner), column)) for column in tariff.move_columns]
+    bayes = BayesFilter(hidden.transitions, hidden.emissions)
+    moves = [sparse.csr_array(bayes.predict(np.eye(inner), column)) for column in tariff.move_columns]
     if (entries := sum(move.nnz for move in moves) * 2 ** (tests - 1)) > MAX_CELLS:
         raise InputError(
             f"without repeats there are {entries:,} transitions, past the limit of {MAX_CELLS:,}"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pomdpcls._tables.bins import Floats
+from pomdpcls._base.arrays import Floats
 from pomdpcls.models._rdbc.em import EM, Fit
 
 CANDIDATES = (1, 2, 3, 4, 6, 8, 12, 16)

@@ -1,24 +1,33 @@
 """Fitting an RDBC: from rows or logs, through the choice of states and EM, to fine-tuning."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pomdpcls._base.arrays import Floats
 from pomdpcls._base.devices import choose_devices
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.names import fold
-from pomdpcls._tables.bins import Column, Floats, learn_column
-from pomdpcls._tables.cases import Cases, read_classes, read_weights
-from pomdpcls.models._base import Coded, HiddenStates, History
+from pomdpcls._tables.bins import Column
+from pomdpcls._tables.cases import Cases
+from pomdpcls._tables.cuts import learn_column
+from pomdpcls._tables.labels import read_classes, read_weights
+from pomdpcls.models._base import History
+from pomdpcls.models._forms import Coded
 from pomdpcls.models._rdbc.blocks import Blocks, case_blocks, distinct_rows, logged_blocks
 from pomdpcls.models._rdbc.em import EM, Fit, combined
-from pomdpcls.models._rdbc.parameters import blur_weights, hidden_states, initial, pseudo_counts, side_by_side
+from pomdpcls.models._rdbc.options import TrainingOptions, check_options, state_counts
+from pomdpcls.models._rdbc.parameters import (
+    Fitted,
+    blur_weights,
+    hidden_states,
+    initial,
+    pseudo_counts,
+    side_by_side,
+)
 from pomdpcls.models._rdbc.states import CANDIDATES, choose_states
-
-if TYPE_CHECKING:
-    from pomdpcls.models._rdbc.model import RDBC
 
 MOST_CELLS = 20_000_000  # of the transitions or the emissions
 
@@ -46,44 +55,45 @@ class Logs:
 
 
 def train(
-    model: "RDBC", columns: Sequence[Column], states: Sequence[int] | None, rows: TableRows | Logs
-) -> tuple[HiddenStates, Floats]:
-    """Return the fitted probabilities and EM's objective per case. `states` None stands for "auto"."""
-    if model.fine_tune and isinstance(rows, Logs):
+    options: TrainingOptions, columns: tuple[Column, ...], classes: tuple[Any, ...], rows: TableRows | Logs
+) -> Fitted:
+    """Return the fitted probabilities and EM's objective per case."""
+    check_options(options)
+    states = state_counts(options.states, classes)
+    if options.fine_tune and isinstance(rows, Logs):
         raise InputError("fine_tune draws subsets of a table's tests, so it needs fit, not fit_sequences")
-    random, devices = np.random.default_rng(model.random_state), choose_devices(model.device)
-    sizes, blur = (
-        [column.size for column in columns],
-        blur_weights(columns, model.blur) if model.blur else None,
-    )
-    chain = model.form == "chain" and (states is None or max(states) > 1)
-    _check_size(model, sizes, states or [CANDIDATES[-1]] * rows.masses.shape[1], chain)
+    random, devices = np.random.default_rng(options.random_state), choose_devices(options.device)
+    sizes = [column.size for column in columns]
+    blur = blur_weights(columns, options.blur) if options.blur else None
+    chain = options.form == "chain" and (states is None or max(states) > 1)
+    _check_size(options, sizes, states or [CANDIDATES[-1]] * rows.masses.shape[1], chain)
 
     def prepare(masses: Floats) -> EM:
-        return EM(rows.blocks(masses, model.orders if chain else None, random), devices, blur)
+        return EM(rows.blocks(masses, options.orders if chain else None, random), devices, blur)
 
     def run(em: EM, counts: Sequence[int], room: int) -> Fit:
-        prior = pseudo_counts(counts, room, sizes, model.smoothing, chain=chain)
-        starts = [initial(prior, random) for _ in range(model.restarts if max(counts) > 1 else 1)]
-        return combined(
-            [em.run(s, prior, model.tolerance, model.max_iterations) for s in starts], model.average
-        )
+        prior = pseudo_counts(counts, room, sizes, options.smoothing, chain=chain)
+        starts = [initial(prior, random) for _ in range(options.restarts if max(counts) > 1 else 1)]
+        fits = [em.run(start, prior, options.tolerance, options.max_iterations) for start in starts]
+        return combined(fits, options.average)
 
     states, room = (states, max(states)) if states else choose_states(rows.masses, prepare, run, random)
     parameters, history = run(prepare(rows.masses), states, room)
     runs = parameters.start.shape[1] // room
-    if model.fine_tune and isinstance(rows, TableRows):
+    if options.fine_tune and isinstance(rows, TableRows):
         from pomdpcls.models._rdbc.tuning import fine_tune
 
-        prior = side_by_side([pseudo_counts(states, room, sizes, model.smoothing / runs, chain=chain)] * runs)
-        parameters = fine_tune(parameters, prior, rows.codes, rows.masses, model.fine_tune, devices, random)
+        prior = side_by_side(
+            [pseudo_counts(states, room, sizes, options.smoothing / runs, chain=chain)] * runs
+        )
+        parameters = fine_tune(parameters, prior, rows.codes, rows.masses, options.fine_tune, devices, random)
     totals = np.maximum(rows.masses.sum(axis=0), 1e-12)  # a class with no case must stay possible
     hidden = hidden_states(parameters, [count * runs for count in states], totals / totals.sum())
-    return hidden, history.sum(axis=1) / totals.sum()
+    return Fitted(columns, classes, hidden, history.sum(axis=1) / totals.sum())
 
 
-def _check_size(model: "RDBC", sizes: Sequence[int], states: Sequence[int], chain: bool) -> None:
-    total = sum(states) * (model.restarts if model.average else 1)
+def _check_size(options: TrainingOptions, sizes: Sequence[int], states: Sequence[int], chain: bool) -> None:
+    total = sum(states) * (options.restarts if options.average else 1)
     if (cells := len(sizes) * total * max(max(sizes), chain * total)) > MOST_CELLS:
         raise InputError(f"the model would hold {cells:,} numbers, past {MOST_CELLS:,}: use fewer states")
 
@@ -98,11 +108,8 @@ def read_logs(
     for row, log in enumerate(logs):
         if not all(isinstance(event, tuple | list) and len(event) == 2 for event in log):
             raise InputError(f"sequence {row} must hold (test, result) pairs")
-    events = pd.DataFrame(
-        [(row, *event) for row, log in enumerate(logs) for event in log],
-        columns=["row", "test", "result"],
-        dtype=object,
-    )
+    triples = [(row, *event) for row, log in enumerate(logs) for event in log]
+    events = pd.DataFrame(triples, columns=["row", "test", "result"], dtype=object)
     if events["result"].isna().all():
         raise InputError("the sequences hold no result")
     classes, indices = read_classes(y)

@@ -1,18 +1,15 @@
 """Discriminative fine-tuning: after EM, raise the class likelihood given random subsets of tests."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array, lax
 
+from pomdpcls._base.arrays import Codes, Floats
 from pomdpcls._base.devices import Devices
-from pomdpcls._tables.bins import MISSING, Floats
-from pomdpcls.models._rdbc.blocks import Codes
 from pomdpcls.models._rdbc.em import log_prior
-from pomdpcls.models._rdbc.mixture import floored_log
+from pomdpcls.models._rdbc.likelihood import floored_log, forward_step
 from pomdpcls.models._rdbc.parameters import Parameters
 
 _BATCH = 128
@@ -68,26 +65,20 @@ def _loss(
     likelihoods = _prefix_log_likelihoods(parameters, order, codes)
     truth = jax.nn.one_hot(classes, len(totals), axis=0)
     posterior = (jax.nn.log_softmax(likelihoods + floored_log(totals)[:, None], axis=1) * truth).sum(axis=1)
-    generative = (likelihoods[-1] * truth).sum(axis=0).mean() + log_prior(
-        parameters, prior
-    ).sum() / totals.sum()
+    generative = (likelihoods[-1] * truth).sum(axis=0).mean()
+    generative += log_prior(parameters, prior).sum() / totals.sum()
     return -posterior.mean() - _GENERATIVE_SHARE * generative / len(order)
 
 
 def _prefix_log_likelihoods(parameters: Parameters, order: Array, codes: Array) -> Array:
     """Return log P(results so far | class) after each step: (steps, classes, cases)."""
-    multiply = partial(jnp.einsum, precision="highest")
 
     def step(beliefs: Array, reading: tuple[Array, Array]) -> tuple[Array, Array]:
         column, results = reading
-        joint = beliefs
-        if parameters.transitions is not None:
-            joint = multiply("cst,csb->ctb", parameters.transitions[:, column], beliefs)
-        shown = jax.nn.one_hot(results, parameters.emissions.shape[-1], dtype=beliefs.dtype, axis=0)
-        joint *= multiply("csz,zb->csb", parameters.emissions[:, column], shown)
-        joint = jnp.where(results == MISSING, beliefs, joint)
-        chances = joint.sum(axis=1)
-        return joint / chances[:, None], jnp.log(chances)
+        transitions, emissions = jax.tree.map(lambda table: table[:, column], parameters[1:])
+        joint = forward_step(beliefs, transitions, emissions, jnp.tile(results, (len(beliefs), 1)))
+        probs = joint.sum(axis=1)
+        return joint / probs[:, None], jnp.log(probs)
 
     start = jnp.repeat(parameters.start[:, :, None], codes.shape[1], axis=2)
     return lax.scan(step, start, (order, codes))[1].cumsum(axis=0)

@@ -1,10 +1,9 @@
 """A smoothed bootstrap in a Gaussian copula: new rows that resemble the rows given."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from pomdpcls._tables.bins import Floats
+from pomdpcls._base.arrays import Floats, Indices
 
 _SHRINKAGE = 0.1
 
@@ -24,7 +23,7 @@ def normal_scores(values: Floats, weights: Floats) -> Floats:
 
 def resemble(
     values: Floats, weights: Floats, count: int, bandwidth: float, random: np.random.Generator
-) -> tuple[Floats, NDArray[np.intp]]:
+) -> tuple[Floats, Indices]:
     """Return `count` new rows, and the row that each was made from.
 
     Each is a copy whose normal scores are blended with noise of the same correlations. Values are

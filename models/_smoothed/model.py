@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from pomdpcls._base.arrays import Floats, sum_by
 from pomdpcls._base.errors import InputError
-from pomdpcls._tables.bins import Floats, sum_by
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models._empirical import EmpiricalModel
 from pomdpcls.models._smoothed.copula import normal_scores, resemble
@@ -25,11 +25,18 @@ class SmoothedModel(EmpiricalModel):
     The cases are drawn for each class by a smoothed bootstrap in a Gaussian copula, and labelled by
     calibrated logistic regression and trees. Their weights sum to the real sample size. By default
     there are 20,000, or one for each real case up to 60,000.
+
+    Any scikit-learn `classifier` may give the labels instead. It is cloned and calibrated, and sees an array
+    of standardised numbers, with a flag for each category and 0 for a missing result.
     """
 
-    def __init__(self, rows: int | None = None, *, random_state: int | None = 0) -> None:
+    classifier: Any = None  # also for a model that was pickled without the option
+
+    def __init__(
+        self, rows: int | None = None, *, classifier: Any = None, random_state: int | None = 0
+    ) -> None:
         super().__init__()
-        self.rows, self.random_state = rows, random_state
+        self.rows, self.classifier, self.random_state = rows, classifier, random_state
 
     def fit(self, cases: Cases) -> Self:
         """Imagine the cases."""
@@ -47,7 +54,8 @@ class SmoothedModel(EmpiricalModel):
         real, classes, repeats = _one_by_one(masses)
         features = _features(cases, values, weights)
         labels = np.zeros((len(values), len(cases.classes)))
-        taught = teach(features[real], classes, repeats, features[len(cases) :], int(random.integers(2**31)))
+        seed = int(random.integers(2**31))
+        taught = teach(features[real], classes, repeats, features[len(cases) :], seed, self.classifier)
         labels[:, present] = _with_masses(taught, weights, masses.sum(axis=0))
         amounts = {name: amount[parents] for name, amount in cases.amounts.items()}
         return super().fit(replace(cases, values=values, labels=labels, weights=weights, amounts=amounts))

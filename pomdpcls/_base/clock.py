@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Self
 
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.interrupts import interruptions
@@ -34,14 +35,18 @@ class Clock:
         return bool(self._interruptions)
 
     @contextmanager
-    def listening(self) -> Iterator[None]:
+    def listening(self) -> Iterator[Self]:
         """Take a first Ctrl-C for the end of the time. A second one interrupts as usual."""
         with interruptions(hold=True) as self._interruptions:
-            yield
+            yield self
+
+    def spent(self) -> bool:
+        """Tell whether the limit is spent."""
+        return self.seconds + self.reserve >= self.limit
 
     def expired(self) -> bool:
         """Tell whether the user has interrupted or the limit is spent."""
-        return self.interrupted or self.seconds + self.reserve >= self.limit
+        return self.interrupted or self.spent()
 
     @contextmanager
     def compiling(self) -> Iterator[None]:

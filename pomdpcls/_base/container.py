@@ -9,17 +9,14 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pomdpcls._base.arrays import Floats
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.files import PathLike, naming, read_bytes, write_atomically
-from pomdpcls._base.names import fold
-from pomdpcls._tables.bins import MOST_RESULTS, Column, Floats
-from pomdpcls._tables.cases import MOST_CLASSES, MOST_COLUMNS
 
 VERSION = 1
 MOST_BYTES = 1_000_000_000
@@ -103,49 +100,6 @@ def read_container(path: PathLike, kind: str, build: Callable[[Stored], T]) -> T
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
             fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise InputError(f"not a valid {kind} file: {fault[:200]}") from None
-
-
-def pack_columns(columns: Sequence[Column]) -> list[dict[str, Any]]:
-    """Return columns as plain data."""
-    return [
-        {key: value for key, value in asdict(column).items() if value or key == "name"} for column in columns
-    ]
-
-
-def unpack_columns(packed: Any) -> tuple[Column, ...]:
-    """Return the columns that `pack_columns` described."""
-    require(0 < len(packed) <= MOST_COLUMNS, "wrong number of columns")
-    return tuple(_column(**entry) for entry in packed)
-
-
-def pack_classes(classes: Sequence[Any]) -> list[Any]:
-    """Return class labels as plain data, which keeps their types."""
-    labels = [label.item() if isinstance(label, np.generic) else label for label in classes]
-    for label in labels:
-        if not _is_label(label):
-            raise InputError(f"cannot save the class {label!r}: use text, numbers, or True and False")
-    return labels
-
-
-def unpack_classes(packed: Any) -> tuple[Any, ...]:
-    """Return the labels that `pack_classes` described."""
-    require(isinstance(packed, list) and 2 <= len(packed) <= MOST_CLASSES, "wrong number of classes")
-    require(all(map(_is_label, packed)), "a class is neither text nor a number")
-    require(len(set(map(fold, packed))) == len(packed), "a class is listed twice")
-    return tuple(packed)
-
-
-def _is_label(label: Any) -> bool:
-    return isinstance(label, str | int) or (isinstance(label, float) and math.isfinite(label))
-
-
-def _column(name: Any, edges: Any = (), levels: Any = (), categories: Any = ()) -> Column:
-    require(all(isinstance(text, str) for text in (name, *categories)), "a column's name is not text")
-    column = Column(name, tuple(map(float, edges)), tuple(map(float, levels)), tuple(categories))
-    require(column.size <= MOST_RESULTS and not (categories and edges), f"wrong results for {name}")
-    require(len(levels) in (0, column.size), f"wrong levels for {name}")
-    require(np.isfinite(column.edges).all() and (np.diff(column.edges) >= 0).all(), f"wrong bins for {name}")
-    return column
 
 
 def _digest(heading: bytes, body: bytes | memoryview) -> bytes:

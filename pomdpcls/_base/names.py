@@ -1,6 +1,7 @@
-"""Matching the names that people type: letter case, stray spaces and "_" for " " do not count."""
+"""Checking what people type. In a name, letter case, stray spaces and "_" for " " do not count."""
 
 import difflib
+import math
 import numbers
 import re
 import unicodedata
@@ -45,3 +46,10 @@ def locate(name: Any, names: Iterable[Any], complaint: str) -> int:
 def is_number(value: Any) -> bool:
     """Tell whether `value` is a real number, which True and False are not."""
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def require_whole(name: str, value: Any, least: int, most: float = math.inf) -> None:
+    """Refuse an option that is not a whole number in its range."""
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}")

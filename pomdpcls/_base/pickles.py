@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Callable
 from pkgutil import resolve_name
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 # Where a module's contents went, and after it the exceptions as "module:name".
 MOVED = {
     "_alpha": "_policies.alpha",
+    "_alpha:AlphaPolicy": "_base.pickles:_OldPolicy",
+    "_alpha:AlphaVectors": "_policies.alpha:TaggedVectors",
     "_bins": "_tables.bins",
     "_cases": "_tables.cases",
     "_compare": "_studies.compare",
@@ -17,13 +19,16 @@ MOVED = {
     "_estimator": "_fitting.estimator",
     "_evaluation": "_policies.evaluation",
     "_fallback": "_policies.fallback",
-    "_learning": "_fitting.learning",
-    "_methods": "_fitting.methods",
+    "_learning": "_fitting.sample",
+    "_learning:Learner": "_base.pickles:_OldLearner",
+    "_methods": "_base.pickles",
     "_policy": "_policies.policy",
+    "_policy:State": "_policies.stepper:State",
     "_runs": "_studies.runs",
     "_session": "_policies.session",
     "_tariff": "_costs.tariff",
     "_tree": "_policies.tree",
+    "_tree:TreePolicy": "_base.pickles:_OldPolicy",
     "models._pomdp": "models._pomdp.model",
     "models._pomegranate": "models._pomegranate.model",
     "models._rdbc": "models._rdbc.model",
@@ -47,7 +52,7 @@ def forwarding(module: str) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name.startswith("__") or (old in _REUSED and name.islower()):  # a lowercase name is a submodule's
             raise AttributeError(name)
-        return resolve_name("pomdpcls." + MOVED.get(f"{old}:{name}", f"{MOVED[old]}:{name}"))
+        return _find(MOVED.get(f"{old}:{name}", f"{MOVED[old]}:{name}"))
 
     return find
 
@@ -57,3 +62,24 @@ def serve_old_modules() -> None:
     for name in (f"pomdpcls.{old}" for old in MOVED if ":" not in old and old not in _REUSED):
         module = sys.modules[name] = ModuleType(name)
         vars(module)["__getattr__"] = forwarding(name)
+
+
+def _find(name: str) -> Any:
+    return resolve_name(f"pomdpcls.{name}")
+
+
+# A class whose attributes have changed is opened as one of these, which then turns into today's class.
+Settings = SimpleNamespace
+
+
+class _OldPolicy:
+    def __setstate__(self: Any, state: dict[str, Any]) -> None:
+        form, plan = ("tree:TreeStepper", "_tree") if "_tree" in state else ("alpha:AlphaStepper", "_alpha")
+        self.__class__ = _find("_policies.policy:Policy")
+        self.__init__(_find(f"_policies.{form}")(state["_tariff"], state["_fallback"], state[plan]))
+
+
+class _OldLearner:
+    def __setstate__(self: Any, state: dict[str, Any]) -> None:
+        self.__class__ = _find("_fitting.learning:Learner")
+        self.__init__(state["method"], state["chosen_bins"], **vars(state["settings"]))

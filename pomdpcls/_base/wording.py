@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.cells import cell_len
-
-if TYPE_CHECKING:
-    from pomdpcls._costs.tariff import Tariff
 
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
@@ -33,7 +30,7 @@ def per_cent(share: float) -> str:
     return ">99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
 
 
-def chances(classes: tuple[Any, ...], probabilities: Any, most: int = 4) -> str:
+def likeliest(classes: tuple[Any, ...], probabilities: Any, most: int = 4) -> str:
     """Write the probabilities of the likeliest classes."""
     ranked = sorted(zip(classes, probabilities, strict=True), key=lambda pair: -pair[1])
     return ", ".join(f"{printable(label)} {per_cent(share)}" for label, share in ranked[:most])
@@ -48,14 +45,3 @@ def aligned(rows: Sequence[Sequence[Any]], left: Sequence[int] = (0,)) -> str:
         padded = ((text, " " * (width - cell_len(text))) for text in texts)
         columns.append([text + space if position in left else space + text for text, space in padded])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
-
-
-def quote(tariff: "Tariff", ordered: tuple[int, ...], test: int) -> str:
-    """Write the price of ordering `test` after `ordered`, with its group's fee and any extras."""
-    price, base = tariff.bill([*ordered, test])[-1], tariff.base[test]
-    text = money(base)
-    if price > base:
-        text += f" + {money(price - base)} for {printable(tariff.costs.tests[tariff.tests[test]]['group'])}"
-    if tariff.ceilings[test] > base:
-        text += f" + up to {money(tariff.ceilings[test] - base)} extra"
-    return text

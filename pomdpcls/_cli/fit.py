@@ -21,7 +21,7 @@ def fit(
     output: Annotated[Path | None, options.output("Save the policy here.", "POLICY")] = None,
     costs: options.Costs = None,
     target: options.Target = None,
-    method: options.Method = "auto",
+    method: options.MethodName = "auto",
     max_leaves: Annotated[
         int | None,
         options.option(metavar="N", min=1, help="The most paths that the policy of auto may have."),

@@ -21,7 +21,7 @@ def frontier(
     output: Annotated[Path | None, options.output("Also write a .csv, .svg, .png or .pdf file.")] = None,
     costs: options.Costs = None,
     target: options.Target = None,
-    method: options.Method = "auto",
+    method: options.MethodName = "auto",
     positive: Annotated[
         str | None,
         options.option(

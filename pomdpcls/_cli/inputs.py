@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +12,10 @@ from pomdpcls import data as bundled
 from pomdpcls._base.errors import DataWarning, InputError
 from pomdpcls._base.files import naming
 from pomdpcls._base.names import find, fold, locate
-from pomdpcls._costs.spec import CostSpec, amount_columns, result_columns
-from pomdpcls._tables.bins import UNSEEN, Column
-from pomdpcls._tables.columns import cell, column_of, holds_numbers, numbers, words
+from pomdpcls._costs.spec import CostSpec
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._tables.bins import UNSEEN
+from pomdpcls._tables.columns import cell, column_of, filled_words, holds_numbers, numbers, words
 from pomdpcls._tables.reading import read_table
 
 
@@ -45,12 +45,12 @@ class Source(NamedTuple):
 
     def table(self, costs: CostSpec | None) -> pd.DataFrame:
         """Return the whole table, which must have the columns that the costs name."""
-        needed = result_columns(costs) if costs else []
+        needed = costs.result_columns if costs else []
         if self.is_bundled:
             table = pd.concat(bundled.load(self.name)[:2], axis=1)
         else:
             self._require_file()
-            expected = [*needed, *amount_columns(costs)] if costs else []
+            expected = [*needed, *costs.amount_columns] if costs else []
             table = read_table(self.name, columns=expected, sheet=self.sheet, decimal=self.decimal)
         for name in needed:
             locate(name, table.columns, f"{self.name}: there is no column for the test {name!r}")
@@ -74,7 +74,7 @@ class Source(NamedTuple):
 
     def _class_position(self, table: pd.DataFrame, costs: CostSpec) -> int:
         """Return the last column or, where that plainly holds no classes, the only one that does."""
-        tests, priced = set(map(fold, result_columns(costs))), set(map(fold, costs.outcomes))
+        tests, priced = set(map(fold, costs.result_columns)), set(map(fold, costs.outcomes))
         holders = [
             position
             for position, (name, series) in enumerate(table.items())
@@ -95,29 +95,23 @@ class Source(NamedTuple):
         return holders[0]
 
     def _check_classes(self, y: pd.Series, costs: CostSpec) -> None:
-        if find(y.name, result_columns(costs)) is not None:
+        if find(y.name, costs.result_columns) is not None:
             raise InputError(f"{y.name!r} is the class column, so the costs must not list it as a test")
-        indices, spellings = words(y)
-        if (indices < 0).any():
-            place = cell(y, int(np.argmax(indices < 0)))
-            raise InputError(f"{self.name}: {place}: the class is missing; fill it in or delete the row")
-        for index, label in enumerate(spellings):
-            if find(label, costs.outcomes) is None:
-                place = cell(y, int(np.argmax(indices == index)))
-                locate(
-                    label, costs.outcomes, f"{self.name}: {place}: class {str(label)!r} has no outcome costs"
-                )
+        with naming(self.name):
+            indices, spellings = filled_words(y, "the class is missing; fill it in or delete the row")
+            for index, label in enumerate(spellings):
+                place = cell(y, indices == index)
+                locate(label, costs.outcomes, f"{place}: class {str(label)!r} has no outcome costs")
 
-    def check_cells(self, table: pd.DataFrame, columns: Sequence[Column]) -> None:
+    def check_cells(self, table: pd.DataFrame, tariff: Tariff) -> None:
         """Raise at a cell that a policy cannot read, and warn of a category that it never met."""
-        for column in columns:
+        for column in (tariff.columns[position] for position in dict.fromkeys(tariff.move_columns)):
             series = column_of(table, column.name)
             with naming(self.name):
                 unseen = column.codes(column.values(series)) == UNSEEN
             if unseen.any():
-                first = int(unseen.argmax())
                 message = (
-                    f"{self.name}: {cell(series, first)}: {str(series.iloc[first])!r} never came up "
+                    f"{self.name}: {cell(series, unseen)}: {str(series[unseen].iloc[0])!r} never came up "
                     f"in training ({', '.join(column.categories[:6])}), so it tells the policy nothing"
                 )
                 warnings.warn(message, DataWarning, stacklevel=2)
@@ -127,7 +121,7 @@ class Source(NamedTuple):
         costs = self.costs(cost_file)
         X, y = self.cases(costs)
         with naming(self.name):
-            for name in result_columns(costs):
+            for name in costs.result_columns:
                 if holds_numbers(series := column_of(X, name)):
                     numbers(series)
         return bundled.Dataset(X, y, costs)
@@ -138,8 +132,7 @@ class Source(NamedTuple):
             return None
         with naming(self.name):
             series = column_of(table, name)
-            if (missing := words(series)[0] < 0).any():
-                raise InputError(f"{cell(series, int(missing.argmax()))}: the group is missing")
+            filled_words(series, "the group is missing")
         return series.map(fold)
 
 

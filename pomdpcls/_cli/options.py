@@ -33,7 +33,7 @@ Decimal = Annotated[
     str | None, option(metavar=".|,", help="The decimal mark, if the table leaves it in doubt.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
-Method = Annotated[str, option(metavar="NAME", help="How to plan: auto, rdbc, ao-star, sp-l, voi-l, ...")]
+MethodName = Annotated[str, option(metavar="NAME", help="How to plan: auto, rdbc, ao-star, sp-l, voi-l, ...")]
 Bins = Annotated[
     str | None,
     option(

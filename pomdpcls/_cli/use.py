@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import pomdpcls
 from pomdpcls._base.files import write_atomically
 from pomdpcls._base.wording import aligned, money, per_cent
 from pomdpcls._cli import options
@@ -10,7 +11,6 @@ from pomdpcls._cli.terminal import print_json, say
 
 if TYPE_CHECKING:
     from pomdpcls._policies.evaluation import Evaluation
-    from pomdpcls._policies.policy import Policy
 
 _RATES = {"sensitivity": "sensitivity", "specificity": "specificity", "ppv": "PPV", "npv": "NPV"}
 
@@ -23,13 +23,12 @@ def show(
     ] = None,
 ) -> None:
     """Print a policy as a protocol, or draw it."""
-    from pomdpcls._policies.file import load_policy
 
     options.check_output(output, policy)
     if output is None:
-        print(load_policy(policy).describe(depth))
+        print(pomdpcls.Policy.load(policy).describe(depth))
     else:
-        load_policy(policy).draw(output, depth)
+        pomdpcls.Policy.load(policy).draw(output, depth)
 
 
 def predict(
@@ -48,14 +47,13 @@ def predict(
     import pandas as pd
 
     from pomdpcls._cli.inputs import Source
-    from pomdpcls._policies.file import load_policy
     from pomdpcls._tables.columns import column_of
     from pomdpcls._tables.writing import csv_text
 
     options.check_output(output, policy, data)
-    loaded, source = load_policy(policy), Source(data, None, sheet, decimal)
+    loaded, source = pomdpcls.Policy.load(policy), Source(data, None, sheet, decimal)
     table = source.table(loaded.costs)
-    source.check_cells(table, _read_columns(loaded))
+    source.check_cells(table, loaded.stepper.tariff)
     kept = [column_of(table, name).convert_dtypes() for name in keep or ()]
     result = loaded.diagnose(table)
     result["test_cost"] = result["test_cost"].round(10)
@@ -80,22 +78,16 @@ def evaluate(
     """Score a policy on cases whose classes are known."""
     from pomdpcls._base.files import naming
     from pomdpcls._cli.inputs import Source
-    from pomdpcls._policies.file import load_policy
 
-    loaded, source = load_policy(policy), Source(data, target, sheet, decimal)
+    loaded, source = pomdpcls.Policy.load(policy), Source(data, target, sheet, decimal)
     X, y = source.cases(loaded.costs)
-    source.check_cells(X, _read_columns(loaded))
+    source.check_cells(X, loaded.stepper.tariff)
     with naming(data):
         scores = loaded.evaluate(X, y)
     if json:
         print_json(scores.to_dict())
     else:
         _print_scores(scores)
-
-
-def _read_columns(policy: "Policy") -> list[Any]:
-    tariff = policy._tariff
-    return [tariff.columns[position] for position in dict.fromkeys(tariff.move_columns.tolist())]
 
 
 def _print_scores(scores: "Evaluation") -> None:

@@ -1,13 +1,13 @@
 """Cost files in TOML."""
 
-import json
 import re
 import tomllib
 from typing import Any
 
+import tomlkit
+
 from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import PathLike, decode, naming, read_bytes, write_atomically
-from pomdpcls._costs.spec import CostSpec
+from pomdpcls._base.files import PathLike, decode, read_bytes
 
 MOST_COST_BYTES = 1_000_000
 
@@ -33,40 +33,24 @@ _HINTS = (
 )
 
 
-def read_costs(path: PathLike) -> CostSpec:
-    """Read a cost file; any fault is reported with the file's name."""
-    with naming(path):
-        return CostSpec.from_dict(_tables(decode(read_bytes(path, MOST_COST_BYTES))))
-
-
-def write_costs(costs: CostSpec, path: PathLike) -> None:
-    """Write a cost file."""
-    write_atomically(path, costs_text(costs))
-
-
-def costs_text(costs: CostSpec) -> str:
+def toml_text(tables: dict[str, Any]) -> str:
     """Return the text of a cost file, with one line for each test, group and class."""
     return "\n".join(
         f"[{section}]\n" + "".join(f"{entry(name, value)}\n" for name, value in entries.items())
-        for section, entries in costs.to_dict().items()
+        for section, entries in tables.items()
     )
 
 
 def entry(name: str, value: Any) -> str:
     """Return `name = value` as one line of TOML."""
-    return f"{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _value(name)} = {_value(value)}"
+    line = tomlkit.inline_table()  # within it, tables and lists of tables stay on one line too
+    line[name] = value
+    return line.as_string()[1:-1].strip()
 
 
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return f"{{ {', '.join(entry(*pair) for pair in value.items())} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    # JSON's strings, numbers and truth values are TOML's too, but for one control character.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def _tables(text: str) -> dict[str, Any]:
+def read_toml(path: PathLike) -> dict[str, Any]:
+    """Return a file's tables. A line that is not TOML is reported with its likeliest cure."""
+    text = decode(read_bytes(path, MOST_COST_BYTES))
     lines = re.split(r"\r*\n|\r", text.rstrip("\x1a").replace("\xa0", " "))
     try:
         return tomllib.loads("\n".join(lines) + "\n")

@@ -1,12 +1,13 @@
 """The cost specification: what every test and every verdict costs, checked once."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from pomdpcls._base.errors import InputError
+from pomdpcls._base.files import PathLike, naming, write_atomically
 from pomdpcls._base.names import find, fold, is_number, locate
+from pomdpcls._costs.file import read_toml, toml_text
 
 _TEST_KEYS = ("cost", "group", "known", "reveals", "requires", "extra")
 _RULE_KEYS = ("cost", "when", "at_most", "above", "equals", "when_class")
@@ -47,17 +48,14 @@ class CostSpec:
         self._check_references()
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str]) -> "CostSpec":
+    def read(cls, path: PathLike) -> "CostSpec":
         """Read a TOML cost file."""
-        from pomdpcls._costs.file import read_costs
+        with naming(path):
+            return cls.from_dict(read_toml(path))
 
-        return read_costs(path)
-
-    def write(self, path: str | os.PathLike[str]) -> None:
+    def write(self, path: PathLike) -> None:
         """Write a TOML cost file that `read` gives back unchanged."""
-        from pomdpcls._costs.file import write_costs
-
-        write_costs(self, path)
+        write_atomically(path, toml_text(self.to_dict()))
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> Self:
@@ -76,6 +74,30 @@ class CostSpec:
         outcomes = {name: dict(row) for name, row in self.outcomes.items()}
         tables = dict(zip(_SECTIONS, (tests, dict(self.groups), outcomes, limits), strict=True))
         return {name: table for name, table in tables.items() if table}
+
+    @property
+    def result_columns(self) -> list[str]:
+        """The columns that the tests reveal, each once, in the order of the tests."""
+        columns: dict[str, str] = {}
+        for name, test in self.tests.items():
+            for column in test.get("reveals", [name]):
+                columns.setdefault(fold(column), column)
+        return list(columns.values())
+
+    @property
+    def amount_columns(self) -> list[str]:
+        """The columns that hold outcome costs per case."""
+        entries = (cost for row in self.outcomes.values() for cost in row.values())
+        return list(dict.fromkeys(cost for cost in entries if isinstance(cost, str)))
+
+    def priced_class(self, label: Any) -> str:
+        """Return the name under which the costs list the class `label`."""
+        position = find(label, self.outcomes)
+        if position is None:
+            raise InputError(
+                f"class {str(label)!r} has no outcome costs; they list {', '.join(self.outcomes)}"
+            )
+        return list(self.outcomes)[position]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, CostSpec) and self.to_dict() == other.to_dict()
@@ -131,7 +153,7 @@ class CostSpec:
         return rule
 
     def _check_references(self) -> None:
-        columns = result_columns(self)
+        columns = self.result_columns
         for name, test in self.tests.items():
             for rule in test.get("extra", ()):
                 if "when" in rule:
@@ -145,21 +167,6 @@ class CostSpec:
             reachable |= unlocked
         if stuck := [name for name in self.tests if name not in reachable]:
             raise InputError(f"the prerequisites of {', '.join(stuck)} go round in a circle")
-
-
-def result_columns(costs: CostSpec) -> list[str]:
-    """Return the columns that the tests reveal, each once, in the order of the tests."""
-    columns: dict[str, str] = {}
-    for name, test in costs.tests.items():
-        for column in test.get("reveals", [name]):
-            columns.setdefault(fold(column), column)
-    return list(columns.values())
-
-
-def amount_columns(costs: CostSpec) -> list[str]:
-    """Return the columns that hold outcome costs per case."""
-    entries = (cost for row in costs.outcomes.values() for cost in row.values())
-    return list(dict.fromkeys(cost for cost in entries if isinstance(cost, str)))
 
 
 def default_costs(columns: Iterable[Any], classes: Iterable[Any]) -> CostSpec:
@@ -231,11 +238,3 @@ def _price(value: Any, where: str) -> float:
     if _amount(value, where) < 0:
         raise InputError(f"{where} is negative: {value}")
     return float(value)
-
-
-def priced_class(costs: CostSpec, label: Any) -> str:
-    """Return the name under which the costs list the class `label`."""
-    position = find(label, costs.outcomes)
-    if position is None:
-        raise InputError(f"class {str(label)!r} has no outcome costs; they list {', '.join(costs.outcomes)}")
-    return list(costs.outcomes)[position]

@@ -1,17 +1,16 @@
 """A cost specification laid over a model's columns and classes, as arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.names import fold, locate
-from pomdpcls._costs.spec import CostSpec, amount_columns, priced_class
-from pomdpcls._tables.bins import Column, Floats
-
-Bools = NDArray[np.bool_]
+from pomdpcls._costs.features import CostFeature
+from pomdpcls._costs.spec import CostSpec
+from pomdpcls._tables.bins import Column
 
 
 class Move(NamedTuple):
@@ -36,9 +35,9 @@ class Extra(NamedTuple):
 class Tariff:
     """Which tests are allowed after which others, at what price, and what each verdict costs.
 
-    The cost state is the set of tests done. It settles the fees paid, the prerequisites met and the
-    spending: against a budget a test counts at its highest possible price, so that no case exceeds
-    it. Prices that depend on results or on the class are amounts per case (`extra_amounts`).
+    This is the one pricing rule. The cost state is the set of tests done. It settles the fees paid, the
+    prerequisites met and the spending: against a budget a test counts at its highest possible price, so that
+    no case exceeds it. Prices that depend on results or on the class are amounts per case (`extra_amounts`).
     """
 
     def __init__(self, costs: CostSpec, columns: Sequence[Column], classes: Sequence[Any]) -> None:
@@ -65,38 +64,43 @@ class Tariff:
         self.extras = tuple(
             self._extra(test, rule) for test, entry in enumerate(entries) for rule in entry.get("extra", ())
         )
-        self.ceilings = self.base.copy()
-        for extra in self.extras:
-            self.ceilings[extra.test] += extra.cost
+        self.extra_tests = np.array([extra.test for extra in self.extras], dtype=np.int64)
+        sources = [extra.sources for extra in self.extras]
+        self.extra_sources = np.array(sources, dtype=bool).reshape(-1, len(entries))  # (extras, tests)
+        self.most_extra = np.bincount(self.extra_tests, [extra.cost for extra in self.extras], len(entries))
+        self.ceilings = self.base + self.most_extra
         # The slack forgives rounding in a sum of prices that meets the budget exactly.
         self.budget = np.inf if costs.budget is None else costs.budget * (1 + 1e-12)
         self.max_tests = len(entries) if costs.max_tests is None else costs.max_tests
-        names = [priced_class(costs, label) for label in classes]
+        names = [costs.priced_class(label) for label in classes]
         others = [verdict for verdict in costs.outcomes[names[0]] if verdict not in costs.outcomes]
         self.verdicts = (*classes, *others)
         self._verdict_names = (*names, *others)
         self.features = self._features()
 
-    def refuse(self, solver: str, *unsupported: str) -> None:
-        """Raise if the costs use one of the `unsupported` features."""
-        if used := [feature for feature in unsupported if feature in self.features]:
-            raise InputError(f"{solver} cannot honour {' or '.join(used)}; use auto, ao-star or voi-l")
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """All but these three is worked out again, so that a pickle outlives changes to the rest."""
+        Tariff.__init__(self, state["costs"], state["columns"], state["classes"])
+
+    def require(self, solver: str, supported: Collection[CostFeature]) -> None:
+        """Raise if the costs use a feature that is not among the `supported`."""
+        if others := [feature for feature in CostFeature if feature in self.features - set(supported)]:
+            raise InputError(f"{solver} cannot honour {' or '.join(others)}; use auto, ao-star or voi-l")
+
+    def listed(self, done: Bools) -> Floats:
+        """Return each test's price after the tests `done` (..., tests), with its fee if that is still due."""
+        return self.base + (~(done @ self.members) * self.fees) @ self.members.T
 
     def prices(self, done: Bools) -> Floats:
-        """Return each test's price after the tests `done` (..., tests), without its extras.
-
-        It is 0 for a test already done and infinite for one that is not allowed.
-        """
+        """Return `listed`, but 0 for a test that is done and infinite for one that is not allowed."""
         if not self.features:
             return np.where(done, 0.0, self.base)
-        paid = done @ self.members
-        fees = (~paid * self.fees) @ self.members.T
-        spent = done @ self.ceilings + paid @ self.fees
-        allowed = spent[..., None] + self.ceilings + fees <= self.budget
+        listed, spent = self.listed(done), done @ self.ceilings + (done @ self.members) @ self.fees
+        allowed = spent[..., None] + listed + self.most_extra <= self.budget
         allowed &= self.known | ((done & ~self.known).sum(axis=-1, keepdims=True) < self.max_tests)
-        if "prerequisites" in self.features:
+        if CostFeature.PREREQUISITES in self.features:
             allowed &= ~(~done @ self.requires.T)
-        return np.where(done, 0.0, np.where(allowed, self.base + fees, np.inf))
+        return np.where(done, 0.0, np.where(allowed, listed, np.inf))
 
     def mask(self, tests: Sequence[int]) -> Bools:
         """Return the cost state after `tests`."""
@@ -104,29 +108,46 @@ class Tariff:
         done[list(tests)] = True
         return done
 
+    def bought(self, tests: Sequence[int]) -> list[int]:
+        """Return the tests that count: not those known from the start."""
+        return [test for test in tests if not self.known[test]]
+
     def bill(self, tests: Sequence[int]) -> Floats:
         """Return the price of each of `tests` when ordered in turn, without extras. Repeats pay again."""
-        ordered = list(tests)
-        members = self.members[ordered]
-        return self.base[ordered] + (members & (np.cumsum(members, axis=0) == 1)) @ self.fees
+        if CostFeature.GROUP_FEES not in self.features:
+            return self.base[list(tests)]
+        each, before = self._in_turn(tests)
+        return self.listed(before)[each]
 
     def applying(self, done: Bools) -> Bools:
         """Tell for each extra whether it applies if its test is ordered after `done`: (..., extras)."""
-        flags = [
-            ~done[..., extra.test] & (extra.sources[extra.test] | (done @ extra.sources))
-            for extra in self.extras
-        ]
-        return np.stack(flags, axis=-1) if flags else np.zeros((*done.shape[:-1], 0), dtype=bool)
+        by_own_result = self.extra_sources[np.arange(len(self.extras)), self.extra_tests]
+        return ~done[..., self.extra_tests] & (by_own_result | done @ self.extra_sources.T)
 
-    def charged_extras(self, tests: Sequence[int]) -> Floats:
-        """Count how often each extra applies when `tests` are ordered in turn."""
-        counts = np.zeros(len(self.extras))
-        for step, test in enumerate(tests):
-            before = self.mask([other for other in tests[:step] if other != test])
-            counts += self.applying(before) & np.array(
-                [extra.test == test for extra in self.extras], dtype=bool
-            )
-        return counts
+    def spent(
+        self,
+        paths: Sequence[Sequence[int]],
+        taken: Indices,
+        values: Callable[[int], Floats],
+        labels: Floats,
+        classes: Sequence[Any],
+    ) -> Floats:
+        """Return what each case pays in all for the tests of the path that it has `taken`.
+
+        The other arguments are those of `extra_amounts`. No column is read unless a price depends on it.
+        """
+        costs = np.array([self.bill(tests).sum() for tests in paths])[taken]
+        if not self.extras:
+            return costs
+        charged = np.array(
+            [
+                (self.applying(before & ~each) & each[:, self.extra_tests]).sum(axis=0)
+                for each, before in map(self._in_turn, paths)
+            ]
+        )
+        needed = {self.extras[position].column for position in np.flatnonzero(charged.any(axis=0))}
+        amounts = self.extra_amounts(lambda c: values(c) if c in needed else 0 * costs, labels, classes)
+        return costs + (charged[taken] * amounts).sum(axis=1)
 
     def extra_amounts(
         self, values: Callable[[int], Floats], labels: Floats, classes: Sequence[Any]
@@ -149,7 +170,7 @@ class Tariff:
         """Return each verdict's expected cost for each case: (rows, verdicts)."""
         costs = np.zeros((len(labels), len(self.verdicts)))
         for label, probabilities in zip(classes, labels.T, strict=True):
-            row = self.costs.outcomes[priced_class(self.costs, label)]
+            row = self.costs.outcomes[self.costs.priced_class(label)]
             for verdict, name in enumerate(self._verdict_names):
                 cost = row.get(name, 0.0)
                 if isinstance(cost, str) and cost not in amounts:
@@ -161,6 +182,11 @@ class Tariff:
         """Return the cost of each verdict for each class, with one amount for each per-case column."""
         typical = {name: np.full(len(self.classes), amount) for name, amount in (amounts or {}).items()}
         return self.outcome_costs(np.eye(len(self.classes)), self.classes, typical)
+
+    def _in_turn(self, tests: Sequence[int]) -> tuple[Bools, Bools]:
+        """Return each of `tests`, and the cost state before it: both (steps, tests)."""
+        each = np.array(tests, dtype=np.intp)[:, None] == np.arange(len(self.tests))
+        return each, each.cumsum(axis=0) > each
 
     def _column(self, name: str) -> int:
         if fold(name) in self._positions:
@@ -182,16 +208,16 @@ class Tariff:
                 above = np.nextafter(at_most, -np.inf)
         return Extra(test, rule["cost"], position, above, at_most, rule.get("when_class"), sources)
 
-    def _features(self) -> frozenset[str]:
+    def _features(self) -> frozenset[CostFeature]:
         uses = {
-            "group fees": self.fees.any(),
-            "tests known from the start": self.known.any(),
-            "panels": any("reveals" in entry for entry in self.costs.tests.values()),
-            "prerequisites": self.requires.any(),
-            "prices that depend on a result or the class": self.extras,
-            "per-case outcome costs": amount_columns(self.costs),
-            "a budget": self.costs.budget is not None,
-            "a cap on tests": self.costs.max_tests is not None,
+            CostFeature.GROUP_FEES: self.fees.any(),
+            CostFeature.KNOWN: self.known.any(),
+            CostFeature.PANELS: any("reveals" in entry for entry in self.costs.tests.values()),
+            CostFeature.PREREQUISITES: self.requires.any(),
+            CostFeature.EXTRAS: self.extras,
+            CostFeature.PER_CASE: self.costs.amount_columns,
+            CostFeature.BUDGET: self.costs.budget is not None,
+            CostFeature.CAP: self.costs.max_tests is not None,
         }
         return frozenset(feature for feature, used in uses.items() if used)
 

@@ -13,8 +13,8 @@ from pomdpcls._base.wording import printable
 from pomdpcls._costs.file import entry
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._tables.bins import MOST_RESULTS
-from pomdpcls._tables.cases import read_classes
 from pomdpcls._tables.columns import holds_numbers, numbers, words
+from pomdpcls._tables.labels import read_classes
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(

@@ -15,17 +15,19 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pomdpcls._base.arrays import Floats
 from pomdpcls._base.errors import InputError
 from pomdpcls._costs.spec import CostSpec, default_costs
-from pomdpcls._fitting.learning import Learner, Sample, warn_of_telling_gaps
-from pomdpcls._fitting.methods import Settings, method_name
+from pomdpcls._fitting.learning import Learner
+from pomdpcls._fitting.methods import Method
+from pomdpcls._fitting.sample import Sample, warn_of_telling_gaps
 from pomdpcls._fitting.sensitivity import pooled_cost, read_target, search_factor
 from pomdpcls._policies.evaluation import Evaluation
 from pomdpcls._policies.policy import Policy
 from pomdpcls._policies.walk import mean_cost
-from pomdpcls._tables.bins import Floats
 
 _FOLDS = 5
+_OPTIONS = ("states", "max_leaves", "time_limit")  # those that go to the method's model and solver
 
 
 class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
@@ -34,14 +36,13 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     costs: the prices of tests and the costs of verdicts. By default errors cost 1 and tests 0.001.
-    method: a model and its solver, such as "auto", "rdbc", "ao-star", "sp-l" or "voi-l".
+    method: a model and its solver, as a `Method` or by a name such as "auto", "rdbc" or "ao-star".
     bins: "infogain:N", "uniform:N" or "quantile:N"; by default the method's own choice.
     states: the RDBC's hidden states: a number, one for each class, or "auto". Other methods have none.
     max_leaves: the most leaves that the policy of "auto" may have.
     min_sensitivity: one class and its least cross-validated sensitivity, as {"sick": 0.9}.
     cv: the folds behind `cv_cost_` and `min_sensitivity`, as a number or a scikit-learn splitter.
-        "auto" estimates `cv_cost_` only for the
-        method "auto" without a time limit, and None never does.
+        "auto" estimates `cv_cost_` only for the method "auto" without a time limit, and None never does.
     time_limit: the seconds that the solver may take.
 
     Attributes
@@ -54,7 +55,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         costs: CostSpec | None = None,
-        method: str = "auto",
+        method: str | Method = "auto",
         *,
         bins: str | None = None,
         states: int | Sequence[int] | str | None = None,
@@ -77,18 +78,18 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn bins, a model and a policy. Whole-number weights count as repeated rows."""
         learner = self._new_learner()
+        method = learner.method()
         sample = Sample.of(self._checked(X), _checked_classes(y), self.costs, sample_weight)
         costs = self.costs or default_costs(sample.table.columns, sample.labels.unique())
-        cases = sample.cases(costs, learner.bins)
+        cases = sample.cases(costs, method.bins)
         warn_of_telling_gaps(cases)
-        validate_data(
-            self, X if isinstance(X, pd.DataFrame) else sample.table.to_numpy(), skip_check_array=True
-        )
-        self.model_, self.classes_ = learner.fit(cases), np.array(cases.classes)
+        given = X if isinstance(X, pd.DataFrame) else sample.table.to_numpy()
+        validate_data(self, given, skip_check_array=True)
+        self.model_, self.classes_ = method.model.fit(cases), np.array(cases.classes)
         self._learner, self._names, self._estimates = learner, sample.table.columns, {}
         self._cv = _FOLDS if self.cv in ("auto", None) else self.cv
-        estimates = self.cv is not None and (
-            self.cv != "auto" or (learner.method == "auto" and not self.time_limit)
+        estimates = (
+            (learner.name == "auto" and not self.time_limit) if self.cv == "auto" else self.cv is not None
         )
         self._sample = sample._replace(table=sample.table.copy()) if estimates else None
         self.sensitivity_price_: float | None = None
@@ -96,12 +97,12 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
             self.solution_ = learner.solve(self.model_, costs)
             return self
         label, level = read_target(self.min_sensitivity, cases.classes)
-        folds = list(sample.folds(self._cv, learner.settings.random_state))
+        folds = list(sample.folds(self._cv, learner.seed))
         plain, chosen = search_factor(learner, folds, costs, label, level)
         solution = learner.solve_scaled(self.model_, costs, chosen.factor, label)
         self.solution_ = replace(
             solution,
-            expected_cost=mean_cost(solution.policy, cases),
+            expected_cost=mean_cost(solution.policy.stepper, cases),
             lower_bound=None,
             optimal=False,
             planner=f"{solution.planner}; errors on {label} weighted {chosen.factor:.3g} times, "
@@ -121,10 +122,9 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         """The cross-validated total cost per case, or None (see `cv`). It is worked out on first use."""
         costs, learner = self.policy_.costs, self._learner
         if "cost" not in self._estimates and self._sample is not None:
-            folds = self._sample.folds(self._cv, learner.settings.random_state)
-            self._estimates["cost"] = pooled_cost(
-                [rest.score(learner.learn(part, costs)) for part, rest in folds]
-            )
+            folds = self._sample.folds(self._cv, learner.seed)
+            scores = [rest.score(learner.learn(part, costs)) for part, rest in folds]
+            self._estimates["cost"] = pooled_cost(scores)
         return self._estimates.get("cost")
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -161,20 +161,14 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _new_learner(self) -> Learner:
-        method, seed = method_name(self.method), self.random_state
-        if self.max_leaves is not None and method != "auto":
-            raise InputError(f"{method} cannot honour max_leaves; only auto can")
-        if (
-            isinstance(self.cv, str | Real)
-            and self.cv != "auto"
-            and not (isinstance(self.cv, Integral) and int(self.cv) >= 2)
-        ):
+        seed, folds = self.random_state, isinstance(self.cv, Integral) and int(self.cv) >= 2
+        if isinstance(self.cv, str | Real) and self.cv != "auto" and not folds:
             raise InputError(f"cv must be 'auto', None, a splitter or at least 2 folds, not {self.cv!r}")
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         elif int(seed) < 0:
             raise InputError(f"the seed must not be negative: {seed}")
-        return Learner(method, self.bins, Settings(self.states, self.max_leaves, self.time_limit, int(seed)))
+        return Learner(self.method, self.bins, int(seed), **{name: getattr(self, name) for name in _OPTIONS})
 
     def _checked(self, X: Any) -> Any:
         if isinstance(X, pd.DataFrame) or hasattr(X, "columns"):

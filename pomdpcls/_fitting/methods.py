@@ -1,90 +1,77 @@
-"""The table of methods: each name is a model, a solver and default bins."""
+"""Methods: a model, a solver and bins. The table holds those that have names."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from pomdpcls import models, solvers
+from pomdpcls import models, solvers  # their names load on first use, and with them JAX or numba
+from pomdpcls._base.errors import InputError
 from pomdpcls._base.names import locate
+from pomdpcls.models._base import Model
+from pomdpcls.solvers._base import Solver
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The options that reach a method's model and solver."""
+class Method:
+    """An unfitted model, a solver for it, and the bins that it is fitted on. Fitting works on copies.
 
-    states: int | Sequence[int] | str | None = None
-    max_leaves: int | None = None
-    time_limit: float | None = None
-    random_state: int | None = 0
+    `name` is what `compare` calls it; by default the names of the two classes.
+    """
 
-
-class Method(NamedTuple):
-    """How to make a method's unfitted model and its solver."""
-
-    model: Callable[[Settings], Any]
-    solver: Callable[[Settings], Any]
+    model: Model
+    solver: Solver
     bins: str = "infogain:3"
+    _: KW_ONLY
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, Model):
+            raise InputError(f"a Method's model must be a Model, such as SmoothedModel(), not {self.model!r}")
+        if not isinstance(self.solver, Solver) or isinstance(self.solver, type):
+            raise InputError(f"a Method's solver must be a Solver, such as Rollout(), not {self.solver!r}")
 
 
-def _counts(laplace: bool) -> Callable[[Settings], Any]:
-    return lambda settings: models.EmpiricalModel(laplace)
+def _counting(laplace: bool, solver: str, **options: Any) -> Method:
+    return Method(models.EmpiricalModel(laplace), getattr(solvers, solver)(**options))
 
 
-def _rdbc(**options: Any) -> Callable[[Settings], Any]:
-    def model(settings: Settings) -> Any:
-        chosen: dict[str, Any] = {} if settings.states is None else {"states": settings.states}
-        return models.RDBC(**options | chosen, random_state=settings.random_state)
-
-    return model
-
-
-def _timed(solver: str, **options: Any) -> Callable[[Settings], Any]:
-    return lambda settings: getattr(solvers, solver)(time_limit=settings.time_limit, **options)
-
-
-def _seeded(solver: str, **options: Any) -> Callable[[Settings], Any]:
-    return lambda settings: _timed(solver, random_state=settings.random_state, **options)(settings)
-
-
-_regularised = partial(_seeded, "AOStar", memory_limit=100)  # the limit is one of the regularisers (4.3.8)
-_WITH_AND_WITHOUT_LAPLACE = {
-    "ao-star": _seeded("AOStar"),
-    "sp": _regularised(statistical_pruning=True),
-    "ppp": _regularised(post_pruning=True),
-    "es": _regularised(early_stopping=True),
-    "sp-ppp": _regularised(statistical_pruning=True, post_pruning=True),
-    "voi": _timed("Greedy", criterion="voi"),
+_LIMITED = {"solver": "AOStar", "memory_limit": 100}  # the limit is one of the regularisers (4.3.8)
+_WITH_AND_WITHOUT_LAPLACE: dict[str, dict[str, Any]] = {
+    "ao-star": {"solver": "AOStar"},
+    "sp": _LIMITED | {"statistical_pruning": True},
+    "ppp": _LIMITED | {"post_pruning": True},
+    "es": _LIMITED | {"early_stopping": True},
+    "sp-ppp": _LIMITED | {"statistical_pruning": True, "post_pruning": True},
+    "voi": {"solver": "Greedy"},
     **{
-        prefix + criterion: _timed("Greedy", criterion=prefix + criterion)
+        prefix + criterion: {"solver": "Greedy", "criterion": prefix + criterion}
         for prefix in ("", "mc-")
         for criterion in ("infogain", "norton", "tan", "nunez")
     },
 }
 
-METHODS = {
-    "auto": Method(
-        lambda settings: models.SmoothedModel(random_state=settings.random_state),
-        lambda settings: solvers.Rollout(max_leaves=settings.max_leaves, time_limit=settings.time_limit),
-        "quantile:16",
-    ),
-    "rdbc": Method(
-        _rdbc(states=8, form="mixture", restarts=4, average=True, smoothing=0.15, blur=0.12),
-        _seeded("PBVI"),
+METHODS: dict[str, Callable[[], Method]] = {
+    "auto": lambda: Method(models.SmoothedModel(), solvers.Rollout(), "quantile:16"),
+    "rdbc": lambda: Method(
+        models.RDBC(8, form="mixture", restarts=4, average=True, smoothing=0.15, blur=0.12),
+        solvers.PBVI(),
         "quantile:8",
     ),
-    "rdbc-paper": Method(_rdbc(states=10), _seeded("PBVI", mode="paper"), "uniform:5"),
-    "naive-bayes": Method(lambda settings: models.RDBC(states=1), _seeded("PBVI"), "quantile:5"),
-    "value-iteration": Method(_counts(False), lambda settings: solvers.ValueIteration()),
-    "dynamic": Method(_counts(False), _regularised(dynamic=True)),
+    "rdbc-paper": lambda: Method(models.RDBC(10), solvers.PBVI("paper"), "uniform:5"),
+    "naive-bayes": lambda: Method(models.RDBC(1), solvers.PBVI(), "quantile:5"),
+    "value-iteration": partial(_counting, False, "ValueIteration"),
+    "dynamic": lambda: _counting(False, "AOStar", memory_limit=100, dynamic=True),
     **{
-        name + suffix: Method(_counts(bool(suffix)), solver)
-        for name, solver in _WITH_AND_WITHOUT_LAPLACE.items()
+        name + suffix: partial(_counting, bool(suffix), **options)
+        for name, options in _WITH_AND_WITHOUT_LAPLACE.items()
         for suffix in ("", "-l")
     },
 }
 
 
-def method_name(name: str) -> str:
-    """Return a method's name as the table spells it."""
-    return list(METHODS)[locate(name, METHODS, f"no method is called {name!r}")]
+def method_name(method: str | Method) -> str:
+    """Return what a method is called: a name as the table spells it, or a `Method`'s own."""
+    if isinstance(method, Method):
+        return method.name or f"{type(method.model).__name__} + {type(method.solver).__name__}"
+    return list(METHODS)[locate(method, METHODS, f"no method is called {method!r}")]

@@ -8,7 +8,8 @@ import numpy as np
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.names import is_number, locate
 from pomdpcls._costs.spec import CostSpec
-from pomdpcls._fitting.learning import Learner, Sample
+from pomdpcls._fitting.learning import Learner
+from pomdpcls._fitting.sample import Sample
 from pomdpcls._policies.evaluation import Evaluation
 
 _STEP, _MOST_STEPS, _BISECTIONS = 4.0, 10, 4
@@ -38,7 +39,7 @@ def search_factor(
     learner: Learner, folds: Sequence[tuple[Sample, Sample]], costs: CostSpec, label: Any, level: float
 ) -> tuple[Trial, Trial]:
     """Return the trial of the costs as given, and the cheapest trial that reaches `level`."""
-    fitted = [(learner.fit(training.cases(costs, learner.bins)), held_out) for training, held_out in folds]
+    fitted = [(learner.fit(training, costs), held_out) for training, held_out in folds]
     trials: list[Trial] = []
 
     def reaches(factor: float) -> bool:
@@ -56,15 +57,14 @@ def search_factor(
     if high is None:
         best = max(trial.sensitivity for trial in trials)
         raise InputError(
-            f"{learner.method} reaches a sensitivity of only {best:.3f} for {label!r} at any error cost"
+            f"{learner.name} reaches a sensitivity of only {best:.3f} for {label!r} at any error cost"
         )
     low = high / _STEP
     for _ in range(_BISECTIONS if high > 1 else 0):
         middle = (low * high) ** 0.5
         low, high = (low, middle) if reaches(middle) else (middle, high)
-    return trials[0], min(
-        (trial for trial in trials if trial.sensitivity >= level), key=lambda trial: trial.cost
-    )
+    enough = (trial for trial in trials if trial.sensitivity >= level)
+    return trials[0], min(enough, key=lambda trial: trial.cost)
 
 
 def pooled_cost(scores: Sequence[Evaluation]) -> float:

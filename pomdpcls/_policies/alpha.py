@@ -1,19 +1,22 @@
 """Policies over alpha vectors: track a belief over hidden states, and follow the cheapest plan there."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pomdpcls._costs.tariff import Bools, Move, Tariff
+from pomdpcls._base.arrays import Bools, Floats, Indices
+from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback
-from pomdpcls._policies.policy import Policy, State
-from pomdpcls._tables.bins import Floats
+from pomdpcls._policies.stepper import Fork, State, Stepper
+from pomdpcls._tables.bins import MISSING
 
 Words = NDArray[np.uint32]
 
 
-class AlphaVectors(NamedTuple):
+class TaggedVectors(NamedTuple):
     """A hidden-state model and conditional plans on it. Plan v gives verdict v, for every verdict.
 
     A plan may be followed in the cost states (see `cost_state`) for which `state & mask == want`. The mask
@@ -43,7 +46,7 @@ def pack_bits(bits: Bools) -> Words:
     return np.packbits(padded, axis=-1, bitorder="little").view("<u4")
 
 
-def usable(mask: Words, want: Words, state: Words) -> NDArray[np.intp]:
+def usable(mask: Words, want: Words, state: Words) -> Indices:
     """Return the plans that may be followed in a cost state."""
     return np.flatnonzero((mask & state == want).all(axis=1))
 
@@ -55,68 +58,66 @@ class Place(NamedTuple):
     diverted: bool = False  # a result was unavailable or told nothing, which no plan foresaw
 
 
-class AlphaPolicy(Policy):
+class AlphaStepper(Stepper):
     """A policy that takes the first action of the plan that is cheapest at its belief.
 
     Once a result has been unavailable, it looks one test ahead of the plans that can do without it.
     """
 
-    def __init__(self, tariff: Tariff, fallback: Fallback, alpha: AlphaVectors) -> None:
+    def __init__(self, tariff: Tariff, fallback: Fallback, alpha: TaggedVectors) -> None:
         super().__init__(tariff, fallback)
-        self._alpha, self._repeats = alpha, alpha.max_steps > 0
+        self.alpha, self.repeats = alpha, alpha.max_steps > 0
+        self._filter = BayesFilter(alpha.transitions, alpha.emissions)
 
-    def _start(self) -> State:
-        return State(Place(self._alpha.start), self._alpha.start @ self._alpha.labels)
+    def start(self) -> State:
+        return State(Place(self.alpha.start), self.alpha.start @ self.alpha.labels)
 
     def _planned(self, state: State) -> Move | int:
         if state.place.diverted:
             return self._looking_ahead(state)
-        move = self._wanted_move(state)
-        return self._verdict(state) if move < 0 or self._at_cap(state) else self._tariff.moves[move]
+        if (move := self._wanted_move(state)) < 0 or self._at_cap(state):
+            return self.fallback.verdict(state.probabilities)
+        return self.tariff.moves[move]
 
     def _advance(self, state: State, move: Move, code: int) -> tuple[Place, Floats] | None:
         belief = state.place.belief
-        joint = self._arrivals(belief, move.column)[code] if code >= 0 else np.zeros(1)
+        joint = self._filter.joint(belief, move.column, code) if code >= 0 else np.zeros(1)
         place = Place(joint / joint.sum(), state.place.diverted) if joint.any() else Place(belief, True)
-        if place.diverted and self._repeats:
+        if place.diverted and self.repeats:
             return None  # plans that repeat tests cannot be told to avoid one
-        return place, place.belief @ self._alpha.labels
+        return place, place.belief @ self.alpha.labels
 
-    def _capped(self, state: State) -> bool:
+    def capped(self, state: State) -> bool:
         return state.place is not None and self._at_cap(state) and self._wanted_move(state) >= 0
 
     def _at_cap(self, state: State) -> bool:
-        return self._repeats and len(state.ordered) >= self._alpha.max_steps
-
-    def _verdict(self, state: State) -> int:
-        return int((state.probabilities @ self._fallback.outcomes).argmin())
+        return self.repeats and len(state.ordered) >= self.alpha.max_steps
 
     def _wanted_move(self, state: State) -> int:
         """Return the first move of the cheapest plan, or a negative number if that plan stops."""
         plans = self._usable(state.read, state.ordered)
-        best = plans[(self._alpha.vectors[plans] @ state.place.belief).argmin()]
-        return int(self._alpha.actions[best]) - len(self._tariff.verdicts)
+        best = plans[(self.alpha.vectors[plans] @ state.place.belief).argmin()]
+        return int(self.alpha.actions[best]) - len(self.tariff.verdicts)
 
     def _looking_ahead(self, state: State) -> Move | int:
-        prices = self._tariff.prices(self._tariff.mask(state.ordered))
-        stops = state.probabilities @ self._fallback.outcomes
-        best: Move | int = self._verdict(state)
+        prices = self.tariff.prices(self.tariff.mask(state.ordered))
+        stops = state.probabilities @ self.fallback.outcomes
+        best: Move | int = self.fallback.verdict(state.probabilities)
         least = stops.min() - 1e-9 * np.abs(stops).max()
-        for move in self._tariff.moves:
+        for move in self.tariff.moves:
             if move.column not in state.read and np.isfinite(prices[move.test]):
                 plans = self._usable(state.read | {move.column}, (*state.ordered, move.test))
-                futures = self._arrivals(state.place.belief, move.column) @ self._alpha.vectors[plans].T
+                futures = self._filter.outcomes(state.place.belief, move.column) @ self.alpha.vectors[plans].T
                 if (cost := prices[move.test] + futures.min(axis=1).sum()) < least:
                     best, least = move, cost
         return best
 
-    def _usable(self, columns: frozenset[int], tests: tuple[int, ...]) -> NDArray[np.intp]:
-        read = np.zeros(len(self._tariff.columns), dtype=bool)
+    def _usable(self, columns: frozenset[int], tests: tuple[int, ...]) -> Indices:
+        read = np.zeros(len(self.tariff.columns), dtype=bool)
         read[list(columns)] = True
-        state = cost_state(self._tariff, read, self._tariff.mask(tests))
-        return usable(self._alpha.mask, self._alpha.want, state)
+        state = cost_state(self.tariff, read, self.tariff.mask(tests))
+        return usable(self.alpha.mask, self.alpha.want, state)
 
-    def _arrivals(self, belief: Floats, column: int) -> Floats:
-        """Return P(result, next state) on reading a column: (results, states)."""
-        moved = belief if self._alpha.transitions is None else belief @ self._alpha.transitions[column]
-        return self._alpha.emissions[column].T * moved
+    def forks(self, state: State, move: Move, codes: Sequence[int], share: float) -> list[Fork]:
+        probs = self._filter.outcomes(state.place.belief, move.column).sum(axis=1)
+        return [((code,), share * probs[code]) for code in codes if code != MISSING]

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pomdpcls._base.arrays import Floats
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.names import find
-from pomdpcls._policies.policy import Policy
+from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.walk import table_for, walk_table
-from pomdpcls._tables.bins import Floats
-from pomdpcls._tables.cases import read_amounts, read_classes, read_weights
+from pomdpcls._tables.labels import read_amounts, read_classes, read_weights
 
 MEANS = ("total_cost", "test_cost", "outcome_cost", "accuracy", "tests", "repetition")
-Z_95 = 1.959963984540054
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,39 +49,36 @@ class Evaluation:
         return {name: getattr(self, name) for name in MEANS}
 
 
-def evaluate(policy: Policy, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
+def evaluate(stepper: Stepper, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
     """Run `policy` on the table `X` and score it against the classes `y`."""
-    table, tariff = table_for(policy, X), policy._tariff
+    table, tariff = table_for(stepper, X), stepper.tariff
     if len(y) != len(table):
         raise InputError(f"there are {len(table)} cases but {len(y)} classes")
-    walk = walk_table(policy, table)
+    walk = walk_table(stepper, table)
     found, indices = read_classes(y, table.index)
     classes = [*tariff.classes, *(label for label in found if find(label, tariff.classes) is None)]
     truth = np.array([find(label, classes) for label in found])[indices]
     labels, weights = np.eye(len(classes))[truth], read_weights(sample_weight, len(table))
     test_costs = walk.test_costs(labels, classes)
-    outcome_costs = walk.outcome_costs(labels, classes, read_amounts(table, tariff.costs))
+    outcome_costs = walk.outcome_costs(labels, classes, read_amounts(table, tariff.costs.amount_columns))
     confusion = np.zeros((len(classes), len(tariff.verdicts)))
     np.add.at(confusion, (truth, walk.verdicts), weights)
     shares = weights / weights.sum()
     path_shares = np.bincount(walk.paths, shares)
+    axes = pd.Index(classes, name="class"), pd.Index(tariff.verdicts, name="verdict")
+    usage = pd.Series(path_shares @ [tariff.mask(tests) for tests in walk.bought], tariff.tests)
+    repeats = [1 - len(set(tests)) / len(tests) if tests else 0 for tests in walk.bought]
     return Evaluation(
         total_cost=float(shares @ (test_costs + outcome_costs)),
         test_cost=float(shares @ test_costs),
         outcome_cost=float(shares @ outcome_costs),
         accuracy=float(confusion.diagonal()[: len(tariff.classes)].sum() / weights.sum()),
         tests=float(path_shares @ [len(tests) for tests in walk.bought]),
-        repetition=float(
-            path_shares @ [1 - len(set(tests)) / len(tests) if tests else 0 for tests in walk.bought]
-        ),
-        capped=float(path_shares @ [policy._capped(ending.state) for ending in walk.endings]),
+        repetition=float(path_shares @ repeats),
+        capped=float(path_shares @ [stepper.capped(ending.state) for ending in walk.endings]),
         case_costs=test_costs + outcome_costs,
-        confusion=pd.DataFrame(
-            confusion, pd.Index(classes, name="class"), pd.Index(tariff.verdicts, name="verdict")
-        ),
-        usage=pd.Series(path_shares @ [tariff.mask(tests) for tests in walk.bought], tariff.tests)[
-            ~tariff.known
-        ],
+        confusion=pd.DataFrame(confusion, *axes),
+        usage=usage[~tariff.known],
     )
 
 
@@ -98,13 +94,16 @@ def class_rates(confusion: pd.DataFrame) -> pd.DataFrame:
         "ppv": (hits, claimed),
         "npv": (rejections, total - claimed),
     }
-    rates: dict[str, Floats] = {}
-    for name, (successes, trials) in ratios.items():
-        trials = np.where(trials > 0, trials, np.nan)
-        share = np.clip(successes / trials, 0, 1)
-        centre = (share + Z_95**2 / (2 * trials)) / (1 + Z_95**2 / trials)
-        reach = (
-            Z_95 * np.sqrt(share * (1 - share) / trials + Z_95**2 / (4 * trials**2)) / (1 + Z_95**2 / trials)
-        )
-        rates |= {name: share, f"{name}_low": centre - reach, f"{name}_high": centre + reach}
-    return pd.DataFrame(rates, confusion.index)
+    rates = np.hstack([list(map(_rate, *counts)) for counts in ratios.values()])
+    names = [name + part for name in ratios for part in ("", "_low", "_high")]
+    return pd.DataFrame(rates, confusion.index, names)
+
+
+def _rate(successes: float, trials: float) -> tuple[float, ...]:
+    """Return a share and its Wilson interval, for which weighted counts are rounded to whole cases."""
+    from scipy.stats import binomtest  # only here, since running a policy does without scipy
+
+    if trials < 1e-9:
+        return (np.nan,) * 3
+    share, cases = min(max(successes / trials, 0.0), 1.0), max(1, round(trials))
+    return share, *binomtest(round(share * cases), cases).proportion_ci(method="wilson")

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdpcls._costs.tariff import Bools, Move, Tariff
-from pomdpcls._tables.bins import Floats
+from pomdpcls._base.arrays import Bools, Floats
+from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls._costs.tariff import Move, Tariff
 
 
 class Fallback(NamedTuple):
@@ -18,7 +19,7 @@ class Fallback(NamedTuple):
         """Return the most worthwhile of the open moves, or the cheapest verdict if none pays."""
         stop = probabilities @ self.outcomes
         after = ((self.likelihoods * probabilities) @ self.outcomes).min(axis=2).sum(axis=1)
-        prices = tariff.prices(done) + ~done * (tariff.ceilings - tariff.base)
+        prices = tariff.prices(done) + ~done * tariff.most_extra
         worth = np.where(open_moves, prices[tariff.move_tests] + after[tariff.move_columns], np.inf)
         if worth.min() < stop.min() - 1e-9 * np.abs(stop).max():
             return tariff.moves[worth.argmin()]
@@ -26,5 +27,8 @@ class Fallback(NamedTuple):
 
     def update(self, probabilities: Floats, column: int, code: int) -> Floats:
         """Return the class probabilities after one more result."""
-        joint = probabilities * self.likelihoods[column, code]
-        return joint / joint.sum() if joint.any() else probabilities
+        return BayesFilter(None, self.likelihoods.swapaxes(1, 2)).update(probabilities, column, code)
+
+    def verdict(self, probabilities: Floats) -> int:
+        """Return the cheapest verdict."""
+        return int((probabilities @ self.outcomes).argmin())

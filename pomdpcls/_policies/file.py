@@ -5,55 +5,46 @@ from typing import Any
 
 import numpy as np
 
-from pomdpcls._base.container import (
-    Stored,
-    pack_classes,
-    pack_columns,
-    read_container,
-    require,
-    unpack_classes,
-    unpack_columns,
-    write_container,
-)
+from pomdpcls._base.container import Stored, read_container, require, write_container
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.files import PathLike
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.alpha import AlphaPolicy, AlphaVectors, cost_state
+from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors, cost_state
 from pomdpcls._policies.fallback import Fallback
-from pomdpcls._policies.policy import Policy
-from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree, TreePolicy
-from pomdpcls._tables.bins import MOST_RESULTS
-from pomdpcls._tables.cases import MOST_COLUMNS
+from pomdpcls._policies.stepper import Stepper
+from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree, TreeStepper
+from pomdpcls._tables.bins import MOST_COLUMNS, MOST_RESULTS
+from pomdpcls._tables.stored import pack_classes, pack_columns, unpack_classes, unpack_columns
 
 _MOST_TESTS = 2 * MOST_COLUMNS  # panels may offer a column twice
 _MOST_STEPS = 10_000
 
 
-def save_policy(policy: Policy, path: PathLike) -> None:
+def save_stepper(stepper: Stepper, path: PathLike) -> None:
     """Write a policy with its bins, its costs and its fallback."""
-    tariff = policy._tariff
+    tariff = stepper.tariff
     content: dict[str, Any] = {
         "classes": pack_classes(tariff.classes),
         "columns": pack_columns(tariff.columns),
         "costs": tariff.costs.to_dict(),
     }
-    if isinstance(policy, TreePolicy):
-        content["form"], arrays = "tree", policy._tree._asdict()
-    elif isinstance(policy, AlphaPolicy):
-        arrays = {name: array for name, array in policy._alpha._asdict().items() if array is not None}
+    if isinstance(stepper, TreeStepper):
+        content["form"], arrays = "tree", stepper.tree._asdict()
+    elif isinstance(stepper, AlphaStepper):
+        arrays = {name: array for name, array in stepper.alpha._asdict().items() if array is not None}
         content |= {"form": "alpha", "max_steps": int(arrays.pop("max_steps"))}
     else:
-        raise InputError(f"a {type(policy).__name__} cannot be saved")
-    write_container(path, "policy", content, policy._fallback._asdict() | arrays)
+        raise InputError(f"a {type(stepper).__name__} cannot be saved")
+    write_container(path, "policy", content, stepper.fallback._asdict() | arrays)
 
 
-def load_policy(path: PathLike) -> Policy:
+def load_stepper(path: PathLike) -> Stepper:
     """Read a policy file."""
-    return read_container(path, "policy", _policy)
+    return read_container(path, "policy", _stepper)
 
 
-def _policy(stored: Stored) -> Policy:
+def _stepper(stored: Stored) -> Stepper:
     content = stored.content
     require(len(content["costs"]["tests"]) <= _MOST_TESTS, "too many tests")
     costs = CostSpec.from_dict(content["costs"])
@@ -68,7 +59,7 @@ def _fallback(stored: Stored, tariff: Tariff) -> Fallback:
     return Fallback(likelihoods, stored.floats("outcomes", (classes, len(tariff.verdicts))))
 
 
-def _tree_policy(stored: Stored, tariff: Tariff, fallback: Fallback) -> TreePolicy:
+def _tree_stepper(stored: Stored, tariff: Tariff, fallback: Fallback) -> TreeStepper:
     moves = stored.integers("moves", (None,), LEAF, len(tariff.moves))
     nodes = len(moves)
     require(nodes, "the tree is empty")
@@ -84,10 +75,10 @@ def _tree_policy(stored: Stored, tariff: Tariff, fallback: Fallback) -> TreePoli
         stored.probabilities("probabilities", (nodes, len(tariff.classes))),
         stored.probabilities("shares", (nodes,), axis=None),
     )
-    return TreePolicy(tariff, fallback, tree)
+    return TreeStepper(tariff, fallback, tree)
 
 
-def _alpha_policy(stored: Stored, tariff: Tariff, fallback: Fallback) -> AlphaPolicy:
+def _alpha_stepper(stored: Stored, tariff: Tariff, fallback: Fallback) -> AlphaStepper:
     start, columns = stored.probabilities("start", (None,)), len(tariff.columns)
     states, verdicts = len(start), len(tariff.verdicts)
     emissions = stored.probabilities("emissions", (columns, states, None), axis=None)
@@ -100,7 +91,7 @@ def _alpha_policy(stored: Stored, tariff: Tariff, fallback: Fallback) -> AlphaPo
     max_steps = stored.content["max_steps"]
     require(type(max_steps) is int and 0 <= max_steps <= _MOST_STEPS, "max_steps is out of range")
     moving = "transitions" in stored.arrays
-    alpha = AlphaVectors(
+    alpha = TaggedVectors(
         start,
         stored.probabilities("transitions", (columns, states, states), axis=None) if moving else None,
         emissions,
@@ -112,10 +103,10 @@ def _alpha_policy(stored: Stored, tariff: Tariff, fallback: Fallback) -> AlphaPo
         max_steps,
     )
     _require_an_end(alpha, tariff)
-    return AlphaPolicy(tariff, fallback, alpha)
+    return AlphaStepper(tariff, fallback, alpha)
 
 
-def _require_an_end(alpha: AlphaVectors, tariff: Tariff) -> None:
+def _require_an_end(alpha: TaggedVectors, tariff: Tariff) -> None:
     """Check that some plan can always be followed and that, without a cap, none reads a column twice."""
     require(not (alpha.mask | alpha.want).any(axis=1).all(), "no plan can always be followed")
     moves = alpha.actions - len(tariff.verdicts)
@@ -125,7 +116,7 @@ def _require_an_end(alpha: AlphaVectors, tariff: Tariff) -> None:
         require((unread >> bit & 1).all(), "a plan may loop")
 
 
-_FORMS: dict[str, Callable[[Stored, Tariff, Fallback], Policy]] = {
-    "tree": _tree_policy,
-    "alpha": _alpha_policy,
+_FORMS: dict[str, Callable[[Stored, Tariff, Fallback], Stepper]] = {
+    "tree": _tree_stepper,
+    "alpha": _alpha_stepper,
 }

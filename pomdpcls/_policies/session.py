@@ -1,13 +1,12 @@
 """One case led through a policy, a result at a time."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import pandas as pd
 
 from pomdpcls._base.errors import InputError
 from pomdpcls._costs.tariff import Move
-from pomdpcls._policies.policy import Policy, State
+from pomdpcls._policies.stepper import State, Stepper
 
 
 class _Answer(NamedTuple):
@@ -22,15 +21,19 @@ class _Point(NamedTuple):
     answers: tuple[_Answer, ...]
 
 
+class _Stepping(Protocol):
+    stepper: Stepper
+
+
 class Session:
     """One case on its way through a policy. `Policy.session` starts one.
 
     Until it is `done`, order `test` at `price` and hand the result in `column` to `observe`.
     """
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy, self._tariff = policy, policy._tariff
-        self._trail = [self._settled(policy._start(), ())]
+    def __init__(self, policy: _Stepping) -> None:
+        self._policy, self._tariff = policy, policy.stepper.tariff
+        self._trail = [self._settled(policy.stepper.start(), ())]
 
     @property
     def done(self) -> bool:
@@ -50,10 +53,10 @@ class Session:
     @property
     def price(self) -> float:
         """What the wanted result costs, with any group fee but before any `extra`; 0 if it is paid for."""
-        move, ordered = self._move, self._trail[-1].state.ordered
-        if move is None or (move.test in ordered and not self._policy._repeats):
+        move, state = self._move, self._trail[-1].state
+        if move is None or not self._policy.stepper.charges(state, move):
             return 0.0
-        return float(self._tariff.bill([*ordered, move.test])[-1])
+        return float(self._tariff.bill([*state.ordered, move.test])[-1])
 
     @property
     def probabilities(self) -> dict[Any, float]:
@@ -71,12 +74,10 @@ class Session:
     def spent(self) -> float:
         """The cost of the tests so far. A price that depends on the class counts at its expectation."""
         tariff, (state, _, answers) = self._tariff, self._trail[-1]
-        bought = [test for test in state.ordered if not tariff.known[test]]
-        values = {answer.column: answer.value for answer in answers}
-        amounts = tariff.extra_amounts(
-            lambda column: np.array([values.get(column, np.nan)]), state.probabilities[None], tariff.classes
-        )
-        return float(tariff.bill(bought).sum() + tariff.charged_extras(bought) @ amounts[0])
+        values = np.full((len(tariff.columns), 1), np.nan)
+        values[[answer.column for answer in answers], 0] = [answer.value for answer in answers]
+        path, taken, labels = tariff.bought(state.ordered), np.zeros(1, np.intp), state.probabilities[None]
+        return float(tariff.spent([path], taken, values.__getitem__, labels, tariff.classes)[0])
 
     @property
     def verdict(self) -> Any:
@@ -91,7 +92,7 @@ class Session:
             raise InputError("the verdict has been reached, so no result is wanted")
         column = self._tariff.columns[move.column]
         try:
-            value = column.values(pd.Series([result], name=column.name, dtype=object))[0]
+            value = column.value(result)[0]
         except InputError:
             raise InputError(f"{column.name} must be a finite number, not {result!r}") from None
         answers = (*answers, _Answer(move.column, result, value))
@@ -114,11 +115,12 @@ class Session:
 
     def _after(self, state: State, move: Move, value: float) -> State:
         code = self._tariff.columns[move.column].codes(np.array([value]))[0]
-        return self._policy._observe(state, move, int(code))
+        return self._policy.stepper.observe(state, move, int(code))
 
     def _settled(self, state: State, answers: tuple[_Answer, ...]) -> _Point:
         """Go on to the next question; a second look at a result already given needs none."""
-        values = {} if self._policy._repeats else {answer.column: answer.value for answer in answers}
-        while isinstance(action := self._policy._next(state), Move) and action.column in values:
+        stepper = self._policy.stepper
+        values = {} if stepper.repeats else {answer.column: answer.value for answer in answers}
+        while isinstance(action := stepper.next_action(state), Move) and action.column in values:
             state = self._after(state, action, values[action.column])
         return _Point(state, action, answers)

@@ -10,10 +10,21 @@ from matplotlib.patches import FancyBboxPatch, Rectangle
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
-from pomdpcls._base.wording import chances, per_cent
+from pomdpcls._base.files import PathLike, write_atomically
+from pomdpcls._base.wording import likeliest, per_cent
 from pomdpcls._costs.tariff import Move
-from pomdpcls._policies.policy import Policy
-from pomdpcls._show.figures import COLOURS, FAINT, INK, LINE, PALE, house_style, rendered
+from pomdpcls._policies.stepper import Stepper
+from pomdpcls._show.figures import (
+    COLOURS,
+    FAINT,
+    INK,
+    LINE,
+    PALE,
+    format_of,
+    house_style,
+    inline_svg,
+    rendered,
+)
 from pomdpcls._show.outline import Outline, Step, unroll
 from pomdpcls._show.text import notes
 
@@ -24,11 +35,19 @@ _ROW, _MARGIN, _GAP, _ELBOW, _BAR = 34.0, 16.0, 8.0, 14.0, 56.0
 _SIZE, _SMALL = 10.0, 8.5
 
 
-def draw(policy: Policy, format: str, depth: int | None = None) -> bytes:
-    """Return a picture of the policy as the bytes of an SVG, PNG or PDF file."""
-    outline = unroll(policy, depth, MOST_PATHS)
+def write_drawing(stepper: Stepper, path: PathLike, depth: int | None) -> None:
+    """Draw a policy in an SVG, PNG or PDF file."""
+    write_atomically(path, _drawing(stepper, format_of(path), depth))
+
+
+def inline_drawing(stepper: Stepper) -> str:
+    """Return a policy as an SVG element."""
+    return inline_svg(_drawing(stepper, "svg", None))
+
+
+def _drawing(stepper: Stepper, format: str, depth: int | None) -> bytes:
     with house_style():
-        return rendered(_Sheet(outline).figure(), format)
+        return rendered(_Sheet(unroll(stepper, depth, MOST_PATHS)).figure(), format)
 
 
 def _width(text: str, size: float = _SIZE, weight: str = "normal") -> float:
@@ -104,7 +123,7 @@ class _Sheet:
         title, remark = self._caption(step)
         fill = PALE
         if not isinstance(step.action, Move):  # a verdict that is no class, such as "refer", is grey
-            is_class = step.action < len(self.outline.policy.classes)
+            is_class = step.action < len(self.outline.stepper.tariff.classes)
             fill = COLOURS[step.action % len(COLOURS)] if is_class else FAINT
         half = 14 if remark else 11
         edge, ink, faint = (fill, "white", "white") if step.decides else (FAINT, INK, FAINT)
@@ -117,9 +136,9 @@ class _Sheet:
 
     def _table(self, left: float) -> float:
         """Draw each path's figures, and return the page's width."""
-        outline, classes = self.outline, self.outline.policy.classes
+        outline, classes = self.outline, self.outline.stepper.tariff.classes
         totals = [outline.bill(end)[1] for end in self.ends]
-        likely = [chances(classes, end.state.probabilities, 2) for end in self.ends]
+        likely = [likeliest(classes, end.state.probabilities, 2) for end in self.ends]
         shares_at = left + _width("100%")
         totals_at = shares_at + 2 * _GAP + max(map(_width, [*totals, "test cost"]))
         bars_at = totals_at + 2 * _GAP

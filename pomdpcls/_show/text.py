@@ -4,8 +4,8 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from pomdpcls._base.wording import aligned, chances, money, per_cent, printable
-from pomdpcls._policies.policy import Policy
+from pomdpcls._base.wording import aligned, likeliest, money, per_cent, printable
+from pomdpcls._policies.stepper import Stepper
 from pomdpcls._show.outline import Outline, Step, unroll
 from pomdpcls._show.worth import explain_no_tests
 
@@ -13,10 +13,10 @@ MOST_PATHS = 2000
 _MOST_CLASS_COLUMNS = 4
 
 
-def describe(policy: Policy, depth: int | None = None) -> str:
+def describe(stepper: Stepper, depth: int | None = None) -> str:
     """Return the protocol: each step with its share of cases, class probabilities and spending."""
-    outline = unroll(policy, depth, MOST_PATHS)
-    classes = policy.classes
+    outline = unroll(stepper, depth, MOST_PATHS)
+    classes = stepper.tariff.classes
     headings = list(map(printable, classes)) if len(classes) <= _MOST_CLASS_COLUMNS else ["likeliest classes"]
     rows = [["", "cases", *headings, "test cost"], *_rows(outline, outline.root, "", "")]
     table = aligned(rows, left=(0, len(rows[0]) - 1))
@@ -27,7 +27,7 @@ def notes(outline: Outline) -> list[str]:
     """Return what a reader must know besides the steps."""
     ends, found = list(outline.root.ends()), []
     if all(end.decides and not outline.bill(end)[0] for end in ends):
-        found.append(explain_no_tests(outline.policy, [end.state for end in ends[:20]]))
+        found.append(explain_no_tests(outline.stepper, [end.state for end in ends[:20]]))
     if outline.depth is not None:
         beyond = sum(end.share for end in ends if not end.decides)
         found.append(f"Shown to depth {outline.depth}; {per_cent(beyond)} of cases go on beyond it.")
@@ -44,9 +44,9 @@ def _rows(outline: Outline, step: Step, lead: str, indent: str) -> Iterator[list
         + ("" if step.branches or step.decides else " …")
     )
     text = f"{lead}{step.condition}: {text}" if step.condition else text[0].upper() + text[1:]
-    classes, probabilities = outline.policy.classes, step.state.probabilities
+    classes, probabilities = outline.stepper.tariff.classes, step.state.probabilities
     few = len(classes) <= _MOST_CLASS_COLUMNS
-    figures = list(map(per_cent, probabilities)) if few else [chances(classes, probabilities, 3)]
+    figures = list(map(per_cent, probabilities)) if few else [likeliest(classes, probabilities, 3)]
     prices, total = outline.bill(step)
     items = (
         f"{count} × {price}" if count > 1 else price for price, count in Counter(map(money, prices)).items()

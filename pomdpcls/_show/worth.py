@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pomdpcls._base.arrays import Floats
 from pomdpcls._base.wording import money, printable
 from pomdpcls._costs.tariff import Move
-from pomdpcls._policies.policy import Policy, State
-from pomdpcls._tables.bins import Floats, mass_log
+from pomdpcls._policies.stepper import State, Stepper
 
 _MOST_CELLS = 200_000  # of the joint distribution of a set of tests' results and the class
 _MOST_TESTS = 12
 
 
-def explain_no_tests(policy: Policy, states: Sequence[State]) -> str:
+def explain_no_tests(stepper: Stepper, states: Sequence[State]) -> str:
     """Explain why nothing is ordered in any of `states`, where the policy gives its verdicts."""
-    options = [option for state in states for option in _options(policy, state)]
+    options = [option for state in states for option in _options(stepper, state)]
     if not options:
         return "No test is ordered, because the costs leave none to order within their limits."
     useful = [(price / saving, price, saving, tests) for price, saving, tests in options if saving > 0]
@@ -25,7 +25,7 @@ def explain_no_tests(policy: Policy, states: Sequence[State]) -> str:
             "tell the classes apart too little, or the outcome costs favour one verdict too much."
         )
     factor, price, saving, tests = min(useful)
-    names = " with ".join(printable(policy._tariff.tests[test]) for test in tests)
+    names = " with ".join(printable(stepper.tariff.tests[test]) for test in tests)
     best = (
         f"The best buy, {names}, costs {money(price)} and would save about {money(saving)} a case in errors"
     )
@@ -41,12 +41,12 @@ def explain_no_tests(policy: Policy, states: Sequence[State]) -> str:
     )
 
 
-def _options(policy: Policy, state: State) -> Iterator[tuple[float, float, tuple[int, ...]]]:
+def _options(stepper: Stepper, state: State) -> Iterator[tuple[float, float, tuple[int, ...]]]:
     """Yield the price, saving and tests of every single test, and of a growing set of them.
 
     Savings are estimated under naive Bayes. A set matters when no one result can turn the verdict.
     """
-    tariff, (likelihoods, outcomes) = policy._tariff, policy._fallback
+    tariff, (likelihoods, outcomes) = stepper.tariff, stepper.fallback
     joint = state.probabilities[None, :]  # (results so far, classes)
     stop = (joint @ outcomes).min()
     chosen: tuple[int, ...] = ()
@@ -74,4 +74,6 @@ def _extended(joint: Floats, likelihoods: Floats) -> Floats:
 
 def _entropy(joint: Floats) -> float:
     """Return the entropy of the class, given the results."""
-    return float(mass_log(joint.sum(axis=1)).sum() - mass_log(joint).sum())
+    from scipy.special import xlogy  # only here, since showing a policy rarely needs scipy
+
+    return float(-xlogy(joint, joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300)).sum())

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls._costs.spec import CostSpec
-from pomdpcls._fitting.learning import Sample
-from pomdpcls._tables.cases import Cases
+from pomdpcls._fitting.sample import Sample
+from pomdpcls._tables.cases import Cases, binned_like
 from pomdpcls.models._empirical import EmpiricalModel
 from pomdpcls.solvers._trees.aostar.best_first import IMPROVED, BestFirst
-from pomdpcls.solvers._trees.problem import Problem
+from pomdpcls.solvers._trees.aostar.solver import AO_STAR_FEATURES
+from pomdpcls.solvers._trees.problem import problem_of
 
 
 def anytime_curve(
@@ -30,16 +31,14 @@ def anytime_curve(
     total cost on the `training` and on the `test` cases. `memory_limit` is in megabytes.
     """
     training, test = Sample.of(X, y, costs).cases(costs, bins), Sample.of(X_test, y_test, costs)
-    return curve_of_cases(
-        training, training._apply(test.table, test.labels, costs), costs, laplace, memory_limit
-    )
+    return curve_of_cases(training, binned_like(training, *test[:2]), costs, laplace, memory_limit)
 
 
 def curve_of_cases(
     training: Cases, test: Cases, costs: CostSpec, laplace: bool, memory_limit: float
 ) -> pd.DataFrame:
     """Return `anytime_curve` for cases that share their bins."""
-    problem = Problem(EmpiricalModel(laplace).fit(training), costs, "AO*")
+    problem = problem_of(EmpiricalModel(laplace).fit(training), costs, "AO*", AO_STAR_FEATURES).counted("AO*")
 
     def trace(watched: Cases) -> np.ndarray:
         search = BestFirst(problem, memory_limit * 1e6, watched=problem.ledger_of(watched))

@@ -1,39 +1,56 @@
 """The two policies that any method should beat: test nothing, and test everything."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from pomdpcls._base.arrays import Floats
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Move, Tariff
-from pomdpcls._policies.policy import Policy, State
-from pomdpcls._tables.bins import Floats
-from pomdpcls._tables.cases import Cases
+from pomdpcls._fitting.methods import Method
+from pomdpcls._policies.policy import Policy, Solution
+from pomdpcls._policies.stepper import State, Stepper
+from pomdpcls.models._base import Model, form_of
 from pomdpcls.models._empirical import EmpiricalModel
+from pomdpcls.models._forms import BeliefForm, CaseForm
 
-BASELINES = ("test nothing", "test everything")
 
+class FixedOrder(Stepper):
+    """Make every one of `moves` that is allowed, in turn; then give naive Bayes's cheapest verdict."""
 
-class Baseline(Policy):
-    """Order no test, or every test that is allowed; then give naive Bayes's cheapest verdict."""
+    def __init__(self, tariff: Tariff, form: CaseForm | BeliefForm, moves: Sequence[Move]) -> None:
+        super().__init__(tariff, form.fallback(tariff))
+        self._moves, self._prior = moves, form.class_probabilities(())
 
-    def __init__(self, name: str, cases: Cases, costs: CostSpec) -> None:
-        tariff = Tariff(costs, cases.columns, cases.classes)
-        super().__init__(tariff, EmpiricalModel().fit(cases)._fallback(tariff))
-        self._moves = tariff.moves if name == "test everything" else ()
-        self._prior = cases.masses.sum(axis=0) / cases.weights.sum()
-
-    def _start(self) -> State:
+    def start(self) -> State:
         return State(0, self._prior)
 
     def _planned(self, state: State) -> Move | int:
-        prices = self._tariff.prices(self._tariff.mask(state.ordered))
+        prices = self.tariff.prices(self.tariff.mask(state.ordered))
         allowed = (
             move for move in self._moves if move.column not in state.read and prices[move.test] < np.inf
         )
-        return next(allowed, None) or int((state.probabilities @ self._fallback.outcomes).argmin())
+        return next(allowed, None) or self.fallback.verdict(state.probabilities)
 
     def _advance(self, state: State, move: Move, code: int) -> tuple[Any, Floats]:
-        return 0, state.probabilities if code < 0 else self._fallback.update(
-            state.probabilities, move.column, code
-        )
+        before = state.probabilities
+        return 0, before if code < 0 else self.fallback.update(before, move.column, code)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A solver that plans nothing, and so has no expected cost to give."""
+
+    everything: bool
+
+    def solve(self, model: Model, costs: CostSpec) -> Solution:
+        tariff = Tariff(costs, model.columns_, model.classes_)
+        return Solution(Policy(FixedOrder(tariff, form_of(model), tariff.moves * self.everything)), np.nan)
+
+
+BASELINES = {
+    name: Method(EmpiricalModel(), Baseline(everything))
+    for name, everything in (("test nothing", False), ("test everything", True))
+}

@@ -1,6 +1,6 @@
 """Scoring several methods on the same splits."""
 
-import time
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pomdpcls._base.clock import Clock
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._fitting.learning import Learner, Sample, warn_of_telling_gaps
-from pomdpcls._fitting.methods import Settings, method_name
+from pomdpcls._fitting.learning import Learner
+from pomdpcls._fitting.methods import Method, method_name
+from pomdpcls._fitting.sample import Sample, warn_of_telling_gaps
 from pomdpcls._policies.evaluation import MEANS
-from pomdpcls._studies.baselines import BASELINES, Baseline
+from pomdpcls._studies.baselines import BASELINES
 from pomdpcls._studies.runs import Runner
 from pomdpcls._studies.statistics import chess_scores, margin, replicas, wins_ties_losses
 
@@ -81,7 +83,7 @@ def compare(
     X: Any,
     y: Any,
     costs: CostSpec,
-    methods: Sequence[str] = DEFAULT_METHODS,
+    methods: Sequence[str | Method] = DEFAULT_METHODS,
     *,
     splits: int = DEFAULT_SPLITS,
     seed: int = 0,
@@ -95,67 +97,56 @@ def compare(
 
     Bins are learned inside each split. `groups` keeps a patient's or a site's rows on one side.
     """
-    names = tuple(
-        dict.fromkeys(method_name(name) for name in ([methods] if isinstance(methods, str) else methods))
-    )
+    chosen = _by_name([methods] if isinstance(methods, str | Method) else methods)
+    options: dict[str, Any] = {"states": states, "time_limit": time_limit}
+    learners = {name: Learner(method, bins, seed, **options) for name, method in chosen.items()}
+    learners |= {name: Learner(method, bins) for name, method in BASELINES.items()}
     sample = Sample.of(X, y, costs)
     cases = sample.cases(costs, bins or "quantile:2")  # finds bad input before any long run
     verdicts = Tariff(costs, cases.columns, cases.classes).verdicts
     warn_of_telling_gaps(cases)
-    parts = [
-        (sample.take(train), sample.take(test))
-        for train, test in replicas(y, splits, groups=groups, seed=seed)
-    ]
-    settings = Settings(states=states, time_limit=time_limit, random_state=seed)
-    keys = [(name, split) for split in range(splits) for name in (*names, *BASELINES)]
-    tasks = [
-        (Learner(name, bins, settings), *parts[split], costs, cases.classes, verdicts) for name, split in keys
-    ]
+    parts = [tuple(map(sample.take, rows)) for rows in replicas(y, splits, groups=groups, seed=seed)]
+    keys = [(name, split) for split in range(splits) for name in learners]
+    tasks = [(learners[name], *parts[split], costs, cases.classes, verdicts) for name, split in keys]
     results = dict(zip(keys, (runner or Runner()).map(_score, tasks), strict=True))
-    by_method = {name: [results[name, split] for split in range(splits)] for name in (*names, *BASELINES)}
+
+    def by_method(part: str) -> dict[str, list[Any]]:
+        return {name: [results[name, split][part] for split in range(splits)] for name in learners}
+
     axes = pd.Index(cases.classes, name="class"), pd.Index(verdicts, name="verdict")
     return Comparison(
-        names,
+        tuple(chosen),
         pd.DataFrame(
-            [{"method": name, "split": split, **run["figures"]} for (name, split), run in results.items()]
+            [{"method": name, "split": split, **results[name, split]["figures"]} for name, split in keys]
         ),
-        wins_ties_losses(
-            {name: [run["case_costs"] for run in runs] for name, runs in by_method.items()}, seed=seed
-        ),
-        {
-            name: pd.DataFrame(np.sum([run["confusion"] for run in runs], 0), *axes)
-            for name, runs in by_method.items()
-        },
-        pd.DataFrame(
-            {name: pd.DataFrame([run["usage"] for run in runs]).mean() for name, runs in by_method.items()}
-        ).T,
-        {
-            "methods": list(names),
-            "splits": splits,
-            "seed": seed,
-            "bins": bins,
-            "states": states,
-            "time_limit": time_limit,
-        },
+        wins_ties_losses(by_method("case_costs"), seed=seed),
+        {name: pd.DataFrame(np.sum(runs, 0), *axes) for name, runs in by_method("confusion").items()},
+        pd.DataFrame({name: pd.DataFrame(runs).mean() for name, runs in by_method("usage").items()}).T,
+        {"methods": list(chosen), "splits": splits, "seed": seed, "bins": bins, **options},
     )
+
+
+def _by_name(methods: Sequence[str | Method]) -> dict[str, str | Method]:
+    """Name the methods. One given twice runs once, and different ones of the same name are numbered."""
+    chosen: dict[str, str | Method] = {}
+    for method in methods:
+        name = method_name(method)
+        method = method if isinstance(method, Method) else name
+        names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
+        chosen[next(n for n in names if n not in BASELINES and chosen.get(n, method) is method)] = method
+    return chosen
 
 
 def _score(
     learner: Learner, training: Sample, test: Sample, costs: CostSpec, classes: Any, verdicts: Any
 ) -> Any:
-    started = time.perf_counter()
-    if learner.method in BASELINES:
-        policy: Any = Baseline(
-            learner.method, training.cases(costs, learner.chosen_bins or "infogain:3"), costs
-        )
-    else:
-        policy = learner.learn(training, costs)
-    seconds, score = time.perf_counter() - started, test.score(policy)
+    clock = Clock(None)
+    policy = learner.learn(training, costs)
+    seconds, score = clock.seconds, test.score(policy)
+    confusion = score.confusion.reindex(index=classes, columns=verdicts, fill_value=0.0)
     return {
         "figures": {**score.to_dict(), "capped": score.capped, "seconds": seconds},
         "case_costs": score.case_costs.tolist(),
-        "confusion": score.confusion.reindex(index=classes, columns=verdicts, fill_value=0.0)
-        .to_numpy()
-        .tolist(),
+        "confusion": confusion.to_numpy().tolist(),
         "usage": score.usage.to_dict(),
     }

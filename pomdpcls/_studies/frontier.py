@@ -10,8 +10,9 @@ from pomdpcls._base.errors import InputError
 from pomdpcls._base.names import locate
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._fitting.learning import Learner, Sample, scale_errors
-from pomdpcls._fitting.methods import Settings, method_name
+from pomdpcls._fitting.learning import Learner, scale_errors
+from pomdpcls._fitting.methods import Method
+from pomdpcls._fitting.sample import Sample
 from pomdpcls._policies.evaluation import MEANS
 from pomdpcls._studies.runs import Runner
 from pomdpcls._studies.statistics import replicas
@@ -22,7 +23,7 @@ def frontier(
     X: Any,
     y: Any,
     costs: CostSpec,
-    method: str = "auto",
+    method: str | Method = "auto",
     *,
     positive: Any = None,
     points: int = 10,
@@ -41,9 +42,9 @@ def frontier(
     default the dearest to miss; see `.attrs["positive"]`), and whether it is `efficient`: no other
     row has both a lower test cost and a lower outcome cost.
     """
-    learner = Learner(method_name(method), bins, Settings(states, time_limit=time_limit, random_state=seed))
+    learner = Learner(method, bins, seed, states=states, time_limit=time_limit)
     sample = Sample.of(X, y, costs)
-    cases = sample.cases(costs, learner.bins)
+    cases = sample.cases(costs, learner.method().bins)
     tariff = Tariff(scale_errors(costs, 1.0), cases.columns, cases.classes)
     regrets = tariff.outcome_matrix() - tariff.outcome_matrix().diagonal()[:, None]
     if positive is None:
@@ -52,15 +53,11 @@ def frontier(
     positive = cases.classes[locate(positive, cases.classes, f"there is no class {positive!r}")]
     factors = _factors(tariff, cases, regrets, points)
     parts = replicas(y, splits, groups=groups, seed=seed)
-    tasks = [
-        (learner, sample.take(train), sample.take(test), costs, factors, positive) for train, test in parts
-    ]
+    tasks = [(learner, *map(sample.take, rows), costs, factors, positive) for rows in parts]
     runs = (runner or Runner()).map(_trace, tasks)
     table = pd.DataFrame([row for run in runs for row in run]).groupby("factor", as_index=False).mean()
     pairs = table[["test_cost", "outcome_cost"]].to_numpy()
-    table["efficient"] = [
-        not ((pairs <= pair).all(axis=1) & (pairs < pair).any(axis=1)).any() for pair in pairs
-    ]
+    table["efficient"] = [not ((pairs <= own).all(axis=1) & (pairs < own).any(axis=1)).any() for own in pairs]
     table.attrs["positive"] = positive
     return table
 
@@ -69,7 +66,7 @@ def _factors(tariff: Tariff, cases: Cases, regrets: Any, points: int) -> list[fl
     if not 2 <= points <= 1000:
         raise InputError(f"a frontier has from 2 to 1000 points, not {points}")
     guessing = (cases.masses.sum(axis=0) @ regrets).min() / cases.weights.sum()
-    prices = tariff.ceilings + tariff.members @ tariff.fees
+    prices = tariff.listed(tariff.mask(())) + tariff.most_extra
     if guessing <= 0 or not prices.any():
         raise InputError("there is no trade-off: either errors or all the tests cost nothing")
     return np.geomspace(prices[prices > 0].min() / guessing, 20 * prices.sum() / guessing, points).tolist()
@@ -78,7 +75,7 @@ def _factors(tariff: Tariff, cases: Cases, regrets: Any, points: int) -> list[fl
 def _trace(
     learner: Learner, training: Sample, test: Sample, costs: CostSpec, factors: Any, positive: Any
 ) -> Any:
-    model, rows = learner.fit(training.cases(costs, learner.bins)), []
+    model, rows = learner.fit(training, costs), []
     for factor in factors:
         score = test.score(learner.solve_scaled(model, costs, factor).policy)
         rates = score.rates.reindex([positive])[["sensitivity", "specificity"]].iloc[0]

@@ -10,11 +10,12 @@ from pomdpcls._base.errors import InputError
 from pomdpcls._base.names import locate
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.tree import LEAF
-from pomdpcls._tables.cases import Cases, read_classes
+from pomdpcls._tables.cases import Cases
+from pomdpcls._tables.labels import read_classes
 from pomdpcls.models._empirical import EmpiricalModel
-from pomdpcls.solvers._trees.greedy import most_promising
+from pomdpcls.solvers._trees.greedy import GREEDY_FEATURES, most_promising
 from pomdpcls.solvers._trees.plan import grow
-from pomdpcls.solvers._trees.problem import Problem
+from pomdpcls.solvers._trees.problem import problem_of
 
 _LARGE = 1e5  # times the price of all tests: errors so dear that dearer ones change nothing
 
@@ -40,11 +41,12 @@ def cost_levels(X: Any, y: Any, costs: CostSpec, healthy: Any, *, bins: str = "i
     """
     large = int(_LARGE * max(1.0, sum(test["cost"] for test in costs.tests.values())))
     costs = balanced_costs(costs, y, healthy, large)
-    problem = Problem(EmpiricalModel().fit(Cases.from_table(X, y, costs, bins=bins)), costs, "cost_levels")
+    model = EmpiricalModel().fit(Cases.from_table(X, y, costs, bins=bins))
+    problem = problem_of(model, costs, "cost_levels", GREEDY_FEATURES)
     plan = grow(problem, lambda handle, options: (most_promising(problem, options()), None))
 
     def spending(level: int) -> float:
-        pruned = plan.stopping(plan.back_up(plan.stops * level / large, plan.prices, plan.chances, 1e-9))
+        pruned = plan.stopping(plan.back_up(plan.stops * level / large, plan.prices, plan.probs, 1e-9))
         return float((plan.tree.shares * plan.prices)[pruned.reached() & (pruned.tree.moves != LEAF)].sum())
 
     most = spending(large)

@@ -1,7 +1,6 @@
 """Many independent runs: in parallel, on a cluster, and resumed after a kill."""
 
 import json
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import joblib
 
 from pomdpcls import __version__
 from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import write_atomically
+from pomdpcls._base.files import PathLike, make_folder, write_atomically
 from pomdpcls._base.interrupts import all_or_nothing
 
 
@@ -28,7 +27,7 @@ class Runner:
 
     jobs: int = 1
     scheduler: str | None = None
-    folder: str | os.PathLike[str] | None = None
+    folder: PathLike | None = None
     progress: Callable[[int, int], None] | None = None
 
     def map(self, function: Callable[..., Any], tasks: Iterable[Sequence[Any]]) -> list[Any]:
@@ -58,13 +57,8 @@ class Runner:
     def _file(self, function: Callable[..., Any], task: Sequence[Any]) -> Path | None:
         if self.folder is None:
             return None
-        try:
-            Path(self.folder).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot write to {self.folder}: {error.strerror}") from None
-        return Path(
-            self.folder, f"{joblib.hash((__version__, function.__module__, function.__name__, task))}.json"
-        )
+        inputs = __version__, function.__module__, function.__name__, task
+        return make_folder(self.folder) / f"{joblib.hash(inputs)}.json"
 
     @contextmanager
     def _parallel(self) -> Iterator[joblib.Parallel]:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from pomdpcls._base.arrays import Bools, Indices
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.names import fold
-from pomdpcls._tables.cases import read_classes
-from pomdpcls._tables.columns import cell, words
+from pomdpcls._tables.columns import filled_words
+from pomdpcls._tables.labels import read_classes
 
 TEST_SHARE = 1 / 3
 _BOOTSTRAPS = 1000
-Split = tuple[NDArray[np.intp], NDArray[np.intp]]
+Split = tuple[Indices, Indices]
 
 
 def replicas(y: Any, count: int = 20, *, groups: Any = None, seed: int = 0) -> list[Split]:
@@ -85,7 +85,7 @@ def margin(values: Any) -> Any:
     return stdtrit(count - 1, 0.975) * np.sqrt(variance)
 
 
-def _stratified(classes: NDArray[np.intp], random: np.random.Generator) -> NDArray[np.bool_]:
+def _stratified(classes: Indices, random: np.random.Generator) -> Bools:
     held_out = np.zeros(len(classes), dtype=bool)
     for label in range(classes.max() + 1):
         rows = random.permutation(np.flatnonzero(classes == label))
@@ -93,22 +93,18 @@ def _stratified(classes: NDArray[np.intp], random: np.random.Generator) -> NDArr
     return held_out
 
 
-def _group_numbers(groups: Any, rows: int) -> NDArray[np.intp]:
+def _group_numbers(groups: Any, rows: int) -> Indices:
     series = pd.Series(groups, name=getattr(groups, "name", None) or "group")
     if len(series) != rows:
         raise InputError(f"there are {rows} cases but {len(series)} group labels")
-    indices, spellings = words(series)
-    if (indices < 0).any():
-        raise InputError(f"{cell(series, int(np.argmax(indices < 0)))}: the group is missing")
+    indices, spellings = filled_words(series, "the group is missing")
     numbers = np.unique([fold(word) for word in spellings], return_inverse=True)[1][indices]
     if not numbers.any():
         raise InputError(f"column {series.name!r} holds one group only, so no group can be held out")
     return numbers
 
 
-def _grouped(
-    classes: NDArray[np.intp], groups: NDArray[np.intp], random: np.random.Generator
-) -> NDArray[np.bool_]:
+def _grouped(classes: Indices, groups: Indices, random: np.random.Generator) -> Bools:
     """Take groups in random order, each if it brings the test set's class counts nearer to a third."""
     counts = np.zeros((groups.max() + 1, classes.max() + 1))
     np.add.at(counts, (groups, classes), 1)

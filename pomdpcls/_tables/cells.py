@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pomdpcls._base.arrays import Indices
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.names import fold
 from pomdpcls._tables.columns import MISSING_SPELLINGS
@@ -18,11 +19,11 @@ _CODE = re.compile(r"0\d+")
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:[.,][0-9]{1,30})?(?:[eE]-[0-9]{1,2})?")
 
 
-class _Column(NamedTuple):
+class _DistinctCells(NamedTuple):
     """A column's distinct cells. Those in `doubts` wait for the decimal mark to be known."""
 
     values: NDArray[Any]
-    indices: NDArray[np.intp]  # each row's cell
+    indices: Indices  # each row's cell
     marks: set[str]  # the decimal marks that its cells give away
     doubts: dict[int, Readings]
 
@@ -59,7 +60,7 @@ def typed_table(cells: pd.DataFrame, decimal: str | None, delimiter: str, wanted
     return pd.concat(typed, axis=1)
 
 
-def _plain_column(distinct: NDArray[np.object_], indices: NDArray[np.intp]) -> _Column | None:
+def _plain_column(distinct: NDArray[np.object_], indices: Indices) -> _DistinctCells | None:
     """Read in bulk the usual column, of bare numbers under one evident mark; return None for any other."""
     if set(map(type, distinct)) != {str}:
         return None
@@ -72,10 +73,10 @@ def _plain_column(distinct: NDArray[np.object_], indices: NDArray[np.intp]) -> _
         return None
     values = np.full(len(distinct), np.nan)
     values[plain] = np.array(joined.replace(",", ".").split(), dtype=np.float64)
-    return _Column(values, indices, marks, {})
+    return _DistinctCells(values, indices, marks, {})
 
 
-def _any_column(distinct: NDArray[np.object_], indices: NDArray[np.intp]) -> _Column:
+def _any_column(distinct: NDArray[np.object_], indices: Indices) -> _DistinctCells:
     cells = [tidy(cell) for cell in distinct]
     numerals = [readings(cell) if isinstance(cell, str) else Readings(cell, cell) for cell in cells]
     numbers = np.array([numeral != Readings() for numeral in numerals])
@@ -87,17 +88,17 @@ def _any_column(distinct: NDArray[np.object_], indices: NDArray[np.intp]) -> _Co
         np.array([None if cell == "" else cell for cell in cells], dtype=object),
     )
     if 10 * counts[numbers].sum() < counts[~missing].sum():  # generous, since "none" may mean no result
-        return _Column(values, indices, set(), {})
+        return _DistinctCells(values, indices, set(), {})
     values[missing], doubts = None, {}
     for position in np.flatnonzero(numbers).tolist():
         if numerals[position].ambiguous:
             doubts[position] = numerals[position]
         elif not _CODE.fullmatch(str(cells[position])):  # "007" may be a label; as a result it is still 7
             values[position] = _number(numerals[position], ".")
-    return _Column(values, indices, {mark for numeral in numerals if (mark := numeral.mark)}, doubts)
+    return _DistinctCells(values, indices, {mark for numeral in numerals if (mark := numeral.mark)}, doubts)
 
 
-def _mark(column: _Column, marks: set[str], delimiter: str) -> str | None:
+def _mark(column: _DistinctCells, marks: set[str], delimiter: str) -> str | None:
     """Return the column's decimal mark: its own, else the file's, else the point unless in doubt."""
     if seen := column.marks or marks:
         return next(iter(seen)) if len(seen) == 1 else None

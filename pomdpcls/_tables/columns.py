@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.names import find, fold, locate
 
@@ -49,12 +49,20 @@ def column_of(table: pd.DataFrame, name: str) -> pd.Series:
     return table.iloc[:, locate(name, table.columns, f"the table has no column {name!r}")]
 
 
-def cell(series: pd.Series, position: int) -> str:
-    """Name a cell for a message. A table read from a file is indexed by its row numbers."""
-    return f"row {series.index[position]}, column {str(series.name)!r}"
+def cell(series: pd.Series, faulty: Bools) -> str:
+    """Name the first faulty cell for a message. A table read from a file is indexed by its row numbers."""
+    return f"row {series.index[faulty.argmax()]}, column {str(series.name)!r}"
 
 
-def words(series: pd.Series, categories: Sequence[str] = ()) -> tuple[NDArray[np.intp], list[Any]]:
+def filled_words(series: pd.Series, complaint: str) -> tuple[Indices, list[Any]]:
+    """Return `words` of a column in which no cell may be missing."""
+    indices, spellings = words(series)
+    if (indices < 0).any():
+        raise InputError(f"{cell(series, indices < 0)}: {complaint}")
+    return indices, spellings
+
+
+def words(series: pd.Series, categories: Sequence[str] = ()) -> tuple[Indices, list[Any]]:
     """Return each cell's index into the distinct spellings, -1 if it is missing, and the spellings.
 
     A dash is a negative result, not a missing one, where the column or its `categories` have a plus.
@@ -88,7 +96,7 @@ def holds_numbers(series: pd.Series) -> bool:
     return bool(counts[numeric].sum() > counts[~numeric & ~neutral].sum())
 
 
-def numbers(series: pd.Series) -> NDArray[np.float64]:
+def numbers(series: pd.Series) -> Floats:
     """Return a column as floats, NaN where a result is missing."""
     if pd.api.types.is_complex_dtype(series):
         raise InputError(f"Complex data not supported, in column {series.name!r}")
@@ -100,16 +108,16 @@ def numbers(series: pd.Series) -> NDArray[np.float64]:
         for index in np.flatnonzero(np.isnan(parsed)):
             if fold(spellings[index]) not in _MISSING_AMONG_NUMBERS:
                 raise InputError(
-                    f"{cell(series, int(np.argmax(indices == index)))}: {spellings[index]!r} is not a "
+                    f"{cell(series, indices == index)}: {spellings[index]!r} is not a "
                     "number; correct it, or leave the cell empty if there is no result"
                 )
         values = np.append(parsed, np.nan)[indices]
     if np.isinf(values).any():
-        raise InputError(f"{cell(series, int(np.argmax(np.isinf(values))))}: the value is infinite")
+        raise InputError(f"{cell(series, np.isinf(values))}: the value is infinite")
     return values
 
 
-def _parsed(spellings: list[Any]) -> NDArray[np.float64]:
+def _parsed(spellings: list[Any]) -> Floats:
     def parse(word: Any) -> float:
         try:
             return float(str(word).replace("_", "?"))

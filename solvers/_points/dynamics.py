@@ -98,8 +98,8 @@ def _future(dynamics: Dynamics, vectors: Array, actions: Array, successors: Arra
     supports, following = dynamics.supports, successors[:, :, None]
     if len(supports) == 1:
         return (jnp.where(following < 0, 0, vectors[successors]) * dynamics.observations[actions]).sum(axis=1)
-    chances = jnp.take_along_axis(dynamics.observations, supports[None], axis=2)[actions]
-    shares = jnp.where(following < 0, 0, vectors[following, supports]) * chances
+    probs = jnp.take_along_axis(dynamics.observations, supports[None], axis=2)[actions]
+    shares = jnp.where(following < 0, 0, vectors[following, supports]) * probs
     return jax.ops.segment_sum(shares.reshape(len(actions), -1).T, supports.ravel(), vectors.shape[1]).T
 
 

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.special import xlogy
 
+from pomdpcls._base.arrays import Floats
 from pomdpcls._base.clock import Clock
 from pomdpcls._base.errors import InputError
+from pomdpcls._costs.features import BY_CASE, BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Solution
 from pomdpcls._policies.tree import LEAF
-from pomdpcls._tables.bins import Floats, mass_log
 from pomdpcls.models._base import Model
-from pomdpcls.solvers._trees.plan import Options, Plan, grow
-from pomdpcls.solvers._trees.problem import Problem
+from pomdpcls.solvers._trees.plan import Options, Plan, grow, solution_of
+from pomdpcls.solvers._trees.problem import Problem, problem_of
 
 _CRITERIA: dict[str, Callable[[Floats, Floats], Floats]] = {
     "infogain": lambda gain, price: gain,
@@ -22,6 +24,7 @@ _CRITERIA: dict[str, Callable[[Floats, Floats], Floats]] = {
     "tan": lambda gain, price: gain**2 / price,
     "nunez": lambda gain, price: (2**gain - 1) / (price + 1),
 }
+GREEDY_FEATURES = BY_TESTS_DONE | BY_CASE | {CostFeature.PANELS}
 _Z_75 = 1.15  # C4.5's pessimistic error is the top of a 75% interval
 
 
@@ -31,7 +34,8 @@ class Greedy:
 
     `criterion` is "voi" (one-step value of information), or "infogain", "norton", "tan" or "nunez",
     which stop, collapse and prune as C4.5 does. With the prefix "mc-" those four choose verdicts and
-    prune by expected cost instead. The Laplace correction is the model's. Growth ends at `time_limit`.
+    prune by expected cost instead. The Laplace correction is the model's. Growth ends at `time_limit`
+    or on Ctrl-C.
     """
 
     criterion: str = "voi"
@@ -39,53 +43,49 @@ class Greedy:
 
     def solve(self, model: Model, costs: CostSpec) -> Solution:
         """Return the greedy policy."""
-        clock = Clock(self.time_limit)
-        problem = Problem(model, costs, self.criterion)
-        plan = greedy_plan(problem, self.criterion, clock)
-        policy, cost = problem.policy(plan.finished()), plan.cost() + problem.shift
-        return Solution(policy, cost, seconds=clock.seconds, planner=f"greedy, by {self.criterion}")
+        with Clock(self.time_limit).listening() as clock:
+            problem = problem_of(model, costs, self.criterion, GREEDY_FEATURES)
+            with clock.compiling():
+                problem.tally(problem.everything)
+            plan = greedy_plan(problem, self.criterion, clock.expired)
+        return solution_of(problem, plan, clock, f"greedy, by {self.criterion}")
 
 
-def greedy_plan(problem: Problem, criterion: str, clock: Clock) -> Plan:
-    """Grow and prune one greedy tree."""
+def greedy_plan(problem: Problem, criterion: str, stopped: Callable[[], bool]) -> Plan:
+    """Grow one greedy tree until it is whole or `stopped`, and prune it."""
+
+    def grown(rule: Callable[[Options], int]) -> Plan:
+        return grow(problem, lambda handle, options: (LEAF if stopped() else rule(options()), None))
+
     if criterion == "voi":
-        return _grown(problem, clock, partial(_most_valuable, problem))
+        return grown(partial(_most_valuable, problem))
     if criterion.removeprefix("mc-") not in _CRITERIA:
         raise InputError(
             f"no greedy criterion is called {criterion!r}; use voi, {', '.join(_CRITERIA)} or mc-..."
         )
-    problem.require_cases(criterion)
-    plan = _grown(
-        problem, clock, partial(_most_informative, problem, _CRITERIA[criterion.removeprefix("mc-")])
+    plan = grown(
+        partial(_most_informative, problem.counted(criterion), _CRITERIA[criterion.removeprefix("mc-")])
     )
     if criterion.startswith("mc-"):
-        return plan.stopping(plan.back_up(plan.stops, plan.prices, plan.chances, problem.tolerance))
+        return plan.stopping(plan.back_up(plan.stops, plan.prices, plan.probs, problem.tolerance))
     return _pruned_by_errors(problem, plan)
-
-
-def _grown(problem: Problem, clock: Clock, rule: Callable[[Options], int]) -> Plan:
-    with clock.compiling():
-        problem.tally(problem.everything[:0] if problem.hidden is None else problem.everything)
-    return grow(
-        problem, lambda handle, options: (LEAF if clock.seconds > clock.limit else rule(options()), None)
-    )
 
 
 def _most_valuable(problem: Problem, options: Options) -> int:
     """Equation 3.3: the test after which stopping is cheapest, if that beats stopping now."""
-    return _unless_stopping(problem, options, problem.means(options.tallies)[..., problem.costs].min(axis=-1))
+    return _unless_stopping(problem, options, problem.stop_cost(options.tallies))
 
 
 def most_promising(problem: Problem, options: Options) -> int:
     """Section 5.1.2: the test of least Q^opt, if that beats stopping now."""
     others = np.where(np.eye(len(options.prices), dtype=bool), np.inf, options.prices).min(axis=1)
-    after = np.minimum(problem.means(options.tallies)[..., problem.costs].min(axis=-1), others[:, None])
+    after = np.minimum(problem.stop_cost(options.tallies), others[:, None])
     return _unless_stopping(problem, options, after)
 
 
 def _unless_stopping(problem: Problem, options: Options, after: Floats) -> int:
-    look_ahead = options.prices + (options.chances * after).sum(axis=1)
-    stop = problem.means(options.totals)[problem.costs].min()
+    look_ahead = options.prices + (options.probs * after).sum(axis=1)
+    stop = problem.stop_cost(options.totals)
     return problem.cheapest(look_ahead) if look_ahead.min() < stop - problem.tolerance else LEAF
 
 
@@ -95,8 +95,8 @@ def _most_informative(problem: Problem, score: Callable[[Floats, Floats], Floats
     sizes, is_open = counts.sum(axis=-1), np.isfinite(options.prices)
     if np.count_nonzero(here) < 2 or not (is_open & ((sizes >= 2).sum(axis=1) >= 2)).any():
         return LEAF
-    before = mass_log(here.sum()) - mass_log(here).sum()
-    after = mass_log(sizes).sum(axis=1) - mass_log(counts).sum(axis=(1, 2))
+    before = xlogy(here.sum(), here.sum()) - xlogy(here, here).sum()
+    after = xlogy(sizes, sizes).sum(axis=1) - xlogy(counts, counts).sum(axis=(1, 2))
     gains = (before - after) / (here.sum() * np.log(2))
     scores = score(np.where(gains > 1e-12, gains, 0.0), np.maximum(options.prices, 1e-12))
     scores = np.where(is_open & ((sizes > 0).sum(axis=1) >= 2), scores, -1.0)

@@ -1,20 +1,32 @@
 """How kernels are compiled.
 
 Kernels allocate nothing, so they run without numba's reference counting, which would otherwise take
-most of the time of small functions that are handed tuples of arrays.
+most of the time of small functions that are handed tuples of arrays. `_nrt` is private to numba, which is why
+pyproject.toml caps its version.
 """
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
 from numba.extending import intrinsic, register_jitable
 
+from pomdpcls._policies import tree
+
 _OPTIONS: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+# Kernels take code and constants from any file of this folder, and from the policies' trees.
+_SOURCES = [*sorted(Path(__file__).parent.rglob("*.py")), Path(tree.__file__)]
+_DIGEST = hashlib.sha256(b"".join(file.read_bytes() for file in _SOURCES)).hexdigest()[:16]
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, keeping the machine code on disk where that is possible."""
+    # numba watches only the function's own file, but names its cache by the function.
+    function.__qualname__ += f"_{_DIGEST}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no cache folder is writable

@@ -1,15 +1,20 @@
 """Growing a tree from the top by any rule, and pruning it from the bottom by any measure."""
 
+import math
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pomdpcls._base.arrays import Bools, Floats
+from pomdpcls._base.clock import Clock
 from pomdpcls._base.errors import InputError
-from pomdpcls._costs.tariff import Bools
+from pomdpcls._costs.tariff import Move
+from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree
-from pomdpcls._tables.bins import Floats
+from pomdpcls._tables.bins import MISSING
 from pomdpcls.solvers._trees.problem import Problem
 
 MOST_NODES = 1_000_000
@@ -20,9 +25,8 @@ class Options(NamedTuple):
 
     totals: Floats  # (totals,) of the state itself
     tallies: Floats  # (moves, slots, totals)
-    chances: Floats  # (moves, slots)
+    probs: Floats  # (moves, slots)
     prices: Floats  # (moves,) infinite for a move that is not open
-    done: Bools  # (tests,)
 
 
 class Plan(NamedTuple):
@@ -32,13 +36,13 @@ class Plan(NamedTuple):
     totals: Floats  # (nodes, totals)
     stops: Floats  # (nodes,) the expected cost of the verdict, shifted
     prices: Floats  # (nodes,) the expected price of the move
-    chances: Floats  # (nodes,) the probability of the node given its parent
+    probs: Floats  # (nodes,) the probability of the node given its parent
     parents: NDArray[np.int64]
 
-    def back_up(self, stops: Floats, prices: Any, chances: Any, tolerance: float) -> Bools:
+    def back_up(self, stops: Floats, prices: Any, probs: Any, tolerance: float) -> Bools:
         """Return the nodes at which `stops` is no worse than the best that can be had below them."""
         below = np.where(self.tree.moves == LEAF, np.inf, prices).tolist()
-        weights = np.broadcast_to(chances, stops.shape).tolist()
+        weights = np.broadcast_to(probs, stops.shape).tolist()
         stop = np.zeros(len(stops), dtype=bool)
         for node in reversed(range(len(stops))):
             stop[node] = stops[node] <= below[node] + tolerance
@@ -76,11 +80,11 @@ def grow(problem: Problem, choose: Chooser, root: Any = None) -> Plan:
     tariff = problem.tariff
     nothing = np.zeros(len(tariff.tests), dtype=bool), np.zeros(len(tariff.columns), dtype=bool)
     pending: list[Any] = [(root, problem.everything, *nothing)]
-    totals, parents, chances = [problem.total(problem.everything)], [0], [1.0]
+    totals, parents, probs = [problem.total(problem.everything)], [0], [1.0]
     moves, prices, children = [], [], []
     for node, (handle, subset, done, read) in enumerate(pending):
         pending[node] = None
-        options = _Lazy(problem, subset, totals[node], done, read)
+        options = cache(partial(_options, problem, subset, totals[node], done, read))  # leaves need none
         move, handles = choose(handle, options) if totals[node].any() else (LEAF, None)
         moves.append(move)
         prices.append(0.0 if move == LEAF else options().prices[move])
@@ -93,21 +97,18 @@ def grow(problem: Problem, choose: Chooser, root: Any = None) -> Plan:
         for slot in np.flatnonzero(problem.possible[column]).tolist():
             children[node][slot] = len(pending)
             after = done if slot == problem.missing else paid
-            pending.append(
-                (None if handles is None else handles[slot], problem.part(subset, column, slot), after, read)
-            )
+            handle = None if handles is None else handles[slot]
+            pending.append((handle, problem.part(subset, column, slot), after, read))
             totals.append(options().tallies[move, slot].copy())
-            chances.append(options().chances[move, slot])
+            probs.append(options().probs[move, slot])
             parents.append(node)
         if len(pending) > MOST_NODES:
-            raise InputError(
-                f"the tree of {problem.solver} passed the limit of {MOST_NODES:,} nodes; use auto"
-            )
-    return annotate(problem, *map(np.array, (moves, children, totals, prices, chances, parents)))
+            raise InputError(f"the tree of {problem.solver} has over {MOST_NODES:,} nodes; use auto")
+    return annotate(problem, *map(np.array, (moves, children, totals, prices, probs, parents)))
 
 
 def annotate(
-    problem: Problem, moves: Any, children: Any, totals: Floats, prices: Floats, chances: Floats, parents: Any
+    problem: Problem, moves: Any, children: Any, totals: Floats, prices: Floats, probs: Floats, parents: Any
 ) -> Plan:
     """Give each node its verdict, class probabilities and share of cases."""
     empty = problem.masses(totals) == 0
@@ -115,33 +116,52 @@ def annotate(
     means = problem.means(totals)[np.where(empty & (not problem.laplace), parents, np.arange(len(totals)))]
     costs = means[:, problem.costs]
     verdicts = np.argmax(costs <= costs.min(axis=1, keepdims=True) + problem.tolerance, axis=1)
-    shares = chances.tolist()
+    shares = probs.tolist()
     for node, parent in enumerate(parents.tolist()):
         shares[node] *= shares[parent]
     unavailable = children[:, -1]
     children[(unavailable != OFF_PLAN) & empty[unavailable], -1] = OFF_PLAN
     tree = Tree(moves, verdicts, children, means[:, problem.classes], np.array(shares))
-    return Plan(tree, totals, costs.min(axis=1), prices, chances, parents)
+    return Plan(tree, totals, costs.min(axis=1), prices, probs, parents)
 
 
-def following(moves: Any, children: Any) -> Chooser:
-    """Return the rule that follows a tree given by its moves and children, from handle 0."""
-    return lambda node, options: (LEAF, None) if node == OFF_PLAN else (int(moves[node]), children[node])
+def following(problem: Problem, moves: Any, children: Any) -> Plan:
+    """Grow the tree that has these moves and children, from node 0."""
+    return grow(problem, lambda at, _: (LEAF, None) if at == OFF_PLAN else (int(moves[at]), children[at]), 0)
 
 
-class _Lazy:
-    """A state's options, worked out on first use, since leaves need none."""
+def unrolled(problem: Problem, policy: Policy) -> Plan:
+    """Unroll a known policy over the problem's states."""
+    tariff, stepper = problem.tariff, policy.stepper
+    if (stepper.tariff.columns, stepper.tariff.moves) != (tariff.columns, tariff.moves):
+        raise InputError("the policy to start from must have the same tests and bins as the model")
 
-    def __init__(self, problem: Problem, subset: Any, totals: Floats, done: Bools, read: Bools) -> None:
-        self._state = problem, subset, totals, done, read
-        self._options: Options | None = None
+    def choose(handle: Any, options: Any) -> tuple[int, Any]:
+        state, seen = handle
+        while isinstance(step := stepper.next_action(state), Move) and step.column in seen:
+            state = stepper.observe(state, step, seen[step.column])
+        if not isinstance(step, Move) or math.isinf(options().prices[tariff.moves.index(step)]):
+            return LEAF, None
+        codes = {code: code for code in range(tariff.columns[step.column].size)} | {problem.missing: MISSING}
+        after = {
+            slot: (stepper.observe(state, step, code), seen | {step.column: code})
+            for slot, code in codes.items()
+        }
+        return tariff.moves.index(step), after
 
-    def __call__(self) -> Options:
-        if self._options is None:
-            problem, subset, totals, done, read = self._state
-            columns = problem.tariff.move_columns
-            tallies = problem.tally(subset)[columns]
-            chances = problem.chances(tallies, columns)
-            prices = np.where(read[columns], np.inf, problem.prices(tallies, chances, done))
-            self._options = Options(totals, tallies, chances, prices, done)
-        return self._options
+    return grow(problem, choose, (stepper.start(), {}))
+
+
+def solution_of(problem: Problem, plan: Plan, clock: Clock, planner: str) -> Solution:
+    """Return a plan's policy and cost, with no claim of a bound."""
+    cost = plan.cost() + problem.shift
+    return Solution(problem.policy(plan.finished()), cost, seconds=clock.seconds, planner=planner)
+
+
+def _options(problem: Problem, subset: Any, totals: Floats, done: Bools, read: Bools) -> Options:
+    columns = problem.tariff.move_columns
+    tallies = problem.tally(subset)[columns]
+    probs = problem.probs(tallies, columns)
+    return Options(
+        totals, tallies, probs, np.where(read[columns], np.inf, problem.prices(tallies, probs, done))
+    )

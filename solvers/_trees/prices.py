@@ -1,4 +1,4 @@
-"""The tariff inside compiled code: `quote` and `extra_applies` are Tariff.prices and Tariff.applying."""
+"""The pricing rule's compiled twin: `quote` and `extra_applies` are Tariff.prices and Tariff.applying."""
 
 import math
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from pomdpcls._costs.tariff import Tariff
 from pomdpcls.solvers._trees.jit import inner
 
 
-class Fares(NamedTuple):
+class PackedTariff(NamedTuple):
     """A tariff as arrays."""
 
     tests: Any  # (moves,)
@@ -27,10 +27,10 @@ class Fares(NamedTuple):
     max_tests: int
 
 
-def fares_of(tariff: Tariff) -> Fares:
+def pack_tariff(tariff: Tariff) -> PackedTariff:
     """Lay out a tariff."""
     tests = len(tariff.tests)
-    return Fares(
+    return PackedTariff(
         tests=tariff.move_tests,
         columns=tariff.move_columns,
         base=tariff.base,
@@ -40,40 +40,40 @@ def fares_of(tariff: Tariff) -> Fares:
         fees=np.append(tariff.fees, 0.0),
         due=np.zeros(len(tariff.fees) + 1),
         requires=tariff.requires if tariff.requires.any() else np.zeros((0, 0), dtype=bool),
-        extra_tests=np.array([extra.test for extra in tariff.extras], dtype=np.int64),
-        extra_sources=np.array([extra.sources for extra in tariff.extras], dtype=bool).reshape(-1, tests),
+        extra_tests=tariff.extra_tests,
+        extra_sources=tariff.extra_sources,
         budget=float(tariff.budget),
         max_tests=min(tariff.max_tests, tests),
     )
 
 
 @inner
-def quote(fares: Fares, done: Any, prices: Any) -> None:
+def quote(tariff: PackedTariff, done: Any, prices: Any) -> None:
     """Price every move after the tests `done`: 0 if its test is paid for, infinite if it is not allowed."""
-    for group in range(len(fares.fees)):
-        fares.due[group] = fares.fees[group]
+    for group in range(len(tariff.fees)):
+        tariff.due[group] = tariff.fees[group]
     spent, count = 0.0, 0
     for test in range(len(done)):
         if done[test]:
-            spent += fares.ceilings[test] + fares.due[fares.groups[test]]
-            count += fares.counted[test]
-            fares.due[fares.groups[test]] = 0.0
+            spent += tariff.ceilings[test] + tariff.due[tariff.groups[test]]
+            count += tariff.counted[test]
+            tariff.due[tariff.groups[test]] = 0.0
     for move in range(len(prices)):
-        test = fares.tests[move]
-        fee = fares.due[fares.groups[test]]
-        barred = spent + fares.ceilings[test] + fee > fares.budget
-        barred |= fares.counted[test] & (count >= fares.max_tests)
-        for other in range(len(fares.requires)):
-            barred |= fares.requires[test, other] & ~done[other]
-        prices[move] = 0.0 if done[test] else math.inf if barred else fares.base[test] + fee
+        test = tariff.tests[move]
+        fee = tariff.due[tariff.groups[test]]
+        barred = spent + tariff.ceilings[test] + fee > tariff.budget
+        barred |= tariff.counted[test] & (count >= tariff.max_tests)
+        for other in range(len(tariff.requires)):
+            barred |= tariff.requires[test, other] & ~done[other]
+        prices[move] = 0.0 if done[test] else math.inf if barred else tariff.base[test] + fee
 
 
 @inner
-def extra_applies(fares: Fares, extra: int, done: Any, test: int) -> bool:
+def extra_applies(tariff: PackedTariff, extra: int, done: Any, test: int) -> bool:
     """Tell whether an extra price applies to ordering `test` after the tests `done`."""
-    if fares.extra_tests[extra] != test or done[test]:
+    if tariff.extra_tests[extra] != test or done[test]:
         return False
-    applies = fares.extra_sources[extra, test]
+    applies = tariff.extra_sources[extra, test]
     for other in range(len(done)):
-        applies |= done[other] & fares.extra_sources[extra, other]
+        applies |= done[other] & tariff.extra_sources[extra, other]
     return applies

@@ -9,13 +9,13 @@ from reference import FEATURES, random_problem
 from scipy.stats import norm
 
 from pomdpcls import Cases, CostSpec, DiagnosisClassifier, InputError, data
-from pomdpcls._base.clock import Clock
+from pomdpcls._costs.features import CostFeature
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls.models import SmoothedModel
 from pomdpcls.models._smoothed.copula import resemble
 from pomdpcls.solvers import Rollout
 from pomdpcls.solvers._trees.greedy import greedy_plan
-from pomdpcls.solvers._trees.problem import Problem
+from pomdpcls.solvers._trees.problem import problem_of
 from pomdpcls.solvers._trees.rollout import look_ahead, solver
 from pomdpcls.solvers._trees.rollout.trim import Subtrees
 
@@ -53,7 +53,7 @@ def test_its_planner_reports_its_true_cost_and_is_near_brute_force(seed, feature
         patch.setattr(look_ahead, "_LEAST_ROWS_SAVED", 0)  # these rows are the truth, not a sample of it
         solution = Rollout().solve(plain.model, plain.spec)
     assert solution.policy.evaluate(plain.X, plain.y).total_cost == pytest.approx(solution.expected_cost)
-    shift = Problem(plain.model, plain.spec, "test").shift
+    shift = problem_of(plain.model, plain.spec, "test", CostFeature).shift
     assert (
         1 - 1e-9
         <= (solution.expected_cost - shift) / (plain.optimum() - shift)
@@ -65,7 +65,7 @@ def test_its_planner_reports_its_true_cost_and_is_near_brute_force(seed, feature
 @given(st.integers(0, 10**6))
 def test_trimming_finds_the_best_pruning_of_every_size(seed):
     plain = random_problem(seed, columns=3)
-    plan = greedy_plan(Problem(plain.model, plain.spec, "test"), "mc-infogain", Clock(None))
+    plan = greedy_plan(problem_of(plain.model, plain.spec, "test", CostFeature), "mc-infogain", lambda: False)
     steps, best = np.flatnonzero(plan.reached() & (plan.tree.moves >= 0)), {}
     for flags in product([False, True], repeat=len(steps)):
         pruned = plan.stopping(np.isin(np.arange(len(plan.stops)), steps[np.array(flags, dtype=bool)]))
@@ -79,9 +79,9 @@ def test_trimming_finds_the_best_pruning_of_every_size(seed):
 def test_fewer_leaves_cost_more():
     model = SmoothedModel(5000).fit(Cases.from_table(*PIMA, bins="quantile:16"))
     solutions = {most: Rollout(max_leaves=most).solve(model, PIMA.costs) for most in (1, 2, 6, 1000)}
-    assert all(solution.policy._tree.leaves <= most for most, solution in solutions.items())
+    assert all(solution.policy.stepper.tree.leaves <= most for most, solution in solutions.items())
     assert (np.diff([solution.expected_cost for solution in solutions.values()]) < 0).all()
-    assert solutions[6].expected_cost == pytest.approx(mean_cost(solutions[6].policy, model.cases_))
+    assert solutions[6].expected_cost == pytest.approx(mean_cost(solutions[6].policy.stepper, model.cases_))
 
 
 def test_the_cross_validated_cost_is_honest_where_the_training_cost_flatters():

@@ -82,13 +82,13 @@ def test_an_unrolled_policy_states_its_depth_its_repeats_and_its_cap():
     assert "smoker = no: repeat smoker (1.00)" in shown
     assert "Shown to depth 2; 37% of cases go on" in shown  # one yes and one no: 2 × (0.21 + 0.16) / 2
     assert "at the cap on steps" in str(alpha(4))
-    assert sum(end.share for end in unroll(alpha(4), None, 60).root.ends()) == pytest.approx(1)
+    assert sum(end.share for end in unroll(alpha(4).stepper, None, 60).root.ends()) == pytest.approx(1)
 
 
 def test_a_policy_too_large_to_show_is_cut_or_refused():
-    assert len(list(unroll(alpha(100), None, 5).root.ends())) <= 5
+    assert len(list(unroll(alpha(100).stepper, None, 5).root.ends())) <= 5
     with pytest.raises(InputError, match="depth 50 has more than 5 paths"):
-        unroll(alpha(100), 50, 5)
+        unroll(alpha(100).stepper, 50, 5)
 
 
 def test_known_tests_extras_and_unavailable_results_are_spelled_out():
@@ -134,7 +134,7 @@ def test_odd_names_stay_text_in_the_protocol_and_the_drawings(tmp_path):
 
 
 def test_no_text_overlaps_or_leaves_the_page_at_sixty_paths(pima):
-    outline = unroll(pima[1], None, 200)
+    outline = unroll(pima[1].stepper, None, 200)
     assert len(list(outline.root.ends())) >= 60
     with house_style():
         figure = _Sheet(outline).figure()

@@ -1,7 +1,5 @@
 """The experiments of Bayer Zubek's dissertation, chapter 5, under its own protocol."""
 
-import os
-import time
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -10,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from pomdpcls import data
-from pomdpcls._base.files import write_atomically
+from pomdpcls._base.clock import Clock
+from pomdpcls._base.files import PathLike, make_folder, write_atomically
 from pomdpcls._policies.policy import Policy
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls._studies.anytime import curve_of_cases
@@ -22,6 +21,7 @@ from pomdpcls._studies.statistics import replicas, wins_ties_losses
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.writing import csv_text
 from pomdpcls.models._empirical import EmpiricalModel
+from pomdpcls.solvers._trees.aostar.regularisers import post_pruned
 from pomdpcls.solvers._trees.aostar.solver import AOStar
 from pomdpcls.solvers._trees.greedy import Greedy
 
@@ -29,10 +29,9 @@ _REPLICAS, _MEMORY = 20, 64  # megabytes; 5.1.3 allows 100 for a graph with larg
 _QUICK_REPLICAS, _QUICK_MEMORY, _QUICK_LEVELS = 2, 2, (1, 3, 5)
 
 
-def reproduce_dissertation(
-    folder: str | os.PathLike[str], *, quick: bool = False, runner: Runner | None = None
-) -> str:
+def reproduce_dissertation(folder: PathLike, *, quick: bool = False, runner: Runner | None = None) -> str:
     """Run 5 domains × 5 cost levels × 20 replicas × 14 methods, write tables and plots, and sum up."""
+    make_folder(folder)
     count, memory, levels = (
         (_QUICK_REPLICAS, _QUICK_MEMORY, _QUICK_LEVELS) if quick else (_REPLICAS, _MEMORY, range(1, 6))
     )
@@ -60,7 +59,6 @@ def reproduce_dissertation(
         ),
     }
     summary = findings(runs, tables["chess"], tables["laplace"], quick)
-    Path(folder).mkdir(parents=True, exist_ok=True)
     files: dict[str, Any] = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
     for name, content in (files | draw_all(tables) | {"summary.txt": summary}).items():
         write_atomically(Path(folder, name), content)
@@ -79,11 +77,8 @@ def _split(domain: str, replica: int) -> Any:
 
 
 def _run_replica(domain: str, level: int, replica: int, memory: float) -> dict[str, Any]:
-    (cases, (X, y, _)), costs, (train, test) = (
-        _domain(domain),
-        level_costs(domain)[level - 1],
-        _split(domain, replica),
-    )
+    (cases, (X, y, _)), (train, test) = _domain(domain), _split(domain, replica)
+    costs = level_costs(domain)[level - 1]
     setting, runs, case_costs = {"domain": domain, "level": level}, [], {}
     search = AOStar(memory_limit=memory, random_state=replica)
     solvers = {
@@ -94,21 +89,15 @@ def _run_replica(domain: str, level: int, replica: int, memory: float) -> dict[s
     for suffix in ("", "-l"):
         model, policies = EmpiricalModel(bool(suffix)).fit(cases.take(train)), dict[str, Policy]()
         for name in METHODS:
-            started = time.perf_counter()
+            clock = Clock(None)
             if name == "ppp":  # it is AO*'s policy, pruned, so that search is not run again
-                policies[name] = search._post_pruned(policies["ao-star"], model)
+                policies[name] = post_pruned(policies["ao-star"], model, search.confidence)
             else:
                 policies[name] = (solvers.get(name) or Greedy(name)).solve(model, costs).policy
-            seconds, score = (
-                time.perf_counter() - started,
-                policies[name].evaluate(X.iloc[test], y.iloc[test]),
-            )
+            seconds, score = clock.seconds, policies[name].evaluate(X.iloc[test], y.iloc[test])
             case_costs[name + suffix] = [score.case_costs]
-            figures = {
-                "training_cost": mean_cost(policies[name], model.cases_),
-                **score.to_dict(),
-                "seconds": seconds,
-            }
+            trained = mean_cost(policies[name].stepper, model.cases_)
+            figures = {"training_cost": trained, **score.to_dict(), "seconds": seconds}
             runs.append({**setting, "replica": replica, "method": name + suffix, **figures})
     pairs = wins_ties_losses(case_costs, seed=replica).reset_index().assign(**setting)
     return {"runs": runs, "pairs": pairs.to_dict("records")}

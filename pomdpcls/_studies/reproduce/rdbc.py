@@ -8,11 +8,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pomdpcls import data
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import PathLike, write_atomically
+from pomdpcls._base.files import PathLike, make_folder, write_atomically
 from pomdpcls._costs.spec import CostSpec
-from pomdpcls._fitting.learning import Learner, Sample
-from pomdpcls._fitting.methods import Settings
+from pomdpcls._fitting.learning import Learner
+from pomdpcls._fitting.sample import Sample
 from pomdpcls._show.figures import COLOURS, INK, PALE, house_style, rendered
 from pomdpcls._studies.runs import Runner
 from pomdpcls._tables.writing import csv_text
@@ -41,10 +40,7 @@ def reproduce_rdbc(folder: PathLike, *, quick: bool = False, runner: Runner | No
 
     `quick` takes two splits and three error costs.
     """
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+    make_folder(folder)
     splits, error_costs = (2, ERROR_COSTS[::4]) if quick else (SPLITS, ERROR_COSTS)
     tasks = [(curve, split, error_costs) for curve in CURVES for split in range(splits)]
     runs = pd.DataFrame([row for rows in (runner or Runner()).map(run_curve, tasks) for row in rows])
@@ -72,8 +68,8 @@ def run_curve(curve: str, split: int, error_costs: tuple[int, ...]) -> list[dict
     rows = np.split(np.random.default_rng(split).permutation(len(X)), [TRAINING_CASES])
     training, test = map(Sample.of(X, y, costs).take, rows)
     method, states, _ = CURVES[curve]
-    learner = Learner(method, BINS, Settings(states=states, random_state=split))
-    model, results = learner.fit(training.cases(costs, BINS)), []
+    learner = Learner(method, BINS, split, states=states)
+    model, results = learner.fit(training, costs), []
     for error_cost in error_costs:
         score = test.score(learner.solve(model, paper_costs(error_cost)).policy)
         keys = {"curve": curve, "error_cost": error_cost, "split": split}

@@ -4,19 +4,18 @@ A plan runs up to its verdict and then restarts, so its vector is linear in the 
 iteration solves for that value, which plain value iteration would only approach at the rate of the discount.
 """
 
-import time
 from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from pomdpcls._base.arrays import Floats, Indices, draw
+from pomdpcls._base.clock import Clock
 from pomdpcls._base.devices import Devices
-from pomdpcls._tables.bins import Floats
-from pomdpcls.models._pomdp.model import draw
 from pomdpcls.models._rdbc.pomdp import paper_arrays
 from pomdpcls.solvers._points.backup import back_up
-from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace, Indices
+from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
 from pomdpcls.solvers._points.diagnosis.sweeps import padded
 from pomdpcls.solvers._points.dynamics import plan_values, prepare
 
@@ -58,13 +57,13 @@ class PaperPlanner:
             np.where(stops[:, None], costs, costs / (1 - discount)), restarts, np.arange(len(costs))
         )
 
-    def run(self, sweeps: int, deadline: float) -> None:
-        """Iterate on each of `sweeps` sets of beliefs, until the deadline."""
+    def run(self, sweeps: int, clock: Clock) -> None:
+        """Iterate on each of `sweeps` sets of beliefs, until the clock expires."""
         for sweep in range(sweeps):
             beliefs = self._sample(_EXPLORATION if sweep else 1.0)
             for _ in range(_MOST_ITERATIONS):
                 gain = self._improve(beliefs)
-                if time.perf_counter() > deadline:
+                if clock.expired():
                     return
                 if gain < self._tolerance:
                     break
@@ -83,7 +82,7 @@ class PaperPlanner:
             walkers[(planned < 0) & ~exploring] = space.hidden.start
             planned = self.plans.actions[(walkers @ vectors.T).argmin(axis=1)] - self._verdicts
             made = np.where(exploring | (planned < 0), random.integers(moves, size=len(walkers)), planned)
-            walkers = space.updated(walkers, made, draw(space.chances(walkers, made), random))
+            walkers = space.updated(walkers, made, draw(space.probs(walkers, made), random))
             met.append(walkers.copy())
         beliefs = np.concatenate(met)
         distinct = beliefs[np.unique(beliefs.round(9), axis=0, return_index=True)[1]]

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._costs.features import LIMITS
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.alpha import Words, pack_bits, usable
-from pomdpcls._tables.bins import Floats
-from pomdpcls.solvers._points.diagnosis.beliefs import Indices
 
 
-class Plans(NamedTuple):
-    """Conditional plans, of which the first are the verdicts. `AlphaVectors` explains the fields."""
+class TaggedPlans(NamedTuple):
+    """Conditional plans, of which the first are the verdicts. `TaggedVectors` explains the fields."""
 
     vectors: Floats  # (plans, states)
     actions: Indices  # (plans,)
@@ -19,15 +19,15 @@ class Plans(NamedTuple):
     want: Words  # (plans, words)
     successors: Indices  # (plans, results) the plan that follows each result; a verdict follows itself
 
-    def take(self, rows: Indices) -> "Plans":
+    def take(self, rows: Indices) -> "TaggedPlans":
         """Return some plans, whose successors keep their old numbers."""
-        return Plans._make(field[rows] for field in self)
+        return TaggedPlans._make(field[rows] for field in self)
 
-    def joined(self, others: "Plans") -> "Plans":
+    def joined(self, others: "TaggedPlans") -> "TaggedPlans":
         """Return these plans followed by the others."""
-        return Plans._make(np.concatenate([getattr(self, f), getattr(others, f)]) for f in self._fields)
+        return TaggedPlans._make(np.concatenate([getattr(self, f), getattr(others, f)]) for f in self._fields)
 
-    def closure(self, roots: Indices) -> "Plans":
+    def closure(self, roots: Indices) -> "TaggedPlans":
         """Return `roots`, which include the verdicts, and every plan that they can lead to."""
         kept = np.zeros(len(self.actions), dtype=bool)
         while len(roots):
@@ -38,17 +38,17 @@ class Plans(NamedTuple):
         return plans._replace(successors=(kept.cumsum() - 1)[plans.successors])
 
 
-def verdict_plans(tariff: Tariff, stops: Floats, results: int) -> Plans:
+def verdict_plans(tariff: Tariff, stops: Floats, results: int) -> TaggedPlans:
     """Return the plans that stop at once, given each verdict's cost in each state (verdicts, states)."""
     verdicts = np.arange(len(stops))
     free = np.zeros((len(stops), dependencies(tariff).shape[1]), dtype=np.uint32)
-    return Plans(stops, verdicts, free, free, np.repeat(verdicts[:, None], results, axis=1))
+    return TaggedPlans(stops, verdicts, free, free, np.repeat(verdicts[:, None], results, axis=1))
 
 
 def dependencies(tariff: Tariff) -> Words:
     """Return the bits of the cost state that settle each move's price and whether it is allowed."""
     tests = (np.eye(len(tariff.tests), dtype=bool) | tariff.requires)[tariff.move_tests]
-    tests |= bool(tariff.features & {"a budget", "a cap on tests"})
+    tests |= bool(tariff.features & LIMITS)
     columns = np.eye(len(tariff.columns), dtype=bool)[tariff.move_columns]
     return pack_bits(np.hstack([columns, tests, tariff.members[tariff.move_tests]]))
 

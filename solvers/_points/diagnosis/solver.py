@@ -1,23 +1,24 @@
 """Point-based value iteration for diagnosis, on any model that has hidden states."""
 
-import time
-from dataclasses import replace
-from numbers import Integral
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from pomdpcls._base.clock import Clock
 from pomdpcls._base.devices import choose_devices
 from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import is_number
+from pomdpcls._base.names import is_number, require_whole
+from pomdpcls._costs.features import BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.alpha import AlphaPolicy, AlphaVectors
+from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors
 from pomdpcls._policies.policy import Policy, Solution
-from pomdpcls._policies.tree import TreePolicy
-from pomdpcls.models._base import Model, require_fitted
-from pomdpcls.models._empirical import EmpiricalModel
+from pomdpcls._policies.stepper import Stepper
+from pomdpcls._policies.tree import TreeStepper
+from pomdpcls.models._base import Model, form_of, hidden_states_of
+from pomdpcls.models._forms import BeliefForm, CaseForm
 from pomdpcls.models._rdbc.pomdp import PAPER_DISCOUNT, with_terminal_state
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
 from pomdpcls.solvers._points.diagnosis.paper import PaperPlanner
@@ -31,6 +32,7 @@ _BATCH_CELLS = 2**22  # a batch of beliefs is cut down to fit arrays of this siz
 _PAPER_PATHS = 1024  # with repeats the paths multiply at every step, so the expected cost is sampled anyway
 
 
+@dataclass(eq=False)
 class PBVI:
     """Point-based value iteration (Pineau, Gordon and Thrun 2003).
 
@@ -43,78 +45,71 @@ class PBVI:
     beliefs : beliefs backed up at each depth; the paper's mode has no depths, and takes twice as many
     sweeps : how many times beliefs are sampled along the current policy and backed up
     discount, max_steps : in the paper's mode, the discount, and the tests after which a verdict is forced
-    time_limit : seconds, after which the best policy so far is returned; the first sweep always ends
+    time_limit : seconds; then, or on Ctrl-C, the best policy so far is returned. The first sweep always ends.
     device : "cpu", "gpu", "gpu:1" and so on; by default all of JAX's default devices
     """
 
-    def __init__(
-        self,
-        mode: Literal["diagnosis", "paper"] = "diagnosis",
-        *,
-        beliefs: int = 128,
-        sweeps: int = 4,
-        discount: float = PAPER_DISCOUNT,
-        max_steps: int = 30,
-        time_limit: float | None = None,
-        device: str | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.mode, self.beliefs, self.sweeps = mode, beliefs, sweeps
-        self.discount, self.max_steps = discount, max_steps
-        self.time_limit, self.device, self.random_state = time_limit, device, random_state
+    mode: Literal["diagnosis", "paper"] = "diagnosis"
+    _: KW_ONLY
+    beliefs: int = 128
+    sweeps: int = 4
+    discount: float = PAPER_DISCOUNT
+    max_steps: int = 30
+    time_limit: float | None = None
+    device: str | None = None
+    random_state: int | None = 0
 
     def solve(self, model: Model, costs: CostSpec) -> Solution:
         """Return a policy and its expected cost under the model."""
-        started = time.perf_counter()
         self._check_options()
-        deadline = np.inf if self.time_limit is None else started + self.time_limit
         plan = self._plan_as_paper if self.mode == "paper" else self._plan
         # NumPy's products here are small, and its idle threads would spin on the cores that JAX needs.
-        with threadpool_limits(1, "blas"):
-            solution = plan(model, self._space(model, costs), deadline)
-        return replace(solution, seconds=time.perf_counter() - started)
+        with Clock(self.time_limit).listening() as clock, threadpool_limits(1, "blas"):
+            solution = plan(*self._space(model, costs), clock)
+        return replace(solution, seconds=clock.seconds)
 
-    def _plan(self, model: Model, space: BeliefSpace, deadline: float) -> Solution:
+    def _plan(self, form: CaseForm | BeliefForm, space: BeliefSpace, clock: Clock) -> Solution:
         sweeper = Sweeper(space, self._batch(space), choose_devices(self.device))
-        optimal = sweeper.run(self.sweeps, deadline)
-        alpha, fallback = AlphaVectors(*space.hidden, *sweeper.plans[:4], 0), model._fallback(space.tariff)
-        policy: Policy
-        if isinstance(model, EmpiricalModel):  # its hidden states are the training rows
+        optimal = sweeper.run(self.sweeps, clock)
+        alpha, fallback = TaggedVectors(*space.hidden, *sweeper.plans[:4], 0), form.fallback(space.tariff)
+        stepper: Stepper
+        if isinstance(form, CaseForm):  # its hidden states are the training rows
             tree, cost = as_tree(alpha, space)
-            policy = TreePolicy(space.tariff, fallback, tree)
+            stepper = TreeStepper(space.tariff, fallback, tree)
         else:
             cost = expected_cost(alpha, space, space, _paths(space))
-            policy = AlphaPolicy(space.tariff, fallback, alpha)
+            stepper = AlphaStepper(space.tariff, fallback, alpha)
         planner = "PBVI on every reachable belief" if optimal else "PBVI on sampled beliefs"
-        return Solution(policy, cost, cost if optimal else None, optimal, planner=planner)
+        return Solution(Policy(stepper), cost, cost if optimal else None, optimal, planner=planner)
 
-    def _plan_as_paper(self, model: Model, space: BeliefSpace, deadline: float) -> Solution:
+    def _plan_as_paper(self, form: CaseForm | BeliefForm, space: BeliefSpace, clock: Clock) -> Solution:
         mind = BeliefSpace(with_terminal_state(space.hidden), space.tariff, space.random)
         planner = PaperPlanner(mind, self.discount, 2 * self._batch(mind), choose_devices(self.device))
-        planner.run(self.sweeps, deadline)
+        planner.run(self.sweeps, clock)
         plans = planner.plans
         free = np.zeros((len(plans.actions), dependencies(space.tariff).shape[1]), dtype=np.uint32)
-        alpha = AlphaVectors(*mind.hidden, plans.vectors(), plans.actions, free, free, int(self.max_steps))
+        alpha = TaggedVectors(*mind.hidden, plans.vectors(), plans.actions, free, free, int(self.max_steps))
         return Solution(
-            AlphaPolicy(space.tariff, model._fallback(space.tariff), alpha),
+            Policy(AlphaStepper(space.tariff, form.fallback(space.tariff), alpha)),
             expected_cost(alpha, space, mind, min(_paths(space), _PAPER_PATHS)),
             planner=f"PBVI on the paper's POMDP, with discount {self.discount:g}",
         )
 
-    def _space(self, model: Model, costs: CostSpec) -> BeliefSpace:
-        require_fitted(model)
+    def _space(self, model: Model, costs: CostSpec) -> tuple[CaseForm | BeliefForm, BeliefSpace]:
+        hidden = hidden_states_of(model)
+        form = form_of(model) if hidden is None else BeliefForm(hidden)
         tariff = Tariff(costs, model.columns_, model.classes_)
-        tariff.refuse("PBVI", "prices that depend on a result or the class", "per-case outcome costs")
+        tariff.require("PBVI", BY_TESTS_DONE | {CostFeature.PANELS})
         if self.mode == "paper":
-            _check_paper(model, tariff)
-        hidden = model._hidden_states()
+            _check_paper(form, tariff)
+        hidden = form.rows_as_states() if isinstance(form, CaseForm) else form.hidden
         moves = len(hidden.emissions) * len(hidden.start) ** 2 if self.mode == "paper" else 0
         if max(hidden.emissions.size * len(model.classes_), moves) > MOST_CELLS:
             raise InputError(
                 f"{len(hidden.start):,} hidden states are too many for PBVI with {len(tariff.moves)} tests: "
                 "fit an RDBC with fewer, or use auto"
             )
-        return BeliefSpace(hidden, tariff, np.random.default_rng(self.random_state))
+        return form, BeliefSpace(hidden, tariff, np.random.default_rng(self.random_state))
 
     def _batch(self, space: BeliefSpace) -> int:
         _, states, results = space.hidden.emissions.shape
@@ -126,12 +121,9 @@ class PBVI:
         if self.mode not in ("diagnosis", "paper"):
             raise InputError(f'mode must be "diagnosis" or "paper", not {self.mode!r}')
         for name, most in {"beliefs": MOST_BELIEFS, "sweeps": 1_000_000, "max_steps": 1000}.items():
-            if not isinstance(value := getattr(self, name), Integral) or not 1 <= int(value) <= most:
-                raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
+            require_whole(name, getattr(self, name), 1, most)
         if not is_number(self.discount) or not 0 < self.discount < 1:
             raise InputError(f"the discount must lie between 0 and 1, not {self.discount!r}")
-        if self.time_limit is not None and not (is_number(self.time_limit) and self.time_limit > 0):
-            raise InputError(f"time_limit must be a positive number of seconds, not {self.time_limit!r}")
 
 
 def _crowding(space: BeliefSpace) -> int:
@@ -145,9 +137,9 @@ def _paths(space: BeliefSpace) -> int:
     return max(64, min(8192 // _crowding(space) ** 3, _BATCH_CELLS // (results * states)))
 
 
-def _check_paper(model: Model, tariff: Tariff) -> None:
-    tariff.refuse("PBVI in the paper's mode", *sorted(tariff.features))
-    if isinstance(model, EmpiricalModel):
+def _check_paper(form: CaseForm | BeliefForm, tariff: Tariff) -> None:
+    tariff.require("PBVI in the paper's mode", ())
+    if isinstance(form, CaseForm):
         raise InputError("the paper's mode needs an RDBC: its policy would hold this model's training rows")
     if tariff.outcome_matrix().diagonal().min() >= 0:
         raise InputError(

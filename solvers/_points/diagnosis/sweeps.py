@@ -1,17 +1,17 @@
 """Planning without repeats: sample beliefs along the current policy, then back up from the deepest."""
 
-import time
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._base.clock import Clock
 from pomdpcls._base.devices import Devices
 from pomdpcls._policies.alpha import Words, cost_state
-from pomdpcls._tables.bins import Floats
 from pomdpcls.solvers._points.backup import Backup, Tags, back_up
-from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace, Indices, Level, Outlook
-from pomdpcls.solvers._points.diagnosis.plans import Plans, cheapest, dependencies, verdict_plans
+from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace, Level, Prospects
+from pomdpcls.solvers._points.diagnosis.plans import TaggedPlans, cheapest, dependencies, verdict_plans
 from pomdpcls.solvers._points.dynamics import prepare
 
 _EVERY_BELIEF = 32  # every reachable belief is backed up if no depth holds more than this many batches
@@ -52,14 +52,14 @@ class Sweeper:
             devices=devices,
         )
 
-    def run(self, sweeps: int, deadline: float) -> bool:
-        """Sweep until the deadline, though at least once. Tell whether the plans are proved optimal."""
-        self._sweep(self._sample(first=True), np.inf, complete=False)
-        if time.perf_counter() < deadline and (visits := self._enumerate()):
-            return self._sweep(visits, deadline, complete=True)
+    def run(self, sweeps: int, clock: Clock) -> bool:
+        """Sweep until the clock expires, though at least once. Tell whether the plans are proved optimal."""
+        self._sweep(self._sample(first=True), Clock(None), complete=False)
+        if not clock.expired() and (visits := self._enumerate()):
+            return self._sweep(visits, clock, complete=True)
         for _ in range(sweeps - 1):
-            if time.perf_counter() < deadline:
-                self._sweep(self._sample(first=False), deadline, complete=False)
+            if not clock.expired():
+                self._sweep(self._sample(first=False), clock, complete=False)
         return False
 
     def _enumerate(self) -> list[Visit]:
@@ -68,10 +68,10 @@ class Sweeper:
         while len(level.beliefs):
             if len(level.beliefs) * np.prod(self._dynamics.observations.shape[:2]) > 2**22:
                 return []
-            outlook = self._space.outlook(level)
-            visits.append((level, outlook.prices))
-            shares = np.isfinite(outlook.prices).astype(float)
-            level, whole = self._space.expand(level, outlook, shares, _EVERY_BELIEF * self._batch)
+            prospects = self._space.prospects(level)
+            visits.append((level, prospects.prices))
+            shares = np.isfinite(prospects.prices).astype(float)
+            level, whole = self._space.expand(level, prospects, shares, _EVERY_BELIEF * self._batch)
             if not whole:
                 return []
         return [Visit(level, prices, *self._cheapest(level)) for level, prices in visits]
@@ -80,32 +80,29 @@ class Sweeper:
         visits: list[Visit] = []
         level = self._space.root()
         while len(level.beliefs) and len(visits) < _MOST_DEPTH:
-            outlook, (incumbents, costs) = self._space.outlook(level), self._cheapest(level)
-            planned = self.plans.actions[incumbents, None] - self._verdicts == np.arange(
-                outlook.prices.shape[1]
-            )
-            shares = self._shares(outlook, planned, first)
+            prospects, (incumbents, costs) = self._space.prospects(level), self._cheapest(level)
+            moves = self.plans.actions[incumbents, None] - self._verdicts
+            planned = moves == np.arange(prospects.prices.shape[1])
+            shares = self._shares(prospects, planned, first)
             tried = (-shares).argsort(axis=1).argsort(axis=1) < _MOST_CANDIDATES
-            visits.append(Visit(level, np.where(tried, outlook.prices, np.inf), incumbents, costs))
-            level, _ = self._space.expand(level, outlook, shares * tried, self._batch)
+            visits.append(Visit(level, np.where(tried, prospects.prices, np.inf), incumbents, costs))
+            level, _ = self._space.expand(level, prospects, shares * tried, self._batch)
         return visits
 
-    def _shares(self, outlook: Outlook, planned: np.ndarray, first: bool) -> Floats:
+    def _shares(self, prospects: Prospects, planned: np.ndarray, first: bool) -> Floats:
         """Return how often each move is made: mostly the planned one, otherwise a promising one."""
-        promise = (
-            outlook.promise**8
-            if first
-            else outlook.promise * self._space.random.gamma(0.5, size=planned.shape)
-        )
+        # The first sweep has no plan to depart from, so it keeps close to the most promising moves.
+        promise = prospects.promise
+        promise = promise**8 if first else promise * self._space.random.gamma(0.5, size=planned.shape)
         promise /= np.maximum(promise.sum(axis=1, keepdims=True), 1e-300)
         exploring = np.where(planned.any(axis=1, keepdims=True), _EXPLORATION, _RESUMPTION)
-        return (planned + exploring * promise) * np.isfinite(outlook.prices)
+        return (planned + exploring * promise) * np.isfinite(prospects.prices)
 
     def _cheapest(self, level: Level) -> tuple[Indices, Floats]:
         plans = self.plans
         return cheapest(plans.vectors, plans.mask, plans.want, level.beliefs, self._space.states(level))
 
-    def _sweep(self, visits: list[Visit], deadline: float, *, complete: bool) -> bool:
+    def _sweep(self, visits: list[Visit], clock: Clock, *, complete: bool) -> bool:
         """Back up the levels from the deepest to the root. Tell whether that ended in time."""
         verdicts = np.arange(self._verdicts)
         winners = [verdicts]  # of each level, the nearest first
@@ -116,7 +113,7 @@ class Sweeper:
             pool = pool if complete else pool[: self._verdicts + 2 * self._batch]
             found = []
             for start in range(0, len(visit.costs), self._batch):
-                if time.perf_counter() > deadline:
+                if clock.expired():
                     return False
                 found.append(self._improve(visit, slice(start, start + self._batch), pool))
             winners.insert(0, _distinct(np.concatenate(found)))
@@ -133,7 +130,7 @@ class Sweeper:
         actions, successors = backup.actions[better].astype(np.intp), pool[backup.successors[better]]
         mask = np.bitwise_or.reduce(self.plans.mask[successors], axis=1)
         mask |= self._dependencies[actions - self._verdicts]
-        new = Plans(
+        new = TaggedPlans(
             -backup.vectors[better], actions, mask, mask & self._space.states(level)[better], successors
         )
         identities = np.column_stack([actions, successors, new.want])
@@ -143,7 +140,7 @@ class Sweeper:
         self.plans = self.plans.joined(new.take(first))
         return best
 
-    def _back_up(self, level: Level, prices: Floats, pool: Plans) -> Any:
+    def _back_up(self, level: Level, prices: Floats, pool: TaggedPlans) -> Any:
         """Call the backup, which maximises rewards, on arrays padded to shapes that it has compiled."""
         room = self._verdicts + 2 * self._batch
         while room < len(pool.actions):

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pomdpcls._policies.alpha import AlphaVectors, cost_state, usable
+from pomdpcls._policies.alpha import TaggedVectors, cost_state, usable
 from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace, Level, thin
 from pomdpcls.solvers._points.diagnosis.plans import cheapest
 
 
-def expected_cost(alpha: AlphaVectors, world: BeliefSpace, mind: BeliefSpace, width: int) -> float:
+def expected_cost(alpha: TaggedVectors, world: BeliefSpace, mind: BeliefSpace, width: int) -> float:
     """Return the mean cost of a case drawn from `world`, for a policy that keeps its beliefs in `mind`.
 
     It is exact while no depth has more than `width` paths, and otherwise an unbiased estimate. Each step adds
@@ -33,21 +33,21 @@ def expected_cost(alpha: AlphaVectors, world: BeliefSpace, mind: BeliefSpace, wi
         rows = going[kept]
         level, beliefs, moves = level.take(rows), beliefs[rows], moves[rows]
         weights, tests = level.weights / inclusion, tariff.move_tests[moves]
-        prices = (
-            tariff.base[tests] if alpha.max_steps else tariff.prices(level.done)[np.arange(len(rows)), tests]
-        )
+        prices = (tariff.listed if alpha.max_steps else tariff.prices)(level.done)[
+            np.arange(len(rows)), tests
+        ]
         total += weights @ (prices - stopping(level, beliefs))
-        chances = world.chances(level.beliefs, moves)
-        parents, codes = np.nonzero(chances)
+        probs = world.probs(level.beliefs, moves)
+        parents, codes = np.nonzero(probs)
         after = world.updated(level.beliefs[parents], moves[parents], codes)
         beliefs = after if mind is world else mind.updated(beliefs[parents], moves[parents], codes)
-        weights = weights[parents] * chances[parents, codes]
+        weights = weights[parents] * probs[parents, codes]
         level = Level(after, weights, *world.after(level, parents, moves[parents]), level.keys[parents])
         total += weights @ stopping(level, beliefs)
     return float(total)
 
 
-def as_tree(alpha: AlphaVectors, space: BeliefSpace) -> tuple[Tree, float]:
+def as_tree(alpha: TaggedVectors, space: BeliefSpace) -> tuple[Tree, float]:
     """Return the policy as a tree, and its cost, when each hidden state is a row with fixed results."""
     tariff, root, codes = space.tariff, space.root(), alpha.emissions.argmax(axis=2)
     pending = [(np.arange(len(alpha.start)), root.read[0], root.done[0], alpha.start @ alpha.labels)]

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from pomdpcls._base.clock import Clock
 from pomdpcls.solvers._points.general.policy import best_of
-from pomdpcls.solvers._points.general.pomdp import Plans, Problem
+from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans
 
 
 class PlanGraph:
@@ -39,7 +39,7 @@ class PlanGraph:
         self.actions, self.successors = self.actions[kept], renumbered[self.successors[kept]]
         return renumbered[roots]
 
-    def evaluate(self, problem: Problem) -> Plans:
+    def evaluate(self, problem: HostPOMDP) -> Plans:
         """Work out every vector afresh in float64, so that the device's rounding never reaches a bound."""
         vectors = np.empty((len(self), problem.states))
         vectors[: len(self.known)] = self.known
@@ -53,8 +53,8 @@ class PlanGraph:
         return Plans(vectors, self.actions, self.successors)
 
 
-def fold(
-    problem: Problem,
+def iterate_policy(
+    problem: HostPOMDP,
     vectors: np.ndarray,
     actions: np.ndarray,
     beliefs: np.ndarray,

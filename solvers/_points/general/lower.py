@@ -1,6 +1,5 @@
 """The lower bound without a horizon: plans that improve by sweeps of backups."""
 
-import time
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
@@ -11,21 +10,22 @@ import numpy as np
 
 from pomdpcls._base.clock import Clock
 from pomdpcls._base.devices import Devices, replicate
-from pomdpcls.solvers._points.general.graph import PlanGraph, fold
+from pomdpcls.solvers._points.general.graph import PlanGraph, iterate_policy
 from pomdpcls.solvers._points.general.policy import AlphaVectors, best_of
-from pomdpcls.solvers._points.general.pomdp import Plans, Problem, pad
-from pomdpcls.solvers._points.general.sweep import Shelf, sweep
+from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans, pad
+from pomdpcls.solvers._points.general.sweep import PlanBuffer, sweep
 
 MAX_POLICY_CELLS = 2**26  # 512 MB of vectors
+BACKUP_OVERHEAD = 400  # a backup's work besides scoring, as a number of vectors scored
 _MARGIN = 0.002  # the share of the gap that may be lost by refusing plans that gain little
 _FEWEST = 700  # idle plans stay in use up to this number, or rarely met beliefs would lose theirs
-_FOLD_CELLS = 10**8  # that each round of backups lets a fold spend
+_POLICY_ITERATION_CELLS = 10**8  # that each round of backups lets policy iteration spend
 
 
 class StationaryPlans:
     """Backups score only the plans in use; the graph remembers all those that they lead to."""
 
-    def __init__(self, problem: Problem, devices: Devices, clock: Clock, precision: float) -> None:
+    def __init__(self, problem: HostPOMDP, devices: Devices, clock: Clock, precision: float) -> None:
         self.problem, self.devices, self.clock = problem, devices, clock
         on_cpu = devices[0].platform == "cpu"
         self.room = int(
@@ -40,9 +40,7 @@ class StationaryPlans:
             np.clip(2**19 // (16 * problem.states), 1, min(32, self.room // (2 * self.batch)))
         )
         self._recent: deque[list[np.ndarray]] = deque(maxlen=4)
-        self._finishing = self._sweeping = (
-            0.0  # seconds: to evaluate a plan, and for the longest recent sweep
-        )
+        self._finishing = self._sweeping = 0.0  # seconds: to evaluate a plan, and for the longest sweep
         self.work = self._rounds = 0
         floor = problem.rewards.min(axis=1, keepdims=True).repeat(problem.states, 1) / (1 - problem.discount)
         blind = problem.iterate(problem.blind_step, -1, precision / 100, clock, floor)
@@ -75,7 +73,7 @@ class StationaryPlans:
         return self.vectors @ self.problem.start.astype(self.dtype)
 
     def compile(self) -> None:
-        jax.block_until_ready(self._sweep(self._shelve(), [], 0.0))
+        jax.block_until_ready(self._sweep(self._new_buffer(), [], 0.0))
 
     def improve(self, levels: list[np.ndarray], gap: float) -> None:
         """Back up the beliefs met at each step, the last step first."""
@@ -87,19 +85,19 @@ class StationaryPlans:
         self._recent.append(levels)
         self._idle += 1
         self._rounds += 1
-        shelf = self._shelve()
+        buffer = self._new_buffer()
         self._sweeping /= 2
         for batches in self._groups(levels):
             if self.clock.expired():
                 break
-            if int(shelf.filled) + len(batches) * self.batch > self.room:
-                self._collect(shelf)
-                shelf = self._shelve()
-            self.work += len(batches) * self.batch * (int(shelf.filled) + 400)
-            began = time.perf_counter()
-            shelf = jax.block_until_ready(self._sweep(shelf, batches, margin))
-            self._sweeping = max(self._sweeping, min(time.perf_counter() - began, self.clock.limit / 20))
-        self._collect(shelf)
+            if int(buffer.filled) + len(batches) * self.batch > self.room:
+                self._collect(buffer)
+                buffer = self._new_buffer()
+            self.work += len(batches) * self.batch * (int(buffer.filled) + BACKUP_OVERHEAD)
+            began = self.clock.seconds
+            buffer = jax.block_until_ready(self._sweep(buffer, batches, margin))
+            self._sweeping = max(self._sweeping, min(self.clock.seconds - began, self.clock.limit / 20))
+        self._collect(buffer)
 
     def _groups(self, levels: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
         batches = [
@@ -107,7 +105,7 @@ class StationaryPlans:
         ]
         return (batches[i : i + self._batches] for i in range(0, len(batches), self._batches))
 
-    def _shelve(self) -> Shelf:
+    def _new_buffer(self) -> PlanBuffer:
         _, states, signals = self.problem.padded
         fields = (
             pad(self.vectors, (self.room, states), self.dtype),
@@ -117,23 +115,23 @@ class StationaryPlans:
             np.int32(len(self.vectors)),
         )
         with jax.enable_x64(self.dtype == np.float64):
-            return Shelf(*replicate(fields, self.devices))
+            return PlanBuffer(*replicate(fields, self.devices))
 
-    def _sweep(self, shelf: Shelf, batches: list[np.ndarray], margin: float) -> Shelf:
+    def _sweep(self, buffer: PlanBuffer, batches: list[np.ndarray], margin: float) -> PlanBuffer:
         stacked = np.zeros((self._batches, self.batch, self.problem.padded[1]), self.dtype)
         for place, batch in zip(stacked, batches, strict=False):
             place[: len(batch), : batch.shape[1]] = batch
         with jax.enable_x64(self.dtype == np.float64):
-            return sweep(self.dynamics, shelf, stacked, np.int32(len(batches)), self.dtype(margin))
+            return sweep(self.dynamics, buffer, stacked, np.int32(len(batches)), self.dtype(margin))
 
-    def _collect(self, shelf: Shelf) -> None:
-        """Enter the shelf's new plans in the graph, and retire those that have been idle longest."""
-        old, filled = len(self.nodes), int(shelf.filled)
-        vectors, actions, successors = self.problem.unpad(shelf.vectors, shelf.actions, shelf.successors)
+    def _collect(self, buffer: PlanBuffer) -> None:
+        """Enter the buffer's new plans in the graph, and retire those that have been idle longest."""
+        old, filled = len(self.nodes), int(buffer.filled)
+        vectors, actions, successors = self.problem.unpad(buffer.vectors, buffer.actions, buffer.successors)
         nodes = np.append(self.nodes, len(self.graph) + np.arange(filled - old)).astype(np.int32)
         self.graph.add(actions[old:filled], nodes[successors[old:filled]])
         self.vectors = vectors[:filled]
-        idle = np.append(self._idle, np.zeros(filled - old, int)) * ~np.asarray(shelf.used)[:filled]
+        idle = np.append(self._idle, np.zeros(filled - old, int)) * ~np.asarray(buffer.used)[:filled]
         # The first plan follows the observations that a belief rules out.
         idle[[0, self._at_start().argmax()]] = -1
         count = min(max((idle <= 0).sum(), min(_FEWEST, self.room // 8)), self.room // 2)
@@ -149,19 +147,19 @@ class StationaryPlans:
         """Time the evaluation of a few plans, so that the whole of it fits within the time limit."""
         rows = slice(-self.batch, None)
         vectors, actions = self.vectors[rows].astype(float), self.graph.actions[rows]
-        began = time.perf_counter()
+        began = self.clock.seconds
         self.problem.plan_values(vectors, actions, self.graph.successors[rows] % len(vectors))
-        seconds = 1.5 * (time.perf_counter() - began) / len(actions)
+        seconds = 1.5 * (self.clock.seconds - began) / len(actions)
         self._finishing = min(seconds, 1.3 * self._finishing or seconds)
 
-    def fold(self, gap: float, loss: float = 0.0) -> bool:
+    def iterate_policy(self, gap: float, loss: float = 0.0) -> bool:
         """Replace the graph by a small controller, unless that loses more than `loss` at the start."""
         cells = 3 * len(self.vectors) * self.problem.plan_cells / (1 - self.problem.discount)
-        if cells > _FOLD_CELLS * (1 + self._rounds):
+        if cells > _POLICY_ITERATION_CELLS * (1 + self._rounds):
             return False
         beliefs = np.concatenate([self.problem.start[None], *chain(*self._recent)], dtype=self.dtype)
         actions, goal = self.graph.actions[self.nodes], self._at_start().max() - loss
-        plans = fold(self.problem, self.vectors, actions, beliefs, goal, _MARGIN * gap, self.clock)
+        plans = iterate_policy(self.problem, self.vectors, actions, beliefs, goal, _MARGIN * gap, self.clock)
         if plans is not None:
             self._restart(plans)
         return plans is not None

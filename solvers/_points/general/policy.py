@@ -1,14 +1,13 @@
 """A policy made of alpha vectors, which runs on NumPy alone, and pomdp-solve's files for it."""
 
 import itertools
-import os
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import write_atomically
+from pomdpcls._base.files import PathLike, write_atomically
 from pomdpcls.models._pomdp.tokens import INDEX, Tokens, quoted
 
 
@@ -65,13 +64,13 @@ class AlphaVectors:
         values, choices = best_of(self.vectors[span], beliefs.reshape(-1, states))
         return values.reshape(beliefs.shape[:-1]), span.start + choices.reshape(beliefs.shape[:-1])
 
-    def write(self, path: str | os.PathLike[str]) -> None:
+    def write(self, path: PathLike) -> None:
         """Write a `.alpha` file at full precision. With a horizon, it holds the first step's vectors."""
         span = self._span(0)
         entries = zip(self.actions[span], self.vectors[span], strict=True)
         write_atomically(path, "".join(f"{a}\n{' '.join(map(repr, v.tolist()))}\n\n" for a, v in entries))
 
-    def write_graph(self, path: str | os.PathLike[str]) -> None:
+    def write_graph(self, path: PathLike) -> None:
         """Write a `.pg` file: each vector's number, its action, and the vector after each observation."""
         if self.successors is None or self.steps is not None:
             raise InputError("only a point-based solution without a horizon has a policy graph")
@@ -79,7 +78,7 @@ class AlphaVectors:
         write_atomically(path, "".join(f"{k} {a}  {' '.join(map(str, after))}\n" for k, (a, after) in nodes))
 
     @staticmethod
-    def read(path: str | os.PathLike[str]) -> "AlphaVectors":
+    def read(path: PathLike) -> "AlphaVectors":
         """Read a `.alpha` file: for each vector, a line with its action and a line with its values."""
         tokens = Tokens(path)
         actions: list[int] = []

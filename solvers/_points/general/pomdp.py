@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from pomdpcls._base.arrays import draw
+from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls._base.clock import Clock
 from pomdpcls._base.devices import Devices
-from pomdpcls.models._pomdp.model import MAX_CELLS, POMDP, draw
+from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.models._pomdp.tables import MAX_CELLS
 from pomdpcls.solvers._points.dynamics import Dynamics, prepare
 
 _SPARSE_SHARE = 0.03  # of non-zero transitions, below which sparse products are the faster
@@ -29,7 +32,7 @@ def pad(array: np.ndarray, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return padded
 
 
-class Problem:
+class HostPOMDP:
     """The model, and the steps on it that every bound needs."""
 
     def __init__(self, pomdp: POMDP, horizon: int | None) -> None:
@@ -40,7 +43,9 @@ class Problem:
         cells = self.actions * self.states**2
         self.is_sparse = cells > MAX_CELLS or sum(m.nnz for m in pomdp.transitions) < _SPARSE_SHARE * cells
         self.moves: list[Any] = [m if self.is_sparse else m.toarray() for m in pomdp.transitions]
-        self._arrivals = [m.T.tocsr() if self.is_sparse else m.T for m in self.moves]
+        self._filter = BayesFilter(
+            [m.tocsc() if self.is_sparse else m for m in self.moves], self.observations
+        )
         self._shown = [sparse.csr_array(matrix) for matrix in self.observations]
         # About how many numbers it takes to work out one plan's vector.
         self.plan_cells = sum(m.nnz for m in (*self._shown, *pomdp.transitions)) // self.actions + self.states
@@ -70,26 +75,6 @@ class Problem:
             np.asarray(successors)[:, : self.signals],
         )
 
-    def predict(self, beliefs: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """The distribution of the next state, for one action at each belief."""
-        predicted = np.empty(beliefs.shape)
-        for action in np.unique(actions):
-            rows = actions == action
-            predicted[rows] = (self._arrivals[action] @ beliefs[rows].T).T
-        return predicted
-
-    def chances(self, predicted: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """The distribution of the observation, (N, Z)."""
-        chances = np.empty((len(predicted), self.signals))
-        for action in np.unique(actions):
-            rows = actions == action
-            chances[rows] = predicted[rows] @ self.observations[action]
-        return chances
-
-    def posteriors(self, predicted: np.ndarray, actions: np.ndarray, seen: np.ndarray) -> np.ndarray:
-        joint = predicted * self.observations[actions, :, seen]
-        return joint / joint.sum(axis=1, keepdims=True)
-
     def plan_values(self, vectors: np.ndarray, actions: np.ndarray, successors: np.ndarray) -> np.ndarray:
         """The vectors of plans that take `actions` (N,) and then follow `successors` (N, Z)."""
         values = np.empty((len(actions), self.states))
@@ -114,15 +99,17 @@ class Problem:
 
     def outcomes(self, beliefs: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
         """The row, observation, chance and next belief of everything that can follow."""
-        predicted = self.predict(beliefs, actions)
-        chances = self.chances(predicted, actions)
-        rows, seen = np.nonzero(chances > 1e-300)
-        return rows, seen, chances[rows, seen], self.posteriors(predicted[rows], actions[rows], seen)
+        predicted = self._filter.predict(beliefs, actions)
+        probs = self._filter.evidence(predicted, actions)
+        rows, seen = np.nonzero(probs > 1e-300)
+        return rows, seen, probs[rows, seen], self._filter.correct(predicted[rows], actions[rows], seen)
 
     def sample(self, beliefs: np.ndarray, actions: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Draw a next belief for each."""
-        predicted = self.predict(beliefs, actions)
-        return self.posteriors(predicted, actions, draw(self.chances(predicted, actions), random))
+        predicted = self._filter.predict(beliefs, actions)
+        return self._filter.correct(
+            predicted, actions, draw(self._filter.evidence(predicted, actions), random)
+        )
 
     # Each of these maps (A, S) values to those with one more step to go.
 
@@ -131,7 +118,7 @@ class Problem:
         future = [move @ row for move, row in zip(self.moves, values, strict=True)]
         return self.rewards + self.discount * np.array(future)
 
-    def seeing_step(self, values: np.ndarray) -> np.ndarray:
+    def mdp_step(self, values: np.ndarray) -> np.ndarray:
         """Act best with the state in view."""
         return self.blind_step(np.broadcast_to(values.max(axis=0), values.shape))
 

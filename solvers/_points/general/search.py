@@ -8,13 +8,14 @@ from scipy.spatial.distance import cdist
 
 from pomdpcls._base.clock import Clock
 from pomdpcls.solvers._points.general.lower import StationaryPlans
-from pomdpcls.solvers._points.general.pomdp import Problem
+from pomdpcls.solvers._points.general.pomdp import HostPOMDP
 from pomdpcls.solvers._points.general.stages import StagedPlans
 from pomdpcls.solvers._points.general.upper import Sawtooth
 
 _GUIDED = 0.25  # the share of walkers that follow the informed bound and not the policy
 _STRAYING, _GUIDED_STRAYING = 0.05, 0.4  # how often a walker takes an action at random
 _UPPER_WORK, _STALLED_UPPER_WORK = 0.05, 1.0  # per unit of the lower bound's, which is about 4 times as cheap
+_LONG_WALKS = 8  # one round in so many walks twice as far, to find rewards beyond the usual depth
 _MOST_CELLS = 2**23  # in the beliefs of one round
 
 
@@ -23,7 +24,7 @@ class Search:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: HostPOMDP,
         lower: StationaryPlans | StagedPlans,
         informed: list[np.ndarray],
         clock: Clock,
@@ -37,6 +38,7 @@ class Search:
         ):
             upper.following = following
         self._spread = problem.start[None]
+        self._credit, self._trials, self._stalled, self._next_attempt, self._wait = -1.0, 0, 0, 4, 4
 
     def _upper(self, step: int) -> Sawtooth:
         return self.uppers[step if self.problem.horizon else 0]
@@ -47,31 +49,37 @@ class Search:
 
     def rounds(self, guided: bool) -> Iterator[None]:
         """Improve one bound or both in each round. Work is counted, not timed, so a seed fixes the result."""
-        plans, trials, stalled, credit = self.lower, 0, 0, -1.0
-        next_fold = fold_wait = 4
         for turn in itertools.count():
-            lower, upper = self.bounds()
-            gap, work, disputed = upper - lower, plans.work, []
-            if credit >= 0:
-                credit += self._upper_work()
-                disputed, trials = self.tighten(trials, gap), trials + 1
-                credit -= self._upper_work()
+            (lower, upper), work = self.bounds(), self.lower.work
+            gap = upper - lower
+            disputed = self._tighten_if_due(gap)
+            levels = self._merge(self.follow_policy(turn, gap), disputed) if guided else self.spread_out(turn)
+            self.lower.improve(levels, gap)
             if guided:
-                plans.improve(self._merge(self.follow_policy(turn, gap), disputed), gap)
-            else:
-                plans.improve(self.spread_out(turn), gap)
-            if guided and turn + 1 == next_fold and isinstance(plans, StationaryPlans):
-                fold_wait = 6 + turn // 4 if plans.fold(gap) else 2 * fold_wait
-                next_fold += fold_wait
-            # The upper bound gets most of the work only once the policy has stopped gaining.
-            stalled = stalled + 1 if self.bounds()[0] - lower < 1e-5 * gap else 0
-            credit = min(credit, 0) + (plans.work - work) * (
-                _STALLED_UPPER_WORK if stalled > 4 else _UPPER_WORK
-            )
+                self._iterate_policy_if_due(turn, gap)
+            self._credit_upper(self.lower.work - work, gained=self.bounds()[0] - lower >= 1e-5 * gap)
             yield
 
-    def _upper_work(self) -> int:
-        return sum(upper.work for upper in self.uppers)
+    def _tighten_if_due(self, gap: float) -> list[np.ndarray]:
+        if self._credit < 0:
+            return []
+        self._credit += sum(upper.work for upper in self.uppers)
+        disputed, self._trials = self.tighten(self._trials, gap), self._trials + 1
+        self._credit -= sum(upper.work for upper in self.uppers)
+        return disputed
+
+    def _credit_upper(self, work: int, gained: bool) -> None:
+        """The upper bound gets most of the work only once the policy has stopped gaining."""
+        self._stalled = 0 if gained else self._stalled + 1
+        self._credit = min(self._credit, 0) + work * (
+            _STALLED_UPPER_WORK if self._stalled > 4 else _UPPER_WORK
+        )
+
+    def _iterate_policy_if_due(self, turn: int, gap: float) -> None:
+        """Policy iteration is dear, so each failure doubles the wait for the next attempt."""
+        if turn + 1 == self._next_attempt and isinstance(self.lower, StationaryPlans):
+            self._wait = 6 + turn // 4 if self.lower.iterate_policy(gap) else 2 * self._wait
+            self._next_attempt += self._wait
 
     def _merge(self, levels: list[np.ndarray], others: list[np.ndarray]) -> list[np.ndarray]:
         pairs = itertools.zip_longest(levels, others, fillvalue=levels[0][:0])
@@ -81,7 +89,9 @@ class Search:
         """About the effective horizon, reached gradually where that is long, and now and then twice it."""
         if self.problem.horizon:
             return self.problem.horizon
-        return round(min(1.25 / (1 - self.problem.discount), 25 + 5 * turn)) * (2 if turn % 8 == 7 else 1)
+        return round(min(1.25 / (1 - self.problem.discount), 25 + 5 * turn)) * (
+            1 if (turn + 1) % _LONG_WALKS else 2
+        )
 
     def follow_policy(self, turn: int, gap: float) -> list[np.ndarray]:
         """Simulate the policy so far. A few walkers follow the informed bound, and at first all do."""
@@ -162,11 +172,9 @@ class Search:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw successors of the most hopeful actions, by how much of the gap at the start each explains."""
         upper = self._upper(step)
-        rows, _, chances, beliefs = self.problem.outcomes(
-            upper.points[places], upper.bounds[places].argmax(1)
-        )
+        rows, _, probs, beliefs = self.problem.outcomes(upper.points[places], upper.bounds[places].argmax(1))
         keys, first, twins = np.unique(self.problem.keys(beliefs), return_index=True, return_inverse=True)
-        beliefs, reach = beliefs[first], np.bincount(twins, reach[rows] * chances)
+        beliefs, reach = beliefs[first], np.bincount(twins, reach[rows] * probs)
         gaps = self._upper(step + 1).values(beliefs) - self.lower.best(beliefs, step + 1)[0]
         weights = reach * (gaps * self.problem.discount ** (step + 1) - enough)
         # Going round a cycle again would add nothing that settling the links does not.

@@ -1,6 +1,5 @@
 """An anytime solver for any POMDP: a policy, and true bounds on the optimal value."""
 
-import numbers
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -12,10 +11,12 @@ from threadpoolctl import threadpool_limits
 from pomdpcls._base.clock import Clock
 from pomdpcls._base.devices import Devices, choose_devices
 from pomdpcls._base.errors import InputError
-from pomdpcls.models._pomdp.model import MAX_CELLS, POMDP
+from pomdpcls._base.names import require_whole
+from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.models._pomdp.tables import MAX_CELLS
 from pomdpcls.solvers._points.general.lower import StationaryPlans
 from pomdpcls.solvers._points.general.policy import AlphaVectors
-from pomdpcls.solvers._points.general.pomdp import Problem
+from pomdpcls.solvers._points.general.pomdp import HostPOMDP
 from pomdpcls.solvers._points.general.search import Search
 from pomdpcls.solvers._points.general.stages import StagedPlans
 
@@ -70,18 +71,14 @@ class PointBased:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.time_limit is not None and not self.time_limit > 0:
-            raise InputError(f"the time limit must be above 0 seconds, not {self.time_limit}")
+        Clock(self.time_limit)  # checks it
         if not self.precision >= 0:
             raise InputError(f"the precision must be at least 0, not {self.precision}")
-        if self.horizon is not None and not _is_whole(self.horizon, 1, MAX_HORIZON):
-            raise InputError(
-                f"the horizon must be a whole number from 1 to {MAX_HORIZON:,}, not {self.horizon}"
-            )
+        if self.horizon is not None:
+            require_whole("the horizon", self.horizon, 1, MAX_HORIZON)
         if self.method not in METHODS:
             raise InputError(f"unknown method {self.method!r}: choose from {', '.join(METHODS)}")
-        if not _is_whole(self.seed, 0, np.inf):
-            raise InputError(f"the seed must be a whole number of at least 0, not {self.seed}")
+        require_whole("the seed", self.seed, 0)
 
     def solve(self, pomdp: POMDP, progress: Callable[[Progress], object] | None = None) -> POMDPSolution:
         """Solve a model. `progress` is called after each round."""
@@ -100,7 +97,7 @@ class PointBased:
         # Idle BLAS threads spin, and would take a CPU's cores from the backups.
         threads = 1 if devices[0].platform == "cpu" else None
         with clock.listening(), threadpool_limits(threads, "blas"):
-            problem = Problem(pomdp, self.horizon)
+            problem = HostPOMDP(pomdp, self.horizon)
             if self.method == "qmdp":
                 policy, lower, upper = self._qmdp(problem, clock)
                 stopped = "done"
@@ -122,7 +119,7 @@ class PointBased:
         if abs(pomdp.rewards).max() > _LARGEST_VALUE / (self.horizon or 1 / (1 - pomdp.discount)):
             raise InputError(f"totals could pass {_LARGEST_VALUE:g}: give the rewards in larger units")
 
-    def _bound(self, problem: Problem, clock: Clock, *steps: Callable, side: int = 1) -> list[np.ndarray]:
+    def _bound(self, problem: HostPOMDP, clock: Clock, *steps: Callable, side: int = 1) -> list[np.ndarray]:
         """The (A, S) values of the last of `steps` at each stage; each is a first guess for the next."""
         if problem.horizon:
             return problem.stages(steps[-1])
@@ -132,17 +129,17 @@ class PointBased:
             values = values if guess is None else np.minimum(guess, values)
         return [np.asarray(values)]
 
-    def _qmdp(self, problem: Problem, clock: Clock) -> tuple[AlphaVectors, float, float]:
+    def _qmdp(self, problem: HostPOMDP, clock: Clock) -> tuple[AlphaVectors, float, float]:
         """QMDP's vectors promise too much: its lower bound is the worst that can follow its first action."""
-        stages, actions = self._bound(problem, clock, problem.seeing_step), np.arange(problem.actions)
+        stages, actions = self._bound(problem, clock, problem.mdp_step), np.arange(problem.actions)
         steps = np.repeat(np.arange(len(stages)), len(actions)) if problem.horizon else None
         policy = AlphaVectors(np.concatenate(stages), np.tile(actions, len(stages)), steps=steps)
         worst = self._bound(problem, clock, problem.worst_step, side=-1)[0][policy(problem.start)]
-        informed = self._bound(problem, clock, problem.seeing_step, problem.informed_step)[0]
+        informed = self._bound(problem, clock, problem.mdp_step, problem.informed_step)[0]
         return policy, float(worst @ problem.start), float((informed @ problem.start).max())
 
     def _point_based(
-        self, problem: Problem, devices: Devices, clock: Clock, report: Callable[[float, float, int], None]
+        self, problem: HostPOMDP, devices: Devices, clock: Clock, report: Callable[[float, float, int], None]
     ) -> tuple[AlphaVectors, float, str]:
         plans = (
             StagedPlans(problem, devices, clock)
@@ -150,7 +147,7 @@ class PointBased:
             else StationaryPlans(problem, devices, clock, self.precision)
         )
         compiling = _in_background(plans.compile)
-        informed = self._bound(problem, clock, problem.seeing_step, problem.informed_step)
+        informed = self._bound(problem, clock, problem.mdp_step, problem.informed_step)
         search = Search(problem, plans, informed, clock, self.seed)
         rounds = search.rounds(guided=self.method == "guided")
         lower, upper = search.bounds()
@@ -165,12 +162,8 @@ class PointBased:
                 lower, upper = (bounds := search.bounds())[0], min(upper, bounds[1])
             report(lower, upper, plans.size)
         if isinstance(plans, StationaryPlans) and self.method == "guided":
-            plans.fold(goal / 100, loss=min(goal - (upper - lower), goal / 100))
+            plans.iterate_policy(goal / 100, loss=min(goal - (upper - lower), goal / 100))
         return plans.policy(), upper, "precision"
-
-
-def _is_whole(number: object, least: float, most: float) -> bool:
-    return isinstance(number, numbers.Integral) and least <= int(number) <= most
 
 
 def _in_background(job: Callable[[], None]) -> Future[None]:

@@ -6,15 +6,15 @@ import numpy as np
 from pomdpcls._base.clock import Clock
 from pomdpcls._base.devices import Devices, replicate
 from pomdpcls.solvers._points.backup import back_up
-from pomdpcls.solvers._points.general.lower import MAX_POLICY_CELLS
+from pomdpcls.solvers._points.general.lower import BACKUP_OVERHEAD, MAX_POLICY_CELLS
 from pomdpcls.solvers._points.general.policy import AlphaVectors, best_of
-from pomdpcls.solvers._points.general.pomdp import Plans, Problem, pad
+from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans, pad
 
 
 class StagedPlans:
     """Each step's plans lead to the next step's, and the backups run in float64, so the values are exact."""
 
-    def __init__(self, problem: Problem, devices: Devices, clock: Clock) -> None:
+    def __init__(self, problem: HostPOMDP, devices: Devices, clock: Clock) -> None:
         self.problem, self.devices, self.clock = problem, devices, clock
         self.dynamics = problem.dynamics(np.float64, devices)
         self.batch = (16 if devices[0].platform == "cpu" else 512) * len(devices)
@@ -52,9 +52,8 @@ class StagedPlans:
                 return
             stages.append(plans)
         self.stages = stages[::-1]
-        if (self.stages[0].vectors @ self.problem.start).max() >= self.best(self.problem.start[None], 0)[0][
-            0
-        ]:
+        rebuilt, kept = (stages[0].vectors @ self.problem.start for stages in (self.stages, self._kept))
+        if rebuilt.max() >= kept.max():
             self._kept = self.stages
 
     def _back_up(self, beliefs: np.ndarray, vectors: np.ndarray) -> Plans | None:
@@ -69,11 +68,9 @@ class StagedPlans:
                 return None
             batch = pad(beliefs[first : first + size], (size, states), float)
             found.append(back_up(self.dynamics, batch, pool, count=np.int32(len(vectors))))
-            if (
-                len(found) % 8 == 0
-            ):  # calls return at once, so without a wait the clock would see no time pass
+            if len(found) % 8 == 0:  # calls return at once: without a wait the clock would see no time pass
                 jax.block_until_ready(found[-1])
-        self.work += len(found) * size * (len(vectors) + 400)
+        self.work += len(found) * size * (len(vectors) + BACKUP_OVERHEAD)
         parts = (self.problem.unpad(part.vectors, part.actions, part.successors) for part in found)
         plans = Plans(*(np.concatenate(field)[: len(beliefs)] for field in zip(*parts, strict=True)))
         distinct = np.unique(np.column_stack([plans.actions, plans.successors]), axis=0, return_index=True)[1]

@@ -7,15 +7,16 @@ the sample's bound, plus the informed bound on the rest. This is the sawtooth bo
 import numpy as np
 
 from pomdpcls._base.clock import Clock
-from pomdpcls.solvers._points.general.pomdp import Problem
+from pomdpcls.solvers._points.general.pomdp import HostPOMDP
 
 _SHORTLIST = 3
+_LINK_OVERHEAD = 500  # a link's work besides ranking the points, as a number of points ranked
 
 
 class Sawtooth:
     """The bound at one step; `following` is the bound at the next, which without a horizon is this one."""
 
-    def __init__(self, problem: Problem, informed: np.ndarray) -> None:
+    def __init__(self, problem: HostPOMDP, informed: np.ndarray) -> None:
         self.problem, self.informed = problem, informed
         self.following: Sawtooth | None = None
         self.corners = informed.max(axis=0)
@@ -59,16 +60,16 @@ class Sawtooth:
     def _link(self, places: np.ndarray, actions: np.ndarray) -> None:
         assert self.following is not None
         problem, beliefs = self.problem, self.points[places]
-        rows, seen, chances, successors = problem.outcomes(beliefs, actions)
+        rows, seen, probs, successors = problem.outcomes(beliefs, actions)
         targets, shares, rest = self.following._split(successors)
-        chances = problem.discount * chances
-        offsets = (beliefs * problem.rewards[actions]).sum(axis=1) + np.bincount(rows, chances * rest)
-        bounds = offsets + np.bincount(rows, chances * shares * self.following._values[targets])
+        probs = problem.discount * probs
+        offsets = (beliefs * problem.rewards[actions]).sum(axis=1) + np.bincount(rows, probs * rest)
+        bounds = offsets + np.bincount(rows, probs * shares * self.following._values[targets])
         self._offsets[places, actions] = offsets
-        self._weights[places[rows], actions[rows], seen] = chances * shares
+        self._weights[places[rows], actions[rows], seen] = probs * shares
         self._targets[places[rows], actions[rows], seen] = targets
         self.bounds[places, actions] = np.minimum(self.bounds[places, actions], bounds)
-        self.work += len(places) * (self.following.size + 500) // problem.actions
+        self.work += len(places) * (self.following.size + _LINK_OVERHEAD) // problem.actions
 
     def settle(self, tolerance: float, clock: Clock) -> None:
         """Run value iteration on the remembered links, which costs far less than finding them."""
@@ -98,11 +99,8 @@ class Sawtooth:
                 share = np.fmin.reduce(beliefs / points, axis=1)
             remainder = self._outer(beliefs - share[:, None] * points)
             better = share * self._values[candidates] + remainder < shares * self._values[targets] + rest
-            targets[better], shares[better], rest[better] = (
-                candidates[better],
-                share[better],
-                remainder[better],
-            )
+            targets[better], shares[better] = candidates[better], share[better]
+            rest[better] = remainder[better]
         return targets, shares, rest
 
     def _shortlist(self, beliefs: np.ndarray) -> list[np.ndarray]:

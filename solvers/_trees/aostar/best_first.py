@@ -1,24 +1,24 @@
 """The AO* loop (dissertation Tables 4.1 and 4.6), with the regularisers that act during the search."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pomdpcls._policies.tree import LEAF, OFF_PLAN
+from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree
 from pomdpcls.solvers._trees.aostar.expand import add_node, expand, open_node, propagate
 from pomdpcls.solvers._trees.aostar.graph import NONE, PRUNED, STOP, UNEXPANDED, Graph, new_graph
 from pomdpcls.solvers._trees.aostar.index import used
-from pomdpcls.solvers._trees.aostar.space import Outlook, Space, new_outlook, pack
+from pomdpcls.solvers._trees.aostar.space import MoveValues, Space, new_move_values, pack
 from pomdpcls.solvers._trees.jit import inlined, inner, kernel, lowest_bit
-from pomdpcls.solvers._trees.prices import Fares
+from pomdpcls.solvers._trees.prices import PackedTariff
 from pomdpcls.solvers._trees.problem import Ledger, Problem
 
 PAUSED, SOLVED, FULL, IMPROVED = range(4)
 
 
-class Orders(NamedTuple):
+class Request(NamedTuple):
     """What one call of the compiled loop is to do."""
 
     iterations: int
@@ -40,16 +40,13 @@ class BestFirst:
         self, problem: Problem, memory: float, z: float | None = None, watched: Ledger | None = None
     ) -> None:
         self.problem, self._space = problem, pack(problem, floors=False)
-        states = 0 if problem.hidden is None else len(problem.hidden.start)
-        self._graph = new_graph(self._space, states, bool(problem.model.order_invariant), memory)
-        self._graph.beliefs[0] = problem.everything[:states]
-        self._outlook = new_outlook(self._space, 2)
+        self._graph = new_graph(self._space, problem.order_invariant, memory)
+        self._ahead = new_move_values(self._space, 2)
         self._watched = watched or Ledger._make(part[:0] for part in problem.ledger)
         self._score = np.full(1, np.inf)
         costs = problem.means(problem.total(problem.everything))[problem.costs]
-        self._orders = Orders(
-            0, NONE, NONE, -1.0 if z is None else z, -np.inf, costs.min(), problem.cheapest(costs)
-        )
+        z = -1.0 if z is None else z
+        self._request = Request(0, NONE, NONE, z, -np.inf, costs.min(), problem.cheapest(costs))
         self.status = PAUSED
         self.advance(0)  # opens the root, and compiles
         self.realistic_rule()
@@ -72,25 +69,23 @@ class BestFirst:
 
     def advance(self, iterations: int, record: float = -np.inf, node: int = NONE, choice: int = NONE) -> bool:
         """Run some iterations, or until the watched cases cost less than `record`. True once it has ended."""
-        orders = self._orders._replace(iterations=iterations, record=record, node=node, choice=choice)
+        request = self._request._replace(iterations=iterations, record=record, node=node, choice=choice)
         self.status = _search(
-            self._space, self._graph, self._outlook, self.problem.ledger, self._watched, orders, self._score
+            self._space, self._graph, self._ahead, self.problem.ledger, self._watched, request, self._score
         )
         return self.status in (SOLVED, FULL)
 
-    def adopt(self, moves: Any, children: Any, expired: Callable[[], bool]) -> None:
+    def adopt(self, tree: Tree, expired: Callable[[], bool]) -> None:
         """Expand the AND nodes of a known tree (4.3.7), as far as the heuristic has kept them."""
         graph, pending = self._graph, [(0, 0)]
         while pending and self.status == PAUSED and not expired():
             number, handle = pending.pop()
-            move = LEAF if handle == OFF_PLAN else moves[handle]
+            move = LEAF if handle == OFF_PLAN else tree.moves[handle]
             first, count = int(graph.nodes[number]["first"]), int(graph.nodes[number]["count"])
             for chosen in first + np.flatnonzero(graph.choices["move"][first : first + count] == move):
                 if graph.choices[chosen]["expansion"] == UNEXPANDED:
                     self.advance(1, node=number, choice=int(chosen))
-                pending += [
-                    (child, children[handle, slot]) for slot, child in self._children(int(chosen)).items()
-                ]
+                pending += [(child, tree.children[handle, slot]) for slot, child in self._children(chosen)]
 
     def realistic_rule(self) -> Any:
         """Return a copy of the realistic policy: its moves and children, for `following`."""
@@ -101,32 +96,33 @@ class BestFirst:
                 return moves, children
             size *= 8
 
-    def _children(self, chosen: int) -> dict[int, int]:
+    def _children(self, chosen: Any) -> Iterable[tuple[int, int]]:
         if (number := self._graph.choices[chosen]["expansion"]) < 0:
-            return {}
+            return ()
         expansion = self._graph.expansions[number]
         edges = self._graph.edges[expansion["first"] : expansion["first"] + expansion["count"]]
-        return dict(zip(edges["slot"].tolist(), edges["child"].tolist(), strict=True))
+        return edges[["slot", "child"]].tolist()
 
 
 @kernel
 def _search(
-    space: Space, graph: Graph, outlook: Outlook, cases: Ledger, watched: Ledger, orders: Orders, score: Any
+    space: Space,
+    graph: Graph,
+    ahead: MoveValues,
+    cases: Ledger,
+    watched: Ledger,
+    request: Request,
+    score: Any,
 ) -> int:
-    evidence, fares, counts, root = space.evidence, space.fares, graph.counts[0], graph.nodes[0]
+    model, tariff, counts, root = space.model, space.tariff, graph.counts[0], graph.nodes[0]
     if not used(graph.states):
-        open_node(
-            evidence,
-            fares,
-            graph,
-            outlook,
-            add_node(graph, space.root, orders.root_stop, orders.root_verdict),
-        )
-    before, left = math.inf if score[0] == math.inf else root.realistic_value, orders.iterations
+        add_node(graph, space.root, request.root_stop, request.root_verdict)
+        open_node(model, tariff, graph, ahead, 0)
+    before, left = math.inf if score[0] == math.inf else root.realistic_value, request.iterations
     while True:
         if len(watched.weights) and root.realistic_value < before:
-            before, score[0] = root.realistic_value, _mean_cost(fares, graph, watched)
-            if score[0] < orders.record:
+            before, score[0] = root.realistic_value, _mean_cost(tariff, graph, watched)
+            if score[0] < request.record:
                 return IMPROVED
         if root.solved:
             return SOLVED
@@ -134,19 +130,16 @@ def _search(
             return FULL
         if not left:
             return PAUSED
-        number, chosen = orders.node, orders.choice
+        number, chosen = request.node, request.choice
         if chosen == NONE:
             number = _select(graph)
             chosen = graph.nodes[number].optimistic
-        if (
-            orders.choice == NONE
-            and orders.z >= 0
-            and _indistinguishable(space, graph, cases, number, orders.z)
-        ):
+        pruning = request.choice == NONE and request.z >= 0
+        if pruning and _indistinguishable(space, graph, cases, number, request.z):
             graph.choices[chosen].expansion = PRUNED
         else:
-            expand(evidence, fares, graph, outlook, number, chosen)
-        propagate(graph, number, evidence.tolerance)
+            expand(model, tariff, graph, ahead, number, chosen)
+        propagate(graph, number, model.tolerance)
         counts.iterations += 1
         left -= 1
 
@@ -170,7 +163,7 @@ def _select(graph: Graph) -> int:
         for link in range(expansion.first + expansion.count - 1, expansion.first - 1, -1):
             edge = graph.edges[link]
             if not graph.nodes[edge.child].solved:
-                graph.queue[depth], graph.reach[depth] = edge.child, reach * edge.chance
+                graph.queue[depth], graph.reach[depth] = edge.child, reach * edge.prob
                 depth += 1
     return best
 
@@ -184,7 +177,7 @@ def _indistinguishable(space: Space, graph: Graph, cases: Ledger, number: int, z
         while members:
             row = space.rows[word * 64 + lowest_bit(members)]
             members &= members - 1
-            spent, verdict = _follow(space.fares, graph, cases, number, row)
+            spent, verdict = _follow(space.tariff, graph, cases, number, row)
             weight, outcome = cases.weights[row], cases.costs[row, verdict]
             size += weight
             total += weight * (spent + outcome)
@@ -196,23 +189,23 @@ def _indistinguishable(space: Space, graph: Graph, cases: Ledger, number: int, z
 
 
 @inlined
-def _mean_cost(fares: Fares, graph: Graph, cases: Ledger) -> float:
+def _mean_cost(tariff: PackedTariff, graph: Graph, cases: Ledger) -> float:
     size = total = 0.0
     for row in range(len(cases.weights)):
-        spent, verdict = _follow(fares, graph, cases, 0, row)
+        spent, verdict = _follow(tariff, graph, cases, 0, row)
         size += cases.weights[row]
         total += cases.weights[row] * (spent + cases.costs[row, verdict])
     return total / size
 
 
 @inner
-def _follow(fares: Fares, graph: Graph, cases: Ledger, number: int, row: int) -> tuple[float, int]:
+def _follow(tariff: PackedTariff, graph: Graph, cases: Ledger, number: int, row: int) -> tuple[float, int]:
     """Lead one case down the realistic policy; return what its tests cost, and its verdict."""
     spent, child = 0.0, number
     while child != NONE and graph.nodes[child].realistic != STOP:
         number, child = child, NONE
         choice = graph.choices[graph.nodes[number].realistic]
-        expansion, slot = graph.expansions[choice.expansion], cases.slots[row, fares.columns[choice.move]]
+        expansion, slot = graph.expansions[choice.expansion], cases.slots[row, tariff.columns[choice.move]]
         if slot != graph.missing:
             spent += expansion.listed
             for extra in range(cases.extras.shape[1]):

@@ -1,6 +1,6 @@
 """Proving an optimum quickly: the same states and heuristic as AO*, searched depth-first with bounds.
 
-Each state is searched only for a value below what would make its parent's move the best. The table
+Each state is searched only for a value below what would make its parent's move the best. The memo
 keeps, for each state, its value or else a lower bound. Without Laplace, rows with the same results
 put a floor under every cost, states with the same cases and fees paid are one, and a state is worth
 at least what any move's children are, since a free test cannot hurt.
@@ -11,22 +11,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pomdpcls._costs.features import CostFeature
 from pomdpcls._policies.tree import LEAF, OFF_PLAN
 from pomdpcls.solvers._trees.aostar.index import ABSENT, Index, add, bytes_per_key, look_up, new_index, used
 from pomdpcls.solvers._trees.aostar.look import bound_of, descend, look_ahead
-from pomdpcls.solvers._trees.aostar.space import Outlook, Space, new_outlook, pack
+from pomdpcls.solvers._trees.aostar.space import MoveValues, Space, new_move_values, pack
 from pomdpcls.solvers._trees.jit import inlined, inner, kernel, lowest_bit
 from pomdpcls.solvers._trees.problem import Problem
 
 _BOUND_ONLY = -2  # in place of a state's best move
-_HARMLESS = {"group fees", "tests known from the start", "per-case outcome costs"}
+_HARMLESS = {CostFeature.GROUP_FEES, CostFeature.KNOWN, CostFeature.PER_CASE}
 _FRAME = np.dtype(
     [(name, "f8") for name in ("stop", "limit", "low", "failed", "value", "target")]
     + [(name, "i8") for name in ("state", "best", "untried", "move", "slot")]
 )
 
 
-class Table(NamedTuple):
+class Memo(NamedTuple):
     """What is known of each state, and the path being searched."""
 
     states: Index
@@ -39,7 +40,6 @@ class Table(NamedTuple):
     children: Any  # (frames, slots) the states after the move being tried
     name: Any  # scratch: a key as the index knows it
     depth: Any
-    no_belief: Any
 
 
 class DepthFirst:
@@ -47,10 +47,10 @@ class DepthFirst:
 
     def __init__(self, problem: Problem, memory: float) -> None:
         self.problem, self._space = problem, pack(problem, floors=not problem.laplace)
-        words, moves = len(self._space.root), len(self._space.fares.tests)
+        words, moves = len(self._space.root), len(self._space.tariff.tests)
         capacity, frames = min(int(memory // (bytes_per_key(words) + 9)), 2**30) + 1, moves + 2
-        self._outlook = new_outlook(self._space, frames)
-        self._table = table = Table(
+        self._ahead = new_move_values(self._space, frames)
+        self._memo = memo = Memo(
             new_index(capacity, words),
             np.empty(capacity),
             np.empty(capacity, np.int8),
@@ -61,28 +61,27 @@ class DepthFirst:
             np.zeros((frames, problem.missing + 1), np.int64),
             np.zeros(words, np.int64),
             np.zeros(1, np.int64),
-            np.zeros(0),
         )
-        root = table.frames[0]
-        table.keys[0], root["state"], root["limit"] = self._space.root, ABSENT, np.inf
-        root["stop"] = problem.means(problem.total(problem.everything))[problem.costs].min()
+        root = memo.frames[0]
+        memo.keys[0], root["state"], root["limit"] = self._space.root, ABSENT, np.inf
+        root["stop"] = problem.stop_cost(problem.total(problem.everything))
         self.advance(0)  # compiles
         self.rule()
 
     @property
     def solved(self) -> bool:
         """Whether the optimum is proved."""
-        return bool(self._table.depth[0] < 0)
+        return bool(self._memo.depth[0] < 0)
 
     @property
     def lower_bound(self) -> float:
         """What the search has shown so far of the optimum."""
-        root = self._table.frames[0]
-        return float(max(root["low"], min(root["stop"], self._table.bounds[0].min())) + self.problem.shift)
+        root = self._memo.frames[0]
+        return float(max(root["low"], min(root["stop"], self._memo.bounds[0].min())) + self.problem.shift)
 
     def advance(self, states: int) -> bool:
         """Search some more states. True once the search is solved or out of memory."""
-        return _search(self._space, self._table, self._outlook, states)
+        return _search(self._space, self._memo, self._ahead, states)
 
     def rule(self) -> Any:
         """Return the moves and children of the best policy under the first tests searched to the end."""
@@ -90,54 +89,54 @@ class DepthFirst:
         while True:
             moves, children = np.empty(size, np.int64), np.empty((size, self.problem.missing + 1), np.int64)
             keys = np.empty((size, len(self._space.root)), np.int64)
-            if _unroll(self._space, self._table, keys, moves, children):
+            if _unroll(self._space, self._memo, keys, moves, children):
                 return moves, children
             size *= 8
 
 
 @kernel
-def _search(space: Space, table: Table, outlook: Outlook, states: int) -> bool:
-    depth = table.depth[0]
+def _search(space: Space, memo: Memo, ahead: MoveValues, states: int) -> bool:
+    depth = memo.depth[0]
     entering = True
     while depth >= 0:
-        frame = table.frames[depth]
+        frame = memo.frames[depth]
         if entering:
-            if not states or used(table.states) == len(table.values):
+            if not states or used(memo.states) == len(memo.values):
                 break
             states -= 1
-            _enter(space, table, outlook, depth)
-        entering = _next_child(space, table, outlook, depth)
+            _enter(space, memo, ahead, depth)
+        entering = _next_child(space, memo, ahead, depth)
         if entering:
             depth += 1
             continue
         solved = frame.best != _BOUND_ONLY
         value = frame.limit if solved else max(frame.failed, frame.low)
-        table.values[frame.state], table.moves[frame.state] = value, frame.best
+        memo.values[frame.state], memo.moves[frame.state] = value, frame.best
         depth -= 1
         if depth >= 0:
-            _hear(outlook, table.frames[depth], depth, value, solved)
-    table.depth[0] = depth
+            _absorb_child(ahead, memo.frames[depth], depth, value, solved)
+    memo.depth[0] = depth
     return depth < 0 or states > 0
 
 
 @inlined
-def _enter(space: Space, table: Table, outlook: Outlook, depth: int) -> None:
+def _enter(space: Space, memo: Memo, ahead: MoveValues, depth: int) -> None:
     """Bound every move of a state whose frame has its `stop`, `limit`, `low` and `state`."""
-    frame, key, tolerance = table.frames[depth], table.keys[depth], space.evidence.tolerance
+    frame, key, tolerance = memo.frames[depth], memo.keys[depth], space.model.tolerance
     if frame.state == ABSENT:
-        _name(space, table, key)
-        frame.state = add(table.states, table.name, True)
-        table.values[frame.state], table.moves[frame.state] = frame.low, _BOUND_ONLY
+        _canonical_key(space, memo, key)
+        frame.state = add(memo.states, memo.name, True)
+        memo.values[frame.state], memo.moves[frame.state] = frame.low, _BOUND_ONLY
     frame.best, frame.failed, frame.untried, frame.move = _BOUND_ONLY, frame.stop, 0, ABSENT
     if frame.stop < frame.limit:
         frame.best, frame.limit = LEAF, frame.stop
-    look_ahead(space.evidence, space.fares, key, table.no_belief, outlook, depth)
-    for move in range(table.bounds.shape[1]):
-        bound = table.bounds[depth, move] = bound_of(outlook, depth, move)
-        if bound == math.inf or (table.loose and not _splits(outlook, depth, move)):
+    look_ahead(space.model, space.tariff, key, space.start, ahead, depth)
+    for move in range(memo.bounds.shape[1]):
+        bound = memo.bounds[depth, move] = bound_of(ahead, depth, move)
+        if bound == math.inf or (memo.loose and not _splits(ahead, depth, move)):
             continue
-        if table.loose:
-            frame.low = max(frame.low, bound - outlook.prices[depth, move])
+        if memo.loose:
+            frame.low = max(frame.low, bound - ahead.prices[depth, move])
         if bound < frame.limit + tolerance:
             frame.untried |= 1 << move
         else:
@@ -145,9 +144,9 @@ def _enter(space: Space, table: Table, outlook: Outlook, depth: int) -> None:
 
 
 @inlined
-def _next_child(space: Space, table: Table, outlook: Outlook, depth: int) -> bool:
+def _next_child(space: Space, memo: Memo, ahead: MoveValues, depth: int) -> bool:
     """Set up the frame of the next child that needs a search, or return False if the state is finished."""
-    frame, tolerance = table.frames[depth], space.evidence.tolerance
+    frame, tolerance = memo.frames[depth], space.model.tolerance
     while True:
         if frame.move == ABSENT:
             if frame.low > frame.limit + tolerance:
@@ -155,105 +154,101 @@ def _next_child(space: Space, table: Table, outlook: Outlook, depth: int) -> boo
                 return False
             if not frame.untried:
                 return False
-            _take_up(space, table, outlook, depth)
-        move, slot = frame.move, _most_open(outlook, depth, frame.move)
+            _start_move(space, memo, ahead, depth)
+        move, slot = frame.move, _most_open(ahead, depth, frame.move)
         if frame.value < frame.target and slot != ABSENT:
-            frame.slot, below = slot, table.frames[depth + 1]
-            descend(space.evidence, space.fares, table.keys[depth], move, slot, table.keys[depth + 1])
-            below.state, below.stop, below.low = (
-                table.children[depth, slot],
-                outlook.stops[depth, move, slot],
-                outlook.lows[depth, move, slot],
-            )
-            below.limit = below.low + (frame.target - frame.value) / outlook.chances[depth, move, slot]
+            frame.slot, below = slot, memo.frames[depth + 1]
+            descend(space.model, space.tariff, memo.keys[depth], move, slot, memo.keys[depth + 1])
+            below.state = memo.children[depth, slot]
+            below.stop, below.low = ahead.stops[depth, move, slot], ahead.lows[depth, move, slot]
+            below.limit = below.low + (frame.target - frame.value) / ahead.probs[depth, move, slot]
             return True
         if frame.value < frame.target:
             frame.best, frame.limit = move, frame.value
         frame.failed = min(frame.failed, frame.value)
-        if table.loose:
-            frame.low = max(frame.low, frame.value - outlook.prices[depth, move])
+        if memo.loose:
+            frame.low = max(frame.low, frame.value - ahead.prices[depth, move])
         frame.move = ABSENT
 
 
 @inlined
-def _take_up(space: Space, table: Table, outlook: Outlook, depth: int) -> None:
-    """Start on the most promising move left, with what the table knows of its children."""
-    frame, tolerance = table.frames[depth], space.evidence.tolerance
+def _start_move(space: Space, memo: Memo, ahead: MoveValues, depth: int) -> None:
+    """Start on the most promising move left, with what the memo knows of its children."""
+    frame, tolerance = memo.frames[depth], space.model.tolerance
     move, rest = lowest_bit(frame.untried), frame.untried
     while rest:
         other = lowest_bit(rest)
         rest &= rest - 1
-        if outlook.guesses[depth, other] < outlook.guesses[depth, move]:
+        if ahead.guesses[depth, other] < ahead.guesses[depth, move]:
             move = other
     frame.untried ^= 1 << move
-    frame.move, frame.value, frame.target = move, table.bounds[depth, move], frame.limit
+    frame.move, frame.value, frame.target = move, memo.bounds[depth, move], frame.limit
     if frame.best != _BOUND_ONLY:  # a tie goes to the verdict, then to the lowest move
         frame.target += tolerance if move < frame.best else -tolerance
-    for slot in range(table.children.shape[1]):
-        low = outlook.lows[depth, move, slot]
-        if low < outlook.stops[depth, move, slot] and frame.value < frame.target:
-            descend(space.evidence, space.fares, table.keys[depth], move, slot, table.name)
-            _name(space, table, table.name)
-            child = table.children[depth, slot] = look_up(table.states, table.name)
+    for slot in range(memo.children.shape[1]):
+        low = ahead.lows[depth, move, slot]
+        if low < ahead.stops[depth, move, slot] and frame.value < frame.target:
+            descend(space.model, space.tariff, memo.keys[depth], move, slot, memo.name)
+            _canonical_key(space, memo, memo.name)
+            child = memo.children[depth, slot] = look_up(memo.states, memo.name)
             if child != ABSENT:
                 frame.slot = slot
-                _learn(outlook, frame, depth, table.values[child], table.moves[child] != _BOUND_ONLY)
+                _raise_bound(ahead, frame, depth, memo.values[child], memo.moves[child] != _BOUND_ONLY)
 
 
 @inner
-def _learn(outlook: Outlook, frame: Any, depth: int, value: float, solved: bool) -> None:
+def _raise_bound(ahead: MoveValues, frame: Any, depth: int, value: float, solved: bool) -> None:
     """Raise a child's bound. A solved child's `stops` entry becomes its value, which closes it."""
     move, slot = frame.move, frame.slot
-    value = value if solved else max(value, outlook.lows[depth, move, slot])
-    frame.value += outlook.chances[depth, move, slot] * (value - outlook.lows[depth, move, slot])
-    outlook.lows[depth, move, slot] = value
+    value = value if solved else max(value, ahead.lows[depth, move, slot])
+    frame.value += ahead.probs[depth, move, slot] * (value - ahead.lows[depth, move, slot])
+    ahead.lows[depth, move, slot] = value
     if solved:
-        outlook.stops[depth, move, slot] = value
+        ahead.stops[depth, move, slot] = value
 
 
 @inlined
-def _hear(outlook: Outlook, frame: Any, depth: int, value: float, solved: bool) -> None:
+def _absorb_child(ahead: MoveValues, frame: Any, depth: int, value: float, solved: bool) -> None:
     """Take in the result of a child's search. A child that missed its limit ends the move."""
-    _learn(outlook, frame, depth, value, solved)
+    _raise_bound(ahead, frame, depth, value, solved)
     if not solved:
         frame.value = max(frame.value, frame.target)
 
 
 @inlined
-def _most_open(outlook: Outlook, depth: int, move: int) -> int:
+def _most_open(ahead: MoveValues, depth: int, move: int) -> int:
     best, widest = ABSENT, 0.0
-    for slot in range(outlook.lows.shape[2]):
-        gap = outlook.chances[depth, move, slot] * (
-            outlook.stops[depth, move, slot] - outlook.lows[depth, move, slot]
-        )
+    for slot in range(ahead.lows.shape[2]):
+        gap = ahead.stops[depth, move, slot] - ahead.lows[depth, move, slot]
+        gap *= ahead.probs[depth, move, slot]
         if gap > widest:
             best, widest = slot, gap
     return best
 
 
 @inlined
-def _splits(outlook: Outlook, depth: int, move: int) -> bool:
+def _splits(ahead: MoveValues, depth: int, move: int) -> bool:
     results = 0
-    for slot in range(outlook.chances.shape[2]):
-        results += outlook.chances[depth, move, slot] > 0
+    for slot in range(ahead.probs.shape[2]):
+        results += ahead.probs[depth, move, slot] > 0
     return results > 1
 
 
 @inner
-def _name(space: Space, table: Table, key: Any) -> None:
+def _canonical_key(space: Space, memo: Memo, key: Any) -> None:
     for word in range(len(key)):
-        table.name[word] = key[word]
-    if table.loose:
+        memo.name[word] = key[word]
+    if memo.loose:
         paid, rest = 0, key[-2]
         while rest:
-            group = space.fares.groups[lowest_bit(rest)]
-            paid |= 1 << group if space.fares.fees[group] else 0
+            group = space.tariff.groups[lowest_bit(rest)]
+            paid |= 1 << group if space.tariff.fees[group] else 0
             rest &= rest - 1
-        table.name[-2], table.name[-1] = paid, 0
+        memo.name[-2], memo.name[-1] = paid, 0
 
 
 @kernel
-def _unroll(space: Space, table: Table, keys: Any, moves: Any, children: Any) -> bool:
+def _unroll(space: Space, memo: Memo, keys: Any, moves: Any, children: Any) -> bool:
     """Write the best policy known as a tree, or return False if it needs more room."""
     for word in range(len(space.root)):
         keys[0, word] = space.root[word]
@@ -261,15 +256,15 @@ def _unroll(space: Space, table: Table, keys: Any, moves: Any, children: Any) ->
     for written in range(len(moves)):
         if written == size:
             return True
-        _name(space, table, keys[written])
-        state = look_up(table.states, table.name)
-        best = LEAF if state == ABSENT else table.moves[state] if written else table.frames[0].best
+        _canonical_key(space, memo, keys[written])
+        state = look_up(memo.states, memo.name)
+        best = LEAF if state == ABSENT else memo.moves[state] if written else memo.frames[0].best
         move = moves[written] = max(best, LEAF)
         if size + children.shape[1] >= len(moves):
             return False
         for slot in range(children.shape[1]):
             children[written, slot] = OFF_PLAN if move == LEAF else size
             if move != LEAF:
-                descend(space.evidence, space.fares, keys[written], move, slot, keys[size])
+                descend(space.model, space.tariff, keys[written], move, slot, keys[size])
                 size += 1
     return False

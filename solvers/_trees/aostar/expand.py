@@ -22,9 +22,9 @@ from pomdpcls.solvers._trees.aostar.look import (
     moved,
     weigh,
 )
-from pomdpcls.solvers._trees.aostar.space import Evidence, Outlook
+from pomdpcls.solvers._trees.aostar.space import MoveValues, PackedModel
 from pomdpcls.solvers._trees.jit import inlined, inner
-from pomdpcls.solvers._trees.prices import Fares, extra_applies
+from pomdpcls.solvers._trees.prices import PackedTariff, extra_applies
 
 _CHOICE_BYTES, _EXPANSION_BYTES, _EDGE_BYTES = AND_NODE.itemsize, EXPANSION.itemsize, EDGE.itemsize
 
@@ -43,49 +43,49 @@ def add_node(graph: Graph, key: Any, stop: float, verdict: int) -> int:
 
 
 @inlined
-def open_node(evidence: Evidence, fares: Fares, graph: Graph, outlook: Outlook, number: int) -> None:
+def open_node(model: PackedModel, tariff: PackedTariff, graph: Graph, ahead: MoveValues, number: int) -> None:
     """Give a new OR node an AND node for each move that may beat its verdict (Table 4.2)."""
-    look_ahead(evidence, fares, graph.states.keys[number], graph.beliefs[number], outlook, 0)
+    look_ahead(model, tariff, graph.states.keys[number], graph.beliefs[number], ahead, 0)
     node, counts = graph.nodes[number], graph.counts[0]
-    for move in range(len(fares.tests)):
-        value = bound_of(outlook, 0, move)
-        if value < node.stop - evidence.tolerance:
+    for move in range(len(tariff.tests)):
+        value = bound_of(ahead, 0, move)
+        if value < node.stop - model.tolerance:
             choice = graph.choices[counts.choices]
             choice.optimistic_value, choice.expansion, choice.move = value, UNEXPANDED, move
             counts.choices += 1
             node.count += 1
     counts.bytes += node.count * _CHOICE_BYTES
-    revise(graph, number, evidence.tolerance)
+    revise(graph, number, model.tolerance)
 
 
 @inlined
 def expand(
-    evidence: Evidence, fares: Fares, graph: Graph, outlook: Outlook, number: int, chosen: int
+    model: PackedModel, tariff: PackedTariff, graph: Graph, ahead: MoveValues, number: int, chosen: int
 ) -> None:
     """Create or find the children of an AND node (Table 4.3)."""
     choice, counts, key = graph.choices[chosen], graph.counts[0], graph.states.keys[number]
-    move, tallies = choice.move, outlook.tallies
-    list_prices(fares, key, outlook)
-    weigh(evidence, fares, key, graph.beliefs[number], move, outlook, 1)
+    move, tallies = choice.move, ahead.tallies
+    list_prices(tariff, key, ahead)
+    weigh(model, tariff, key, graph.beliefs[number], move, ahead, 1)
     choice.expansion = counts.expansions
     expansion = graph.expansions[counts.expansions]
-    expansion.price, expansion.listed = outlook.prices[1, move], outlook.listed[move]
+    expansion.price, expansion.listed = ahead.prices[1, move], ahead.listed[move]
     expansion.owner, expansion.choice, expansion.first, expansion.count = number, chosen, counts.edges, 0
     expansion.extras = 0
-    for extra in range(len(fares.extra_tests)):
-        expansion.extras |= extra_applies(fares, extra, outlook.done, fares.tests[move]) << extra
+    for extra in range(len(tariff.extra_tests)):
+        expansion.extras |= extra_applies(tariff, extra, ahead.done, tariff.tests[move]) << extra
     first_new = used(graph.states)
     for slot in range(tallies.shape[0]):
-        if outlook.chances[1, move, slot] > 0:
-            descend(evidence, fares, key, move, slot, graph.key)
+        if ahead.probs[1, move, slot] > 0:
+            descend(model, tariff, key, move, slot, graph.key)
             child = look_up(graph.states, graph.key)
             if child == ABSENT:
                 child = add_node(
-                    graph, graph.key, outlook.stops[1, move, slot], best_verdict(evidence, tallies[slot])
+                    graph, graph.key, ahead.stops[1, move, slot], best_verdict(model, tallies[slot])
                 )
-                _inherit_belief(evidence, graph, number, child, fares.columns[move], slot)
+                _inherit_belief(model, graph, number, child, tariff.columns[move], slot)
             edge = graph.edges[counts.edges]
-            edge.chance, edge.child, edge.slot = outlook.chances[1, move, slot], child, slot
+            edge.prob, edge.child, edge.slot = ahead.probs[1, move, slot], child, slot
             edge.expansion, edge.next_parent = counts.expansions, graph.nodes[child].parent
             graph.nodes[child].parent = counts.edges
             counts.edges += 1
@@ -93,9 +93,9 @@ def expand(
     counts.expansions += 1
     counts.bytes += _EXPANSION_BYTES + expansion.count * _EDGE_BYTES
     for child in range(first_new, used(graph.states)):
-        if graph.nodes[child].stop > evidence.tolerance:
+        if graph.nodes[child].stop > model.tolerance:
             graph.nodes[child].first = counts.choices
-            open_node(evidence, fares, graph, outlook, child)
+            open_node(model, tariff, graph, ahead, child)
     _back_up(graph, expansion)
 
 
@@ -155,15 +155,15 @@ def _back_up(graph: Graph, expansion: Any) -> None:
     optimistic = realistic = expansion.price
     for link in range(expansion.first, expansion.first + expansion.count):
         edge = graph.edges[link]
-        optimistic += edge.chance * graph.nodes[edge.child].optimistic_value
-        realistic += edge.chance * graph.nodes[edge.child].realistic_value
+        optimistic += edge.prob * graph.nodes[edge.child].optimistic_value
+        realistic += edge.prob * graph.nodes[edge.child].realistic_value
     graph.choices[expansion.choice].optimistic_value, expansion.realistic_value = optimistic, realistic
 
 
 @inlined
 def _inherit_belief(
-    evidence: Evidence, graph: Graph, parent: int, child: int, column: int, slot: int
+    model: PackedModel, graph: Graph, parent: int, child: int, column: int, slot: int
 ) -> None:
     for state in range(graph.beliefs.shape[1]):
-        arriving = moved(evidence, graph.beliefs[parent], column, state)
-        graph.beliefs[child, state] = arriving * evidence.emissions[column, state, slot]
+        arriving = moved(model, graph.beliefs[parent], column, state)
+        graph.beliefs[child, state] = arriving * model.emissions[column, state, slot]

@@ -42,7 +42,7 @@ EXPANSION = np.dtype(
     align=True,
 )
 EDGE = np.dtype(
-    [("chance", "f8"), ("child", "i4"), ("expansion", "i4"), ("next_parent", "i4"), ("slot", "i4")],
+    [("prob", "f8"), ("child", "i4"), ("expansion", "i4"), ("next_parent", "i4"), ("slot", "i4")],
     align=True,
 )
 COUNTS = np.dtype(
@@ -68,9 +68,10 @@ class Graph(NamedTuple):
     reach: Any  # scratch
 
 
-def new_graph(space: Space, states: int, merges: bool, memory: float) -> Graph:
+def new_graph(space: Space, merges: bool, memory: float) -> Graph:
     """Allocate a graph that stops growing at `memory` bytes. Untouched pages take no memory."""
-    words, moves, slots = len(space.root), len(space.fares.tests), space.evidence.masks.shape[1]
+    words, moves, slots = len(space.root), len(space.tariff.tests), space.model.masks.shape[1]
+    states = len(space.start)
     node_bytes = OR_NODE.itemsize + bytes_per_key(words) + 8 * states
     nodes = min(int(memory // node_bytes), 2**28) + slots + 1
     spare = {AND_NODE: (slots + 1) * moves, EXPANSION: 1, EDGE: slots}
@@ -80,11 +81,13 @@ def new_graph(space: Space, states: int, merges: bool, memory: float) -> Graph:
     counts = np.zeros(1, COUNTS)
     counts["limit"] = min(memory, 2**34)
     stack = (moves + 1) * slots
+    beliefs = np.empty((nodes, states))
+    beliefs[0] = space.start
     return Graph(
         new_index(nodes, words),
         merges,
         np.empty(nodes, OR_NODE),
-        np.empty((nodes, states)),
+        beliefs,
         choices,
         expansions,
         edges,

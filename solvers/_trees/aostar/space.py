@@ -4,22 +4,24 @@ A state's key is the bitset of its cases, then the tests done, then the columns 
 hidden-state model the bitset names the results seen, and the state also has a belief.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pomdpcls._base.arrays import Floats, sum_by
 from pomdpcls._base.errors import InputError
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._tables.bins import sum_by
-from pomdpcls.solvers._trees.prices import Fares, fares_of
-from pomdpcls.solvers._trees.problem import Problem
+from pomdpcls.solvers._trees.prices import PackedTariff, pack_tariff
+from pomdpcls.solvers._trees.problem import BeliefProblem, CaseProblem, Problem
 
 MOST_MOVES = 63
 MASS, FLOOR, COSTS = 0, 1, 2  # positions in a compiled tally; the extras follow the costs
+_NO_TABLE = np.zeros((0, 0, 0))
 _MOST_KINDS = 24  # with more kinds of row than this, adding rows one by one beats counting bits
 
 
-class Evidence(NamedTuple):
+class PackedModel(NamedTuple):
     """What tests show."""
 
     masks: Any  # (columns, slots, words) the cases that give each result
@@ -35,7 +37,7 @@ class Evidence(NamedTuple):
     tolerance: float
 
 
-class Outlook(NamedTuple):
+class MoveValues(NamedTuple):
     """The moves of the states being looked at, one frame for each."""
 
     done: Any  # (tests,) scratch
@@ -43,7 +45,7 @@ class Outlook(NamedTuple):
     listed: Any  # (moves,) scratch: the price if the test has a result
     least: Any  # (moves,) scratch: the least that the move can cost at the next step
     prices: Any  # (frames, moves) expected; infinite if the move is not open
-    chances: Any  # (frames, moves, slots)
+    probs: Any  # (frames, moves, slots)
     stops: Any  # (frames, moves, slots) the cost of the best verdict after each result
     lows: Any  # (frames, moves, slots) a lower bound on the value after each result
     guesses: Any  # (frames, moves) a smooth estimate of the move's value, to order moves by
@@ -52,61 +54,66 @@ class Outlook(NamedTuple):
 class Space(NamedTuple):
     """A packed problem."""
 
-    evidence: Evidence
-    fares: Fares
+    model: PackedModel
+    tariff: PackedTariff
     root: Any  # the key of the start state
     rows: Any  # (words × 64,) the row of each bit
+    start: Any  # (states,) the belief of the start state; empty for counted cases
 
 
 def pack(problem: Problem, floors: bool) -> Space:
     """Pack a problem. With `floors`, tallies hold the cost that no test can remove."""
-    tariff = problem.tariff
+    tariff, ledger = problem.tariff, problem.ledger
     if (count := max(len(tariff.moves), len(tariff.columns), len(tariff.extras))) > MOST_MOVES:
         raise InputError(
             f"{problem.solver} takes at most {MOST_MOVES} tests and there are {count}; use auto or voi-l"
         )
-    ledger, hidden = problem.ledger, problem.hidden
     floor = _floors(problem) if floors else np.zeros(len(ledger.weights))
-    amounts = (
-        np.column_stack([np.ones(len(floor)), floor, ledger.costs, ledger.extras]) * ledger.weights[:, None]
-    )
+    amounts = np.column_stack([np.ones(len(floor)), floor, ledger.costs, ledger.extras])
     imagined = np.zeros(amounts.shape[1])
     if problem.laplace:
         imagined[MASS] = len(tariff.classes)
         imagined[COSTS : COSTS + len(tariff.verdicts)] = problem.imagined[problem.costs]
-    transitions = emissions = np.zeros((0, 0, 0))
-    if hidden is None:
-        rows, amounts, by_word = _lay_out(amounts)
-        members = (ledger.slots[rows].T[:, None] == np.arange(problem.missing + 1)[:, None]) & (rows >= 0)
-        masks, root = _words(members), _words(rows >= 0)
-    else:
-        rows, by_word, pairs = np.zeros(0, dtype=np.int64), False, problem.possible.size
-        masks = ~_words(np.eye(pairs, -(-pairs // 64) * 64, dtype=bool)).reshape(*problem.possible.shape, -1)
-        root, emissions = np.full(masks.shape[2], -1), np.array(hidden.emissions, np.float64, order="C")
-        if hidden.transitions is not None:
-            transitions = np.array(hidden.transitions, np.float64, order="C")
-    evidence = Evidence(
-        masks,
-        np.ascontiguousarray(amounts),
-        by_word,
-        transitions,
-        emissions,
-        problem.possible * float(problem.laplace),
-        imagined,
-        _related(tariff),
-        int(_bits(problem.possible[:, -1])),
-        len(tariff.verdicts),
-        float(problem.tolerance),
+    model = partial(
+        PackedModel,
+        imagined_results=problem.possible * float(problem.laplace),
+        imagined=imagined,
+        related=_related(tariff),
+        gaps=int(_bits(problem.possible[:, -1])),
+        verdicts=len(tariff.verdicts),
+        tolerance=float(problem.tolerance),
     )
-    return Space(evidence, fares_of(tariff), np.append(root, [0, 0]), rows)
+    pack_form: Any = _pack_cases if isinstance(problem, CaseProblem) else _pack_beliefs
+    fields, root, rows, start = pack_form(problem, np.ascontiguousarray(amounts * ledger.weights[:, None]))
+    return Space(model(*fields), pack_tariff(tariff), np.append(root, [0, 0]), rows, start)
 
 
-def new_outlook(space: Space, frames: int) -> Outlook:
-    """Allocate an outlook."""
-    moves, slots, tally = len(space.fares.tests), space.evidence.masks.shape[1], len(space.evidence.imagined)
+def _pack_cases(problem: CaseProblem, amounts: Floats) -> tuple[Any, ...]:
+    rows, amounts, by_word = _lay_out(amounts)
+    members = (problem.ledger.slots[rows].T[:, None] == np.arange(problem.missing + 1)[:, None]) & (rows >= 0)
+    return (_words(members), amounts, by_word, _NO_TABLE, _NO_TABLE), _words(rows >= 0), rows, np.zeros(0)
+
+
+def _pack_beliefs(problem: BeliefProblem, amounts: Floats) -> tuple[Any, ...]:
+    pairs, (start, transitions, emissions, _) = problem.possible.size, problem.hidden
+    masks = ~_words(np.eye(pairs, -(-pairs // 64) * 64, dtype=bool)).reshape(*problem.possible.shape, -1)
+    tables = (
+        _NO_TABLE if table is None else np.array(table, order="C") for table in (transitions, emissions)
+    )
+    return (
+        (masks, amounts, False, *tables),
+        np.full(masks.shape[2], -1),
+        np.zeros(0, np.int64),
+        np.array(start),
+    )
+
+
+def new_move_values(space: Space, frames: int) -> MoveValues:
+    """Allocate move values."""
+    moves, slots, tally = len(space.tariff.tests), space.model.masks.shape[1], len(space.model.imagined)
     by_move, by_result = (frames, moves), (frames, moves, slots)
     shapes: Any = (slots, tally), moves, moves, by_move, by_result, by_result, by_result, by_move
-    return Outlook(np.zeros(len(space.fares.base), dtype=bool), *map(np.zeros, shapes))
+    return MoveValues(np.zeros(len(space.tariff.base), dtype=bool), *map(np.zeros, shapes))
 
 
 def _floors(problem: Problem) -> Any:

@@ -6,7 +6,6 @@ the first half's tests, transposed, and backed up over the second half's. Every 
 and only whole rows are read. Values are held times their state's number of cases, plus one under Laplace.
 """
 
-from collections.abc import Sequence
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
@@ -16,7 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from pomdpcls._tables.bins import Floats
+from pomdpcls._base.arrays import Floats, even_split
+from pomdpcls._base.clock import Clock
 
 _BATCH = 128
 
@@ -31,7 +31,7 @@ class Half(NamedTuple):
     done: Any  # (states,) a bit for each test that has a result
 
 
-class Rules(NamedTuple):
+class Axes(NamedTuple):
     """What a backup needs to know of the tests."""
 
     prices: Any  # (tests, 2 ** tests) after each set of tests; infinite if not allowed
@@ -40,33 +40,35 @@ class Rules(NamedTuple):
     laplace: Any  # () 1 or 0
 
 
-def split(lengths: Sequence[int]) -> int:
-    """Return the number of axes in the first half."""
-    return min(range(len(lengths) + 1), key=lambda k: max(prod(lengths[:k]), prod(lengths[k:])))
+def solve_lattice(tables: Floats, imagined: Floats, axes: Axes, device: Any, clock: Clock) -> Floats | None:
+    """Return every state's value, flat, or None if the clock expires first.
 
-
-def solve_lattice(masses: Floats, costs: Floats, imagined: Floats, rules: Rules, device: Any) -> Floats:
-    """Return every state's value, flat, from the tables of fully measured states.
-
-    `masses` (states,) counts cases and `costs` (verdicts, states) sums their costs. `imagined`
-    (1 + verdicts,) is what the Laplace correction adds to both.
+    `tables` (1 + verdicts, states) counts the cases of the fully measured states, and sums their cost under
+    each verdict. `imagined` (1 + verdicts,) is what the Laplace correction adds to those.
     """
-    outcomes = tuple((rules.results + rules.gaps).tolist())
-    middle = split([count + 1 for count in outcomes])
-    halves = _half(rules, range(middle)), _half(rules, range(middle, len(outcomes)))
+    outcomes, gaps = tuple((axes.results + axes.gaps).tolist()), bool(axes.gaps.any())
+    middle = even_split([count + 1 for count in outcomes])
+    halves = _half(axes, range(middle)), _half(axes, range(middle, len(outcomes)))
     with jax.enable_x64(True):
-        inputs = jax.device_put((masses, costs, imagined, rules, *halves), device)
-        return np.asarray(_solve(*inputs, outcomes=outcomes, gaps=bool(rules.gaps.any()))).ravel()
+        tables, imagined, axes, halves = jax.device_put((tables, imagined, axes, halves), device)
+        with clock.compiling():
+            masses, values = _stop_values(tables, imagined, axes.laplace, outcomes, middle)
+            values = _solve_rows(values, 0, masses, axes, *halves, gaps)
+        for step in range(1, len(halves[0].batches)):
+            if clock.expired():
+                return None
+            values = _solve_rows(values.block_until_ready(), step, masses, axes, *halves, gaps)
+        return np.asarray(values).ravel()
 
 
-def _half(rules: Rules, axes: range) -> Half:
-    tests = np.array(axes, dtype=np.int32)
-    results, gaps = rules.results[tests], rules.gaps[tests]
+def _half(axes: Axes, span: range) -> Half:
+    tests = np.array(span, dtype=np.int32)
+    results, gaps = axes.results[tests], axes.gaps[tests]
     lengths = results + gaps + 1
     states, strides = np.arange(lengths.prod()), lengths.prod() // lengths.cumprod()
     slots = states[:, None] // strides % lengths
     unmeasured = slots == lengths - 1
-    plain = np.arange(rules.results.max())
+    plain = np.arange(axes.results.max())
     targets = np.column_stack([np.where(plain < results[:, None], plain, -1), np.where(gaps, results, -1)])
     children = states[:, None, None] + (targets - slots[:, :, None]) * strides[:, None]
     children = np.where(targets < 0, len(states), children).astype(np.int32)
@@ -79,39 +81,37 @@ def _half(rules: Rules, axes: range) -> Half:
     return Half(batches, counts[batches[:, 0]], tests[order], children[states[:, None], order], done)
 
 
-@partial(jax.jit, static_argnames=("outcomes", "gaps"))
-def _solve(
-    masses: Array,
-    costs: Array,
-    imagined: Array,
-    rules: Rules,
-    first: Half,
-    second: Half,
-    outcomes: tuple[int, ...],
-    gaps: bool,
-) -> Array:
+@partial(jax.jit, static_argnames=("outcomes", "middle"))
+def _stop_values(
+    tables: Array, imagined: Array, laplace: Array, outcomes: tuple[int, ...], middle: int
+) -> tuple[Array, Array]:
+    """Return every state's number of cases, and the value of its best verdict."""
+
     def spread(table: Array) -> Array:
-        return _with_unmeasured(table, outcomes).reshape(len(first.done), -1)
+        return _with_unmeasured(table, outcomes).reshape(prod(count + 1 for count in outcomes[:middle]), -1)
 
-    def cheaper(verdict: Array, least: Array) -> Array:
-        return jnp.minimum(least, spread(costs[verdict]) + imagined[1 + verdict])
+    def cheaper(part: Array, least: Array) -> Array:
+        return jnp.minimum(least, spread(tables[part]) + imagined[part])
 
-    masses, back_up = spread(masses), partial(_back_up, rules, gaps)
-    stops = lax.fori_loop(0, len(costs), cheaper, jnp.full(masses.shape, jnp.inf))
-    stops *= _ratio(masses + rules.laplace, masses + imagined[0])
+    masses = spread(tables[0])
+    stops = lax.fori_loop(1, len(tables), cheaper, jnp.full(masses.shape, jnp.inf))
+    return masses, stops * _ratio(masses + laplace, masses + imagined[0])
 
-    def solve_rows(step: Array, values: Array) -> Array:
-        rows = first.batches[step]
-        block_masses = masses[rows].T
 
-        def solve_columns(inner: Array, block: Array) -> Array:
-            solved = back_up(second, inner, block, block_masses, first.done[rows])
-            return block.at[second.batches[inner]].set(solved)
+@partial(jax.jit, static_argnames="gaps", donate_argnames="values")
+def _solve_rows(
+    values: Array, step: Array, masses: Array, axes: Axes, first: Half, second: Half, gaps: bool
+) -> Array:
+    """Solve one batch of the first half's states, for every state of the second."""
+    rows, back_up = first.batches[step], partial(_back_up, axes, gaps)
+    block_masses = masses[rows].T
 
-        block = back_up(first, step, values, masses, second.done).T
-        return values.at[rows].set(lax.fori_loop(0, len(second.batches), solve_columns, block).T)
+    def solve_columns(inner: Array, block: Array) -> Array:
+        solved = back_up(second, inner, block, block_masses, first.done[rows])
+        return block.at[second.batches[inner]].set(solved)
 
-    return lax.fori_loop(0, len(first.batches), solve_rows, stops)
+    block = back_up(first, step, values, masses, second.done).T
+    return values.at[rows].set(lax.fori_loop(0, len(second.batches), solve_columns, block).T)
 
 
 def _with_unmeasured(table: Array, outcomes: tuple[int, ...]) -> Array:
@@ -124,7 +124,7 @@ def _with_unmeasured(table: Array, outcomes: tuple[int, ...]) -> Array:
 
 
 def _back_up(
-    rules: Rules, gaps: bool, half: Half, step: Array, values: Array, masses: Array, done: Array
+    axes: Axes, gaps: bool, half: Half, step: Array, values: Array, masses: Array, done: Array
 ) -> Array:
     """Return a batch's rows of `values` after trying each opening. `done` belongs to the columns."""
     rows = half.batches[step]
@@ -135,10 +135,10 @@ def _back_up(
     def attempt(opening: Array, best: Array) -> Array:
         tests, children = half.tests[rows, opening, None], half.children[rows, opening].T
         future = sum(_rows(values, child) for child in (children if gaps else children[:-1]))
-        available = cases + rules.laplace * rules.results[tests]
+        available = cases + axes.laplace * axes.results[tests]
         paying = available - _rows(masses, children[-1]) if gaps else available
-        price = rules.prices[tests, behind]
-        share = _ratio(cases + rules.laplace, available + rules.laplace * rules.gaps[tests])
+        price = axes.prices[tests, behind]
+        share = _ratio(cases + axes.laplace, available + axes.laplace * axes.gaps[tests])
         return jnp.where(price < jnp.inf, jnp.minimum(best, (price * paying + future) * share), best)
 
     return lax.fori_loop(0, half.openings[step], attempt, values[rows])

@@ -1,24 +1,25 @@
 """Exact value iteration over every state of the acyclic MDP (dissertation 2.3)."""
 
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from pomdpcls._base.arrays import Floats
+from pomdpcls._base.clock import Clock
 from pomdpcls._base.devices import choose_devices
 from pomdpcls._base.errors import InputError
+from pomdpcls._costs.features import BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Solution
 from pomdpcls._policies.tree import LEAF
-from pomdpcls._tables.bins import Floats
 from pomdpcls.models._base import Model
-from pomdpcls.solvers._trees.lattice.backup import Rules, solve_lattice, split
-from pomdpcls.solvers._trees.plan import Chooser, Options, grow
-from pomdpcls.solvers._trees.problem import Problem
+from pomdpcls.solvers._trees.greedy import greedy_plan
+from pomdpcls.solvers._trees.lattice.backup import Axes, solve_lattice
+from pomdpcls.solvers._trees.plan import Chooser, Options, grow, solution_of
+from pomdpcls.solvers._trees.problem import Problem, problem_of
 
 MOST_STATES = 60_000_000
 MOST_TESTS = 18  # prices are tabulated for every set of tests
@@ -29,33 +30,36 @@ class ValueIteration:
     """Back up every combination of results, whether or not a case has it. The policy is optimal.
 
     The work is the product over the tests of their results plus one, whatever the costs and the number of
-    cases. `device` is "cpu", "gpu", "gpu:1" and so on; by default JAX's first.
+    cases. `device` is "cpu", "gpu", "gpu:1" and so on; by default JAX's first. The start state is solved
+    last, so at `time_limit` (compiling aside) or on Ctrl-C a greedy policy is returned instead.
     """
 
     device: str | None = None
+    time_limit: float | None = None
 
     def solve(self, model: Model, costs: CostSpec) -> Solution:
         """Return the optimal policy. Ties go to stopping, and then to the first test."""
-        started = time.perf_counter()
-        problem = Problem(model, costs, "value iteration")
-        problem.tariff.refuse("value iteration", "panels", "prices that depend on a result or the class")
-        if not model.order_invariant:
-            raise InputError(
-                "value iteration needs a model in which the order of tests does not matter: "
-                'fit the RDBC with form="mixture", or solve it by PBVI or AO*'
-            )
-        rules = _rules(problem)
-        tables = _tables(problem, rules)
-        classes, verdicts = problem.imagined[problem.classes], problem.imagined[problem.costs]
-        imagined = rules.laplace * np.append(classes.sum(), verdicts)
-        values = solve_lattice(tables[0], tables[1:], imagined, rules, choose_devices(self.device)[0])
-        plan = grow(problem, _reading(values, problem, rules), len(values) - 1)
-        cost, policy = plan.cost() + problem.shift, problem.policy(plan.finished())
-        planner = f"value iteration over {len(values):,} states"
-        return Solution(policy, cost, cost, True, time.perf_counter() - started, planner)
+        with Clock(self.time_limit).listening() as clock:
+            problem = problem_of(model, costs, "value iteration", BY_TESTS_DONE | {CostFeature.PER_CASE})
+            if not problem.order_invariant:
+                raise InputError(
+                    "value iteration needs a model in which the order of tests does not matter: "
+                    'fit the RDBC with form="mixture", or solve it by PBVI or AO*'
+                )
+            axes = _axes(problem)
+            amounts = np.vstack([problem.masses(problem.amounts), problem.amounts[:, problem.costs].T])
+            tables = problem.cross_tabulate(amounts, problem.tariff.move_columns)
+            imagined = axes.laplace * np.append(len(problem.tariff.classes), problem.imagined[problem.costs])
+            values = solve_lattice(tables, imagined, axes, choose_devices(self.device)[0], clock)
+        if values is None:
+            plan = greedy_plan(problem, "voi", lambda: False)
+            return solution_of(problem, plan, clock, "greedy, by voi, since value iteration was cut short")
+        plan = grow(problem, _reading(values, problem, axes), len(values) - 1)
+        solution = solution_of(problem, plan, clock, f"value iteration over {len(values):,} states")
+        return replace(solution, lower_bound=solution.expected_cost, optimal=True)
 
 
-def _rules(problem: Problem) -> Rules:
+def _axes(problem: Problem) -> Axes:
     possible = problem.possible[problem.tariff.move_columns]
     tests, states = len(possible), prod((possible.sum(axis=1) + 1).tolist())
     # Many verdicts make the tables of fully measured states larger than the lattice itself.
@@ -69,41 +73,22 @@ def _rules(problem: Problem) -> Rules:
         )
     sets = (np.arange(2**tests)[:, None] >> np.arange(tests) & 1).astype(bool)
     prices = problem.tariff.prices(sets).T
-    return Rules(prices, possible[:, :-1].sum(axis=1), possible[:, -1], float(problem.laplace))
+    return Axes(prices, possible[:, :-1].sum(axis=1), possible[:, -1], float(problem.laplace))
 
 
-def _tables(problem: Problem, rules: Rules) -> Floats:
-    """Return the cases, and then each verdict's total cost, in every fully measured state."""
-    columns, outcomes = problem.tariff.move_columns, rules.results + rules.gaps
-    amounts = np.vstack([problem.masses(problem.amounts), problem.amounts[:, problem.costs].T])
-    if problem.hidden is None:
-        slots = np.minimum(problem.ledger.slots[:, columns], rules.results)
-        cells = np.ravel_multi_index(tuple(slots.T), outcomes)
-        return np.stack([np.bincount(cells, amount, outcomes.prod()) for amount in amounts])
-    start, middle = problem.hidden.start, split(outcomes.tolist())
-    factors = [problem.hidden.emissions[c, :, :size].T for c, size in zip(columns, outcomes, strict=True)]
-    first, second = (
-        reduce(
-            lambda table, factor: (table[:, None] * factor).reshape(-1, len(start)), half, start[None] ** 0
-        )
-        for half in (factors[:middle], factors[middle:])
-    )
-    return np.stack([((first * (start * amount)) @ second.T).ravel() for amount in amounts])
-
-
-def _reading(values: Floats, problem: Problem, rules: Rules) -> Chooser:
+def _reading(values: Floats, problem: Problem, axes: Axes) -> Chooser:
     """Return the rule that reads the best move off the values. A state's handle is its place among them."""
-    outcomes = (rules.results + rules.gaps)[:, None]
+    outcomes = (axes.results + axes.gaps)[:, None]
     strides = len(values) // (outcomes + 1).cumprod(axis=0)
-    offsets = (np.minimum(np.arange(problem.missing + 1), rules.results[:, None]) - outcomes) * strides
+    offsets = (np.minimum(np.arange(problem.missing + 1), axes.results[:, None]) - outcomes) * strides
 
     def choose(state: int, options: Callable[[], Options]) -> tuple[int, Any]:
         here = options()
         children = np.where(np.isfinite(here.prices)[:, None], state + offsets, state)
-        cases = problem.masses(here.tallies) + rules.laplace
+        cases = problem.masses(here.tallies) + axes.laplace
         futures = values[children] / np.where(cases > 0, cases, 1)
-        stop = problem.means(here.totals)[problem.costs].min()
-        move = problem.cheapest(np.append(stop, here.prices + (here.chances * futures).sum(axis=1))) - 1
+        stop = problem.stop_cost(here.totals)
+        move = problem.cheapest(np.append(stop, here.prices + (here.probs * futures).sum(axis=1))) - 1
         return (LEAF, None) if move < 0 else (move, children[move])
 
     return choose

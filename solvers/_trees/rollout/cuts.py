@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pomdpcls.solvers._trees.jit import inlined, inner, kernel, outlined
-from pomdpcls.solvers._trees.prices import Fares, extra_applies, fares_of, quote
+from pomdpcls.solvers._trees.prices import PackedTariff, extra_applies, pack_tariff, quote
 from pomdpcls.solvers._trees.problem import Problem
 
 MOST_DEPTH = 48
@@ -20,7 +20,7 @@ _FRAME = np.dtype(
 )
 
 
-class Bench(NamedTuple):
+class Workspace(NamedTuple):
     """The rows, and room to work."""
 
     slots: Any  # (rows, columns)
@@ -28,7 +28,7 @@ class Bench(NamedTuple):
     verdicts: int
     sizes: Any  # (columns,)
     ordered: Any  # (columns,) numeric, so that a cut is a threshold
-    fares: Fares
+    tariff: PackedTariff
     scores: Any  # (moves,) how promising each move's best cut is
     spends: Any  # (moves,) what it costs on these rows
     sides: Any  # (moves, slots) the side that each result takes
@@ -40,27 +40,27 @@ class Bench(NamedTuple):
     frames: Any
 
 
-class Taste(NamedTuple):
-    """What a roll-out prefers."""
+class BasePolicy(NamedTuple):
+    """The greedy rule that a roll-out follows."""
 
     moves: Any  # those that it may use
     leaf_cost: float  # charged for each cut
-    thrift: float  # the weight of prices against gains in purity
+    price_weight: float  # the weight of prices against gains in purity
 
 
-def new_bench(problem: Problem) -> Bench:
+def new_workspace(problem: Problem) -> Workspace:
     """Lay out an empirical problem."""
     ledger, tariff, slots = problem.ledger, problem.tariff, problem.missing + 1
     regrets = ledger.costs - ledger.costs.min(axis=1, keepdims=True)
     amounts = np.column_stack([np.ones(len(regrets)), regrets, ledger.extras]) * ledger.weights[:, None]
     moves, width = len(tariff.moves), amounts.shape[1]
-    return Bench(
+    return Workspace(
         slots=ledger.slots,
         amounts=amounts,
         verdicts=regrets.shape[1],
         sizes=np.array([column.size for column in tariff.columns]),
         ordered=np.array([not column.categories for column in tariff.columns]),
-        fares=fares_of(tariff),
+        tariff=pack_tariff(tariff),
         scores=np.zeros(moves),
         spends=np.zeros(moves),
         sides=np.zeros((moves, slots), np.int64),
@@ -74,33 +74,33 @@ def new_bench(problem: Problem) -> Bench:
 
 
 @kernel
-def score_moves(bench: Bench, taste: Taste, rows: Any, done: Any) -> float:
+def score_moves(work: Workspace, base: BasePolicy, rows: Any, done: Any) -> float:
     """Fill in the moves' scores, spends and sides, and return the cost of the best verdict."""
-    stop = _stop_cost(bench, rows)
-    _best_move(bench, taste, taste.moves, rows, done, stop)
+    stop = _stop_cost(work, rows)
+    _best_move(work, base, base.moves, rows, done, stop)
     return stop
 
 
 @kernel
-def roll_out(bench: Bench, taste: Taste, rows: Any, done: Any, first: Any) -> float:
+def roll_out(work: Workspace, base: BasePolicy, rows: Any, done: Any, first: Any) -> float:
     """Return the value of the move `first[0]`, followed by the greedy tree with its useless cuts pruned.
 
     `rows` get reordered.
     """
-    frames, depth = bench.frames, 0
+    frames, depth = work.frames, 0
     frames[0].ends[0], frames[0].ends[3] = 0, len(rows)
     while True:
         frame = frames[depth]
         here = rows[frame.ends[0] : frame.ends[3]]
-        frame.stop, move = _stop_cost(bench, here), -1
+        frame.stop, move = _stop_cost(work, here), -1
         frame.value, frame.side, frame.bought = math.inf, UNAVAILABLE, -1
-        if not depth or (depth < MOST_DEPTH and frame.stop > taste.leaf_cost):
-            greedy = _best_move(bench, taste, taste.moves if depth else first, here, done, frame.stop)
+        if not depth or (depth < MOST_DEPTH and frame.stop > base.leaf_cost):
+            greedy = _best_move(work, base, base.moves if depth else first, here, done, frame.stop)
             move = greedy if depth else first[0]
         if move >= 0:
-            frame.value, frame.side = bench.spends[move] + taste.leaf_cost, -1
-            frame.bought = -1 if done[bench.fares.tests[move]] else bench.fares.tests[move]
-            _partition(bench, rows, frame.ends, move)
+            frame.value, frame.side = work.spends[move] + base.leaf_cost, -1
+            frame.bought = -1 if done[work.tariff.tests[move]] else work.tariff.tests[move]
+            _partition(work, rows, frame.ends, move)
         while not _next_side(frames[depth], frames[depth + 1], done):
             if not depth:
                 return frames[0].value
@@ -126,12 +126,12 @@ def _next_side(frame: Any, below: Any, done: Any) -> bool:
 
 
 @inner
-def _partition(bench: Bench, rows: Any, ends: Any, move: int) -> None:
+def _partition(work: Workspace, rows: Any, ends: Any, move: int) -> None:
     """Sort a range of rows by side, in place, and note where the sides meet."""
-    column, low, middle, high = bench.fares.columns[move], ends[0], ends[0], ends[3]
+    column, low, middle, high = work.tariff.columns[move], ends[0], ends[0], ends[3]
     while middle < high:
         row = rows[middle]
-        side = bench.sides[move, bench.slots[row, column]]
+        side = work.sides[move, work.slots[row, column]]
         if side == UNAVAILABLE:
             high -= 1
             rows[middle], rows[high] = rows[high], row
@@ -144,100 +144,95 @@ def _partition(bench: Bench, rows: Any, ends: Any, move: int) -> None:
 
 
 @inner
-def _stop_cost(bench: Bench, rows: Any) -> float:
+def _stop_cost(work: Workspace, rows: Any) -> float:
     """Return the cost of the best verdict, leaving the rows' totals in `sums[0]`."""
-    totals, least = bench.sums[0], math.inf
+    totals, least = work.sums[0], math.inf
     for part in range(len(totals)):
         total = 0.0
         for row in rows:
-            total += bench.amounts[row, part]
+            total += work.amounts[row, part]
         totals[part] = total
-        if 0 < part <= bench.verdicts:
+        if 0 < part <= work.verdicts:
             least = min(least, total)
     return least
 
 
 @outlined
-def _best_move(bench: Bench, taste: Taste, moves: Any, rows: Any, done: Any, stop: float) -> int:
+def _best_move(work: Workspace, base: BasePolicy, moves: Any, rows: Any, done: Any, stop: float) -> int:
     """Find each move's best cut. Return the best move that gains and costs less than `stop`, or -1."""
-    fares, tallies, best = bench.fares, bench.tallies, -1
-    quote(fares, done, bench.prices)
-    before = _impurity(bench.sums[0], bench.verdicts)
+    tariff, tallies, best = work.tariff, work.tallies, -1
+    quote(tariff, done, work.prices)
+    before = _impurity(work.sums[0], work.verdicts)
     for move in moves:
-        bench.scores[move] = -math.inf
-        if bench.prices[move] == math.inf:
+        work.scores[move] = -math.inf
+        if work.prices[move] == math.inf:
             continue
-        column, test = fares.columns[move], fares.tests[move]
+        column, test = tariff.columns[move], tariff.tests[move]
         for slot in range(len(tallies)):
             for part in range(tallies.shape[1]):
                 tallies[slot, part] = 0.0
         for row in rows:
-            slot = bench.slots[row, column]
+            slot = work.slots[row, column]
             for part in range(tallies.shape[1]):
-                tallies[slot, part] += bench.amounts[row, part]
-        present = bench.sums[1]
+                tallies[slot, part] += work.amounts[row, part]
+        present = work.sums[1]
         for part in range(len(present)):
-            present[part] = bench.sums[0, part] - tallies[-1, part]
-        spend = bench.prices[move] * present[0]
-        for extra in range(len(fares.extra_tests)):
-            spend += extra_applies(fares, extra, done, test) * present[1 + bench.verdicts + extra]
-        gain = before - _impurity(tallies[-1], bench.verdicts) - _best_cut(bench, move)
-        bench.spends[move], bench.scores[move] = spend, gain - taste.thrift * spend
-        worthwhile = gain > 1e-9 * before and spend + taste.leaf_cost < stop
-        if worthwhile and (best < 0 or bench.scores[move] > bench.scores[best]):
+            present[part] = work.sums[0, part] - tallies[-1, part]
+        spend = work.prices[move] * present[0]
+        for extra in range(len(tariff.extra_tests)):
+            spend += extra_applies(tariff, extra, done, test) * present[1 + work.verdicts + extra]
+        gain = before - _impurity(tallies[-1], work.verdicts) - _best_cut(work, move)
+        work.spends[move], work.scores[move] = spend, gain - base.price_weight * spend
+        worthwhile = gain > 1e-9 * before and spend + base.leaf_cost < stop
+        if worthwhile and (best < 0 or work.scores[move] > work.scores[best]):
             best = move
     return best
 
 
 @inlined
-def _best_cut(bench: Bench, move: int) -> float:
+def _best_cut(work: Workspace, move: int) -> float:
     """Write a move's best sides and return their impurity. Results that no row gave take the nearer side."""
-    column, tallies, present, left, right = (
-        bench.fares.columns[move],
-        bench.tallies,
-        bench.sums[1],
-        bench.sums[2],
-        bench.sums[3],
-    )
-    size = bench.sizes[column]
-    _arrange(bench, column)
+    column, tallies = work.tariff.columns[move], work.tallies
+    present, left, right = work.sums[1], work.sums[2], work.sums[3]
+    size = work.sizes[column]
+    _arrange(work, column)
     for part in range(len(left)):
         left[part] = 0.0
-    least, cut, previous = _impurity(present, bench.verdicts), size, -1
+    least, cut, previous = _impurity(present, work.verdicts), size, -1
     for position in range(size):
-        slot = bench.order[position]
+        slot = work.order[position]
         if tallies[slot, 0] > 0:
             if previous >= 0:
-                impurity = _impurity(left, bench.verdicts) + _impurity(right, bench.verdicts)
+                impurity = _impurity(left, work.verdicts) + _impurity(right, work.verdicts)
                 if impurity < least:
                     least, cut = impurity, (previous + position + 1) // 2
             previous = position
-            for part in range(1, 1 + bench.verdicts):
+            for part in range(1, 1 + work.verdicts):
                 left[part] += tallies[slot, part]
                 right[part] = present[part] - left[part]
     for position in range(size):
-        bench.sides[move, bench.order[position]] = position >= cut
-    bench.sides[move, -1] = UNAVAILABLE
+        work.sides[move, work.order[position]] = position >= cut
+    work.sides[move, -1] = UNAVAILABLE
     return least
 
 
 @inlined
-def _arrange(bench: Bench, column: int) -> None:
+def _arrange(work: Workspace, column: int) -> None:
     """Order a column's results: numbers as they are, categories by how they favour the leading verdict."""
     leader = 1
-    for part in range(2, 1 + bench.verdicts):
-        leader = part if bench.sums[1, part] < bench.sums[1, leader] else leader
-    for slot in range(bench.sizes[column]):
+    for part in range(2, 1 + work.verdicts):
+        leader = part if work.sums[1, part] < work.sums[1, leader] else leader
+    for slot in range(work.sizes[column]):
         position = slot
-        if not bench.ordered[column]:
+        if not work.ordered[column]:
             total = 1e-300
-            for part in range(1, 1 + bench.verdicts):
-                total += bench.tallies[slot, part]
-            bench.keys[slot] = bench.tallies[slot, leader] / total
-            while position and bench.keys[bench.order[position - 1]] > bench.keys[slot]:
-                bench.order[position] = bench.order[position - 1]
+            for part in range(1, 1 + work.verdicts):
+                total += work.tallies[slot, part]
+            work.keys[slot] = work.tallies[slot, leader] / total
+            while position and work.keys[work.order[position - 1]] > work.keys[slot]:
+                work.order[position] = work.order[position - 1]
                 position -= 1
-        bench.order[position] = slot
+        work.order[position] = slot
 
 
 @inner

@@ -12,19 +12,19 @@ from pomdpcls.solvers._trees.problem import Problem
 from pomdpcls.solvers._trees.rollout.cuts import (
     MOST_DEPTH,
     UNAVAILABLE,
-    Taste,
-    new_bench,
+    BasePolicy,
+    new_workspace,
     roll_out,
     score_moves,
 )
 
 _ROLLOUT_ROWS, _ROLLOUT_MOVES = 6000, 24
 _CANDIDATES = 5  # at the least; the root tries _ROLLOUT_MOVES
-_THRIFT = 0.5
+_PRICE_WEIGHT = 0.5
 _LEAST_ROWS_SAVED = 4.0  # a roll-out's leaf must save this many rows' mean regret, or it would fit noise
 
 
-class Step(NamedTuple):
+class Split(NamedTuple):
     """The choice at one node."""
 
     move: int  # or LEAF
@@ -37,16 +37,16 @@ class LookAhead:
     """Plans on an empirical problem. The nodes that most cases reach come first, in case time runs out."""
 
     def __init__(self, problem: Problem, clock: Clock) -> None:
-        self.problem, self.clock, self._bench = problem, clock, new_bench(problem)
+        self.problem, self.clock, self._work = problem, clock, new_workspace(problem)
         self._moves = np.arange(len(problem.tariff.moves))
         self._unlocks = problem.tariff.requires[:, problem.tariff.move_tests].sum(axis=0) > 0
         self._rows = np.random.default_rng(0).permutation(len(problem.amounts))  # any prefix is a sample
         self._mass, nothing = problem.ledger.weights.sum(), problem.tariff.mask([])
         with clock.compiling():
             roll_out(
-                self._bench, Taste(self._moves, 0.0, 0.0), self._rows[:1].copy(), nothing, self._moves[:1]
+                self._work, BasePolicy(self._moves, 0.0, 0.0), self._rows[:1].copy(), nothing, self._moves[:1]
             )
-            regret = score_moves(self._bench, Taste(self._moves[:0], 0.0, 0.0), self._rows, nothing)
+            regret = score_moves(self._work, BasePolicy(self._moves[:0], 0.0, 0.0), self._rows, nothing)
         self._least_saving = _LEAST_ROWS_SAVED * regret / len(self._rows)
 
     def rough_cost(self) -> float:
@@ -67,45 +67,44 @@ class LookAhead:
             if step.move == LEAF or depth == MOST_DEPTH:
                 continue
             test, column = tariff.moves[step.move]
-            taken, children = (
-                step.sides[problem.ledger.slots[rows, column]],
-                np.full(len(step.sides), OFF_PLAN),
-            )
+            taken = step.sides[problem.ledger.slots[rows, column]]
+            children = np.full(len(step.sides), OFF_PLAN)
             for side in np.unique(taken):
-                part, after = (
-                    rows[taken == side],
-                    done if side == UNAVAILABLE else done | tariff.mask([test]),
-                )
+                part, after = rows[taken == side], done if side == UNAVAILABLE else done | tariff.mask([test])
                 mass = problem.ledger.weights[part].sum()
                 children[(step.sides == side) & problem.possible[column]] = len(nodes)
                 heapq.heappush(pending, (-mass, len(nodes), depth + 1, part, after))
                 nodes.append((problem.total(part), mass / -minus_mass, node))
             steps[node] = step.move, step.spend / -minus_mass, children
         leaf = LEAF, 0.0, np.full(problem.missing + 1, OFF_PLAN)
-        moves, prices, children = map(
-            np.array, zip(*(steps.get(node, leaf) for node in range(len(nodes))), strict=True)
-        )
-        totals, chances, parents = map(np.array, zip(*nodes, strict=True))
-        return annotate(problem, moves, children, totals, prices, chances, parents)
+        chosen = (steps.get(node, leaf) for node in range(len(nodes)))
+        moves, prices, children = map(np.array, zip(*chosen, strict=True))
+        totals, probs, parents = map(np.array, zip(*nodes, strict=True))
+        return annotate(problem, moves, children, totals, prices, probs, parents)
 
-    def _choose(self, rows: Any, done: Any, leaf_cost: float) -> Step:
-        bench, weights = self._bench, self.problem.ledger.weights
-        stop = score_moves(bench, Taste(self._moves, 0.0, 0.0), rows, done)
-        gains, spends, sides = bench.scores.copy(), bench.spends.copy(), bench.sides.copy()
+    def _choose(self, rows: Any, done: Any, leaf_cost: float) -> Split:
+        work, weights = self._work, self.problem.ledger.weights
+        stop = score_moves(work, BasePolicy(self._moves, 0.0, 0.0), rows, done)
+        gains, spends, sides = work.scores.copy(), work.spends.copy(), work.sides.copy()
         opens_a_door = self._unlocks & ~done[self.problem.tariff.move_tests] & np.isfinite(gains)
         hopeful = (spends + leaf_cost < stop) & ((gains > 1e-9 * stop) | opens_a_door)
         ranked, sample, mass = self._ranked(gains, spends), rows[:_ROLLOUT_ROWS].copy(), weights[rows].sum()
         sampled = weights[sample].sum()
-        taste = Taste(ranked[:_ROLLOUT_MOVES], max(leaf_cost * sampled / mass, self._least_saving), _THRIFT)
-        best, least = LEAF, score_moves(bench, taste._replace(moves=ranked[:0]), sample, done)
+        base = BasePolicy(
+            ranked[:_ROLLOUT_MOVES], max(leaf_cost * sampled / mass, self._least_saving), _PRICE_WEIGHT
+        )
+        best, least = LEAF, score_moves(work, base._replace(moves=ranked[:0]), sample, done)
         for move in ranked[hopeful[ranked]][: max(_CANDIDATES, int(_ROLLOUT_MOVES * mass / self._mass))]:
-            value = roll_out(bench, taste, sample, done, np.array([move]))
-            if value < least - (best != LEAF) * taste.leaf_cost:  # a near tie goes to the better-ranked move
+            value = roll_out(work, base, sample, done, np.array([move]))
+            if value < least - (best != LEAF) * base.leaf_cost:  # a near tie goes to the better-ranked move
                 best, least = int(move), value
-        return Step(best, sides[best], spends[best], least / sampled)
+        return Split(best, sides[best], spends[best], least / sampled)
 
     def _ranked(self, gains: Any, spends: Any) -> Any:
         """Order the moves: prerequisites, then in turn the best value, the most telling and the cheapest."""
-        orders = [np.argsort(thrift * spends - gains, kind="stable") for thrift in (_THRIFT, 0.0, 1e3)]
+        orders = [
+            np.argsort(price_weight * spends - gains, kind="stable")
+            for price_weight in (_PRICE_WEIGHT, 0.0, 1e3)
+        ]
         ranks = np.min([np.argsort(order) + turn / 3 for turn, order in enumerate(orders)], axis=0)
         return np.argsort(np.where(self._unlocks, -1, ranks), kind="stable")

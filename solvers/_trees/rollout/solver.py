@@ -2,23 +2,25 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
 from pomdpcls._base.clock import Clock
 from pomdpcls._base.errors import InputError
+from pomdpcls._base.names import require_whole
+from pomdpcls._costs.features import BY_CASE, BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Solution
 from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls.models._base import Model
 from pomdpcls.solvers._trees.aostar.depth_first import DepthFirst
-from pomdpcls.solvers._trees.plan import Plan, following, grow
-from pomdpcls.solvers._trees.problem import Problem
+from pomdpcls.solvers._trees.plan import Plan, following
+from pomdpcls.solvers._trees.problem import Problem, problem_of
 from pomdpcls.solvers._trees.rollout.look_ahead import LookAhead
 from pomdpcls.solvers._trees.rollout.trim import Subtrees
 
+_FEATURES = BY_TESTS_DONE | BY_CASE | {CostFeature.PANELS}
 _EXACT_STATES, _EXACT_RESULTS = 20_000, 4  # exact planning is quick, and its many-way steps are readable
 _LEAF_COST = 2e-4  # what a leaf must save, as a share of the total cost
 _SLACK = 3e-3  # the share of the total cost given up for a smaller tree
@@ -39,12 +41,12 @@ class Rollout:
 
     def solve(self, model: Model, costs: CostSpec) -> Solution:
         """Return the policy."""
-        if self.max_leaves is not None and not (
-            isinstance(self.max_leaves, Integral) and self.max_leaves >= 1
-        ):
-            raise InputError(f"max_leaves must be a whole number of at least 1, not {self.max_leaves!r}")
-        clock, problem = Clock(self.time_limit), Problem(model, costs, "Rollout")
-        cases = problem.require_cases("Rollout")
+        if self.max_leaves is not None:
+            require_whole("max_leaves", self.max_leaves, 1)
+        clock, problem = (
+            Clock(self.time_limit),
+            problem_of(model, costs, "Rollout", _FEATURES).counted("Rollout"),
+        )
         if problem.laplace:
             raise InputError("Rollout cannot honour the Laplace correction; give it a smoothed model")
         lower, plan, planner = None, None, "exact search"
@@ -54,11 +56,10 @@ class Rollout:
             if plan is None or plan.finished().leaves > (self.max_leaves or math.inf):
                 plan, planner = self._look_ahead(LookAhead(problem, clock)), "look-ahead"
         policy = problem.policy(_without_rare_dead_ends(plan.finished()))
-        cost = mean_cost(policy, cases)
+        cost = mean_cost(policy.stepper, problem.cases)
         optimal = lower is not None and bool(cost <= lower + problem.tolerance)
-        return Solution(
-            policy, cost, None if lower is None else min(lower, cost), optimal, clock.seconds, planner
-        )
+        lower = None if lower is None else min(lower, cost)
+        return Solution(policy, cost, lower, optimal, clock.seconds, planner)
 
     def _look_ahead(self, planner: LookAhead) -> Plan:
         plan, most = planner.plan(_LEAF_COST * planner.rough_cost()), self.max_leaves
@@ -81,7 +82,7 @@ def _exact_plan(problem: Problem, clock: Clock) -> Plan | None:
     with clock.compiling():
         search = DepthFirst(problem, 2e8)
     clock.run(search.advance, clock.limit / 2)
-    return grow(problem, following(*search.rule()), 0) if search.solved else None
+    return following(problem, *search.rule()) if search.solved else None
 
 
 def _without_rare_dead_ends(tree: Tree) -> Tree:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pomdpcls._base.arrays import Floats
 from pomdpcls._policies.tree import LEAF
-from pomdpcls._tables.bins import Floats
 from pomdpcls.solvers._trees.plan import Plan
 
 
@@ -33,10 +33,8 @@ class Subtrees:
         """Return the smallest pruning within `slack` of the best that `max_leaves` allows."""
         costs = self.costs[: None if max_leaves is None else max_leaves + 1]
         plan, tree = self._plan, self._plan.tree
-        stop, pending = (
-            np.zeros(len(tree.moves), dtype=bool),
-            [(0, int(np.argmax(costs <= costs[-1] + slack)))],
-        )
+        stop = np.zeros(len(tree.moves), dtype=bool)
+        pending = [(0, int(np.argmax(costs <= costs[-1] + slack)))]
         while pending:
             node, leaves = pending.pop()
             stop[node] = leaves == 1 and self._costs[node][1] >= tree.shares[node] * plan.stops[node]

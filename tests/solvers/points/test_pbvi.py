@@ -10,7 +10,7 @@ from small_models import TESTS, brute_force_optimum, random_costs, random_rdbc, 
 
 from pomdpcls import CostSpec, Policy
 from pomdpcls._base.errors import InputError
-from pomdpcls._policies.tree import TreePolicy
+from pomdpcls._policies.tree import TreeStepper
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models import EmpiricalModel
@@ -60,9 +60,9 @@ def test_pbvi_on_the_empirical_model_equals_ao_star_and_keeps_no_rows(seed, feat
     cases, costs = every_row(seed)[1], random_costs(seed, feature)
     model = EmpiricalModel().fit(cases)
     solution = PBVI().solve(model, costs)
-    assert isinstance(solution.policy, TreePolicy)
+    assert isinstance(solution.policy.stepper, TreeStepper)
     assert solution.expected_cost == pytest.approx(AOStar().solve(model, costs).expected_cost, abs=1e-9)
-    assert mean_cost(solution.policy, cases) == pytest.approx(solution.expected_cost)
+    assert mean_cost(solution.policy.stepper, cases) == pytest.approx(solution.expected_cost)
 
 
 @given(seeds, st.sampled_from(FEATURES[:-1]))
@@ -92,7 +92,7 @@ def test_with_22_tests_more_sweeps_never_cost_more_and_beat_greedy(wide):
 
 def test_a_seed_fixes_the_policy_and_a_time_limit_leaves_the_first_sweep(wide):
     hurried, once = PBVI(beliefs=32, time_limit=1e-6).solve(*wide), PBVI(beliefs=32, sweeps=1).solve(*wide)
-    np.testing.assert_array_equal(hurried.policy._alpha.vectors, once.policy._alpha.vectors)
+    np.testing.assert_array_equal(hurried.policy.stepper.alpha.vectors, once.policy.stepper.alpha.vectors)
 
 
 def test_an_unavailable_test_is_not_charged_and_the_best_other_one_is_ordered():
@@ -129,7 +129,7 @@ def test_the_papers_mode_equals_value_iteration_on_the_random_walk_of_beliefs(no
     for _ in range(2000):
         test = 1 + 0.95 * (up * np.roll(values, -1) + (1 - up) * np.roll(values, 1))
         values = np.minimum(test, 100 - 150 * np.maximum(sick, 1 - sick) + 0.95 * test[20])
-    alpha = PBVI("paper").solve(*noisy).policy._alpha
+    alpha = PBVI("paper").solve(*noisy).policy.stepper.alpha
     assert (alpha.vectors @ alpha.start).min() == pytest.approx(test[20], rel=1e-3)
 
 
@@ -163,7 +163,7 @@ def test_the_papers_mode_ignores_the_class_shares(noisy):
         (PBVI("greedy"), CostSpec({"a": 1}, errors(9)), "mode must be"),
         (PBVI(beliefs=0), CostSpec({"a": 1}, errors(9)), "beliefs must be"),
         (PBVI(discount=1), CostSpec({"a": 1}, errors(9)), "discount"),
-        (PBVI(time_limit=-1), CostSpec({"a": 1}, errors(9)), "time_limit"),
+        (PBVI(time_limit=-1), CostSpec({"a": 1}, errors(9)), "time limit"),
     ],
 )
 def test_what_pbvi_cannot_honour_is_refused_by_name(noisy, solver, costs, message):

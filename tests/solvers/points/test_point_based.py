@@ -125,7 +125,7 @@ def test_the_same_seed_gives_the_same_policy():
         ({}, 1, "give a horizon"),
         ({"horizon": 0}, 1, "from 1 to 10,000"),
         ({"horizon": 2.5}, 1, "whole number"),
-        ({"time_limit": np.nan}, 0.9, "above 0 seconds"),
+        ({"time_limit": np.nan}, 0.9, "positive number of seconds"),
         ({"precision": -1}, 0.9, "at least 0"),
         ({"method": "sarsop"}, 0.9, "guided, pbvi, qmdp"),
         ({"device": "abacus"}, 0.9, "unknown device"),

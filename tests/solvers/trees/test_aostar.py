@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from reference import FEATURES, Plain, PlainAOStar, random_problem, toy
 
 from pomdpcls import Cases, CostSpec, InputError, data
+from pomdpcls._costs.features import CostFeature
 from pomdpcls._studies.reproduce.domains import DOMAINS, level_costs
 from pomdpcls.models import EmpiricalModel
 from pomdpcls.solvers import AOStar, Greedy
 from pomdpcls.solvers._trees.aostar.best_first import BestFirst
-from pomdpcls.solvers._trees.aostar.solver import halves
-from pomdpcls.solvers._trees.plan import following, grow
-from pomdpcls.solvers._trees.problem import Problem
+from pomdpcls.solvers._trees.aostar.regularisers import halves
+from pomdpcls.solvers._trees.plan import following
+from pomdpcls.solvers._trees.problem import problem_of
 
 seeds = st.integers(0, 10**6)
 Z = 1.959963984540054
@@ -28,7 +29,7 @@ def bundled(name, laplace=False):
 
 def test_the_three_policies_of_the_toy_have_their_published_values():
     plain = toy()
-    problem = Problem(plain.model, plain.spec, "test")
+    problem = problem_of(plain.model, plain.spec, "test", CostFeature)
     stop = [-1, -1, -1]  # results are numbered alphabetically: large, small; high, low
     bmi_first = [0, 1, -1, -1, -1], [[1, 2, -1], [3, 4, -1], stop, stop, stop]
     insulin_first = [1, -1, 0, -1, -1], [[1, 2, -1], stop, [3, 4, -1], stop, stop]
@@ -44,7 +45,7 @@ def test_the_three_policies_of_the_toy_have_their_published_values():
     exact = 57 / 100, 17 / 57, 2 / 17, 5 / 43
     assert insulin_first_value(*np.round(exact, 2)) == pytest.approx(40.138)
     for rule, value in ((bmi_first, 28.99), (insulin_first, insulin_first_value(*exact))):
-        plan = grow(problem, following(*rule), 0)
+        plan = following(problem, *rule)
         scored = problem.policy(plan.finished()).evaluate(plain.X, plain.y).total_cost
         assert scored == pytest.approx(plan.cost()) == pytest.approx(value)
     solution = AOStar().solve(plain.model, plain.spec)
@@ -102,7 +103,7 @@ def test_a_tie_goes_to_the_verdict_and_then_to_the_first_test():
 @given(seeds, st.sampled_from([None, Z]), st.booleans())
 def test_the_search_takes_the_steps_of_the_plain_version(seed, z, laplace):
     plain = random_problem(seed, rows=60, columns=3 + (seed % 4 == 0), laplace=laplace)
-    search = BestFirst(Problem(plain.model, plain.spec, "test"), 1e7, z)
+    search = BestFirst(problem_of(plain.model, plain.spec, "test", CostFeature), 1e7, z)
     for bounds in PlainAOStar(plain, z).steps():
         assert search.bounds == pytest.approx(bounds)
         ended = search.advance(1)
@@ -113,7 +114,7 @@ def test_the_search_takes_the_steps_of_the_plain_version(seed, z, laplace):
 @given(seeds, st.sets(st.sampled_from(FEATURES)))
 def test_the_bounds_close_in_on_the_optimum_from_both_sides(seed, features):
     plain = random_problem(seed, *features)
-    search = BestFirst(Problem(plain.model, plain.spec, "test"), 1e7)
+    search = BestFirst(problem_of(plain.model, plain.spec, "test", CostFeature), 1e7)
     bounds = [search.bounds]
     while not search.advance(1):
         bounds.append(search.bounds)

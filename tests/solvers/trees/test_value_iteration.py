@@ -45,8 +45,8 @@ def test_on_weighted_soft_cases_value_iteration_gives_ao_stars_policy(laplace, g
     model = EmpiricalModel(laplace).fit(cases)
     ours, theirs = ValueIteration().solve(model, costs), AOStar().solve(model, costs)
     assert ours.expected_cost == pytest.approx(theirs.expected_cost, abs=1e-9)
-    assert mean_cost(ours.policy, cases) == pytest.approx(mean_cost(theirs.policy, cases))
-    assert laplace or mean_cost(ours.policy, cases) == pytest.approx(ours.expected_cost)
+    assert mean_cost(ours.policy.stepper, cases) == pytest.approx(mean_cost(theirs.policy.stepper, cases))
+    assert laplace or mean_cost(ours.policy.stepper, cases) == pytest.approx(ours.expected_cost)
 
 
 @pytest.mark.parametrize("name", ["bupa", "pima"])
@@ -87,7 +87,7 @@ def test_a_single_test_with_per_case_costs_is_free_when_unavailable():
     costs = CostSpec({"a": 1}, {"x": {"y": "loss"}, "y": {"x": "loss"}})
     solution = ValueIteration().solve(EmpiricalModel().fit(Cases.from_table(X, list("xyxy"), costs)), costs)
     assert solution.expected_cost == pytest.approx(3 / 4)
-    assert OFF_PLAN not in solution.policy._tree.children[0]
+    assert OFF_PLAN not in solution.policy.stepper.tree.children[0]
 
 
 def test_a_lattice_that_will_not_fit_is_refused_with_its_size_and_the_method_to_use():

@@ -1,0 +1,94 @@
+"""The two forms in which a model offers itself to solvers. Both answer the same questions."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pomdpcls._base.arrays import Bools, Floats, sum_by
+from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls._base.errors import InputError
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._policies.fallback import Fallback
+from pomdpcls._tables.bins import MISSING
+from pomdpcls._tables.cases import Cases
+
+Coded = Sequence[tuple[int, int]]  # results so far as (column, result) numbers, without the missing ones
+
+
+class HiddenStates(NamedTuple):
+    """A model as hidden states. Reading a column first moves the state, which then emits a result."""
+
+    start: Floats  # (states,)
+    transitions: Floats | None  # (columns, states, states), or None if the state never moves
+    emissions: Floats  # (columns, states, results), zero beyond a column's own results
+    labels: Floats  # (states, classes) the class probabilities in each state
+
+
+class BeliefForm:
+    """Probabilities from a belief over hidden states."""
+
+    def __init__(self, hidden: HiddenStates) -> None:
+        self.hidden, self.filter = hidden, BayesFilter(hidden.transitions, hidden.emissions)
+
+    def class_probabilities(self, history: Coded) -> Floats:
+        return self._belief(history) @ self.hidden.labels
+
+    def result_probabilities(self, history: Coded, column: int) -> Floats:
+        return self.filter.outcomes(self._belief(history), column).sum(axis=1)
+
+    def fallback(self, tariff: Tariff) -> Fallback:
+        """Return the fallback of a policy planned on this model."""
+        start, _, emissions, labels = self.hidden
+        joint = np.stack([self.filter.outcomes(start, column) @ labels for column in range(len(emissions))])
+        return Fallback(joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300), tariff.outcome_matrix())
+
+    def _belief(self, history: Coded) -> Floats:
+        return reduce(lambda belief, seen: self.filter.update(belief, *seen), history, self.hidden.start)
+
+
+class CaseForm:
+    """Probabilities from counts among the cases that match, with one more in each under `laplace`."""
+
+    def __init__(self, cases: Cases, laplace: bool) -> None:
+        self.cases, self.laplace = cases, laplace
+
+    def class_probabilities(self, history: Coded) -> Floats:
+        return self._shares(self.cases.masses[self._matching(history)].sum(axis=0))
+
+    def result_probabilities(self, history: Coded, column: int) -> Floats:
+        codes, size = self.cases.codes[:, column], self.cases.columns[column].size
+        rows = self._matching(history) & (codes >= 0)
+        return self._shares(np.bincount(codes[rows], self.cases.weights[rows], size))
+
+    def fallback(self, tariff: Tariff) -> Fallback:
+        """Return the fallback of a policy planned on this model."""
+        cases, masses = self.cases, self.cases.masses
+        likelihoods = np.zeros((len(cases.columns), max(c.size for c in cases.columns), len(cases.classes)))
+        for table, column, codes in zip(likelihoods, cases.columns, cases.codes.T, strict=True):
+            counts = sum_by(codes + 1, masses, column.size + 1)[1:] + 2 / column.size  # without the missing
+            table[: column.size] = counts / counts.sum(axis=0)
+        typical = {name: np.average(amount, weights=cases.weights) for name, amount in cases.amounts.items()}
+        return Fallback(likelihoods, tariff.outcome_matrix(typical))
+
+    def rows_as_states(self) -> HiddenStates:
+        """Return the same model with each distinct row as a hidden state."""
+        if self.laplace:
+            raise InputError("Laplace counts form no joint distribution, so they have no hidden states")
+        if (self.cases.codes == MISSING).any():
+            raise InputError("cases with missing results have no hidden-state form; fit an RDBC to them")
+        codes, states = np.unique(self.cases.codes, axis=0, return_inverse=True)
+        masses = sum_by(states, self.cases.masses)
+        weights = masses.sum(axis=1)
+        emissions = np.eye(max(column.size for column in self.cases.columns))[codes.T]
+        return HiddenStates(weights / weights.sum(), None, emissions, masses / weights[:, None])
+
+    def _matching(self, history: Coded) -> Bools:
+        columns, codes = np.array(history, dtype=np.intp).reshape(-1, 2).T
+        return (self.cases.codes[:, columns] == codes).all(axis=1)
+
+    def _shares(self, counts: NDArray[Any]) -> Floats:
+        counts = counts + (self.laplace or not counts.any())
+        return counts / counts.sum()

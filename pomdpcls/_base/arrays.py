@@ -1,0 +1,31 @@
+"""The types of arrays, and the few sums and draws that several floors need."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+Codes = NDArray[np.int8]  # numbered results
+
+ROUNDING = 2e-3  # a distribution that misses 1 by more than this is a mistake
+
+
+def sum_by(groups: Any, amounts: Floats, count: int = 0) -> Floats:
+    """Sum the rows of `amounts` (rows, parts) within each of at least `count` numbered groups."""
+    return np.stack([np.bincount(groups, part, count) for part in amounts.T], axis=1, dtype=np.float64)
+
+
+def draw(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Draw a column for each row, in proportion to its weights."""
+    sums = weights.cumsum(axis=1)
+    return (sums < (1 - random.random((len(sums), 1))) * sums[:, -1:]).sum(axis=1)
+
+
+def even_split(lengths: Sequence[int]) -> int:
+    """Return how many axes make the first of two halves of nearly equal size."""
+    return min(range(len(lengths) + 1), key=lambda k: max(math.prod(lengths[:k]), math.prod(lengths[k:])))

@@ -1,0 +1,93 @@
+"""A user's table and classes, before any bins: what is split into folds, and what is scored."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._base.errors import DataWarning, InputError
+from pomdpcls._base.names import is_number
+from pomdpcls._costs.spec import CostSpec
+from pomdpcls._policies.evaluation import Evaluation
+from pomdpcls._policies.policy import Policy
+from pomdpcls._tables.bins import MISSING
+from pomdpcls._tables.cases import Cases
+from pomdpcls._tables.columns import as_table
+from pomdpcls._tables.labels import read_classes
+
+_ENOUGH_HELD_OUT = 5000  # cross-validation runs no more folds than it takes to score this many cases
+
+
+class Sample(NamedTuple):
+    """A table of cases with their classes, each in one spelling."""
+
+    table: pd.DataFrame
+    labels: pd.Series
+    weights: Floats | None = None
+
+    @classmethod
+    def of(cls, X: Any, y: Any, costs: CostSpec | None, weights: Any = None) -> "Sample":
+        """Check and align what the user passed."""
+        if not isinstance(costs, CostSpec | None):
+            raise InputError(f"costs must be a CostSpec, such as CostSpec.read('costs.toml'), not {costs!r}")
+        table = as_table(X, [*costs.result_columns, *costs.amount_columns] if costs else ())
+        if len(y) != len(table):
+            raise InputError(f"there are {len(table)} cases but {len(y)} classes")
+        classes, indices = read_classes(y, table.index)
+        labels = pd.Series(pd.Index(classes)[indices], table.index, name=getattr(y, "name", None))
+        return cls(table, labels, None if weights is None else np.array(weights, dtype=np.float64))
+
+    def take(self, rows: Indices) -> "Sample":
+        """Return some rows."""
+        weights = None if self.weights is None else self.weights[rows]
+        return Sample(self.table.iloc[rows], self.labels.iloc[rows], weights)
+
+    def cases(self, costs: CostSpec, bins: str) -> Cases:
+        """Learn bins from these rows and apply them."""
+        return Cases.from_table(self.table, self.labels, costs, bins=bins, sample_weight=self.weights)
+
+    def score(self, policy: Policy) -> Evaluation:
+        """Score a policy on these rows."""
+        return policy.evaluate(*self)
+
+    def folds(self, count: Any, random_state: int | None) -> Iterator[tuple["Sample", "Sample"]]:
+        """Yield the training and held-out parts of `count` stratified folds, or of a splitter's."""
+        if not is_number(count):
+            splits = count.split(self.table, self.labels) if hasattr(count, "split") else count
+            yield from ((self.take(training), self.take(held_out)) for training, held_out in splits)
+            return
+        rows = np.random.default_rng(random_state).permutation(len(self.table))
+        rows = rows if self.weights is None else rows[self.weights[rows] > 0]
+        classes = pd.factorize(self.labels)[0]
+        rows = rows[np.argsort(classes[rows], kind="stable")]
+        trained = rows[np.bincount(classes[rows])[classes[rows]] > 1]  # a class's only case is never held out
+        if not len(trained):
+            raise InputError("cross-validation needs a class with at least two cases")
+        for fold in range(min(count, len(trained), -(-_ENOUGH_HELD_OUT * count // len(trained)))):
+            held_out = trained[fold::count]
+            yield self.take(np.setdiff1d(rows, held_out)), self.take(np.sort(held_out))
+
+
+def warn_of_telling_gaps(cases: Cases) -> None:
+    """Warn where having no result goes with the class (chi-squared, 5% over all columns together)."""
+    gaps = cases.codes == MISSING
+    tested = np.flatnonzero((gaps.sum(axis=0) >= 5) & ((~gaps).sum(axis=0) >= 5))
+    if not len(tested):
+        return
+    masses = cases.masses[:, cases.masses.any(axis=0)]
+    missing, sizes = gaps[:, tested].T @ masses, masses.sum(axis=0)
+    rate = missing.sum(axis=1, keepdims=True) / sizes.sum()
+    statistic = ((missing - rate * sizes) ** 2 / (sizes * rate * (1 - rate))).sum(axis=1)
+    telling = tested[chdtrc(len(sizes) - 1, statistic) < 0.05 / len(tested)]
+    if len(telling):
+        names = ", ".join(cases.columns[column].name for column in telling)
+        warnings.warn(
+            f"being missing goes with the class in {names}: whoever ordered these tests knew more than the "
+            "table shows, so the estimated costs are biased and may not hold under a new protocol",
+            DataWarning,
+            stacklevel=3,
+        )
