@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from pomdpcls._base import InputError, locate
 from pomdpcls._base.arrays import ROUNDING, Floats
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import locate
 from pomdpcls._tables.bins import UNSEEN, Column
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.labels import reweighed

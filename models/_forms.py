@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Bools, Floats, sum_by
 from pomdpcls._base.beliefs import BayesFilter
-from pomdpcls._base.errors import InputError
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.fallback import Fallback
 from pomdpcls._tables.bins import MISSING

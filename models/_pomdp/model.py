@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pomdpcls._base import InputError, PathLike
 from pomdpcls._base.arrays import draw
 from pomdpcls._base.beliefs import BayesFilter
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import PathLike
 from pomdpcls.models._pomdp.reader import read_pomdp
 from pomdpcls.models._pomdp.tables import POMDPTables
 from pomdpcls.models._pomdp.writer import write_pomdp

@@ -8,9 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from pomdpcls._base import InputError, PathLike
 from pomdpcls._base.arrays import ROUNDING
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import PathLike
 from pomdpcls.models._pomdp.tables import MAX_CELLS, MAX_NAMES, check_size
 from pomdpcls.models._pomdp.tokens import INDEX, NUMBER, Tokens, quoted
 from pomdpcls.models._pomdp.wildcards import ANY, WildcardTable
@@ -209,9 +208,8 @@ class _Reader:
         actions, states, width = rules.shape
         cells = rules.candidates()
         values = np.broadcast_to(rules.values_at(*cells), cells[0].shape)
-        stacked = sparse.csr_array(
-            (values, (cells[0] * states + cells[1], cells[2])), (actions * states, width)
-        )
+        rows = cells[0] * states + cells[1]
+        stacked = sparse.csr_array((values, (rows, cells[2])), (actions * states, width))
         sums = stacked.sum(axis=1)
         for row in np.flatnonzero(abs(sums - 1) > ROUNDING)[:1]:
             action, state = divmod(int(row), states)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from pomdpcls._base.errors import InputError
+from pomdpcls._base import InputError
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.tables import check_size
 

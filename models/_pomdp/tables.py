@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import ROUNDING
-from pomdpcls._base.errors import InputError
 
 MAX_CELLS = 20_000_000  # of any one table: observations, possible transitions, or their rewards
 MAX_NAMES = 1_000_000  # of states, of actions or of observations
@@ -57,9 +57,8 @@ class POMDPTables:
         self.action_names = _names(action_names, actions, "action")
         self.observation_names = _names(observation_names, signals, "observation")
         self.transitions = tuple(_normalised(m, f"transitions[{a}]") for a, m in enumerate(moves))
-        self.observations = np.stack(
-            [_normalised(m, f"observations[{a}]").toarray() for a, m in enumerate(shown)]
-        )
+        dense = [_normalised(m, f"observations[{a}]").toarray() for a, m in enumerate(shown)]
+        self.observations = np.stack(dense)
         self.start = np.full(states, 1 / states) if start is None else self._beliefs(start, "start").ravel()
         if len(self.start) != states:
             raise InputError("start must be one belief")

@@ -5,8 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import PathLike, decode, naming, read_bytes
+from pomdpcls._base import InputError, PathLike, decode, naming, read_bytes
 
 MAX_BYTES = 2_000_000_000  # above the largest .alpha file that the solver writes
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from pomdpcls._base import PathLike, write_atomically
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.files import PathLike, write_atomically
 from pomdpcls.models._pomdp.reader import KEYWORDS
 from pomdpcls.models._pomdp.tables import POMDPTables
 

@@ -15,8 +15,8 @@ from pomegranate.gmm import GeneralMixtureModel
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import ROUNDING, Floats, draw
-from pomdpcls._base.errors import InputError
 
 Random = np.random.Generator
 
@@ -83,12 +83,9 @@ class Product:
         return np.hstack([part.sample(size, random) for part in self._parts])
 
     def log_density(self, values: Floats) -> Floats:
-        pieces = np.split(
-            values, np.cumsum([len(part.sizes) for part in self._parts[:-1]], dtype=int), axis=1
-        )
-        return np.sum(
-            [part.log_density(piece) for part, piece in zip(self._parts, pieces, strict=True)], axis=0
-        )
+        ends = np.cumsum([len(part.sizes) for part in self._parts])
+        pieces = zip(self._parts, np.split(values, ends[:-1], axis=1), strict=True)
+        return np.sum([part.log_density(piece) for part, piece in pieces], axis=0)
 
 
 class Mixture:
@@ -106,9 +103,8 @@ class Mixture:
 
     def sample(self, size: int, random: Random) -> Floats:
         counts = random.multinomial(size, self._priors)
-        return random.permutation(
-            np.vstack([p.sample(n, random) for p, n in zip(self._parts, counts, strict=True)])
-        )
+        rows = [part.sample(count, random) for part, count in zip(self._parts, counts, strict=True)]
+        return random.permutation(np.vstack(rows))
 
     def log_joint(self, values: Floats) -> Floats:
         return np.column_stack([part.log_density(values) for part in self._parts]) + _log(self._priors)

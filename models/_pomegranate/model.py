@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import fold, locate, require_whole
+from pomdpcls._base import InputError, fold, locate, require_whole
 from pomdpcls._tables.bins import MOST_RESULTS, Column
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.cuts import learn_column, parse_bins

@@ -73,9 +73,8 @@ def _iterate(
 ) -> tuple[Array, Parameters, Array]:
     def improving(state: tuple[Array, Parameters, Array]) -> Array:
         count, _, history = state
-        return (count < iterations) & (
-            (count < 2) | ((history[count - 1] - history[count - 2]).sum() >= tolerance)
-        )
+        gain = (history[count - 1] - history[count - 2]).sum()
+        return (count < iterations) & ((count < 2) | (gain >= tolerance))
 
     def update(state: tuple[Array, Parameters, Array]) -> tuple[Array, Parameters, Array]:
         count, parameters, history = state

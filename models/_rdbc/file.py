@@ -4,8 +4,8 @@ from dataclasses import fields
 
 import numpy as np
 
+from pomdpcls._base import PathLike
 from pomdpcls._base.container import Stored, read_container, require, write_container
-from pomdpcls._base.files import PathLike
 from pomdpcls._tables.stored import pack_classes, pack_columns, unpack_classes, unpack_columns
 from pomdpcls.models._forms import HiddenStates
 from pomdpcls.models._rdbc.options import TrainingOptions, check_options

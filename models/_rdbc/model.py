@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pomdpcls._base import PathLike, locate
 from pomdpcls._base.arrays import Floats, draw
 from pomdpcls._base.beliefs import BayesFilter
-from pomdpcls._base.files import PathLike
-from pomdpcls._base.names import locate
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._tables.bins import Column
@@ -19,6 +18,7 @@ from pomdpcls._tables.labels import reweighed
 from pomdpcls.models._base import History, Model, require_fitted
 from pomdpcls.models._forms import HiddenStates
 from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.models._rdbc.blocks import distinct_rows
 from pomdpcls.models._rdbc.file import load_rdbc, save_rdbc
 from pomdpcls.models._rdbc.options import TrainingOptions
 from pomdpcls.models._rdbc.parameters import Fitted
@@ -55,9 +55,9 @@ class RDBC(TrainingOptions, Model):
 
     def fit(self, cases: Cases) -> Self:
         """Fit to a table of cases. A missing result is left out of its case's sequences."""
-        from pomdpcls.models._rdbc.training import TableRows, train
+        from pomdpcls.models._rdbc.training import train
 
-        return self._adopt(train(self, cases.columns, cases.classes, TableRows(cases)))
+        return self._adopt(train(self, cases.columns, cases.classes, *distinct_rows(cases)))
 
     def fit_sequences(
         self, sequences: Iterable[History], y: Any, *, bins: str = "quantile:5", sample_weight: Any = None
@@ -112,9 +112,8 @@ class RDBC(TrainingOptions, Model):
         With `repeats` it is the paper's, which restarts after each verdict (discount 0.95 by default).
         Without, the state also holds the tests done, and one case is diagnosed (discount 1 by default).
         """
-        return to_pomdp(
-            self.as_hidden_states(), Tariff(costs, self.columns_, self.classes_), repeats, discount
-        )
+        hidden, tariff = self.as_hidden_states(), Tariff(costs, self.columns_, self.classes_)
+        return to_pomdp(hidden, tariff, repeats, discount)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model to a file, atomically. It holds no training rows."""
@@ -125,7 +124,7 @@ class RDBC(TrainingOptions, Model):
     def load(cls, path: PathLike) -> Self:
         """Read a model file. Loading never runs code."""
         options, fitted = load_rdbc(path)
-        return cls(**vars(options))._adopt(fitted)
+        return cls._adopt(cls(**vars(options)), fitted)
 
     def _adopt(self, fitted: Fitted) -> Self:
         self.columns_, self.classes_, hidden, self.history_ = fitted

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import is_number, locate, require_whole
+from pomdpcls._base import InputError, is_number, locate, require_whole
 
 MOST_STATES = 256  # of one class
 

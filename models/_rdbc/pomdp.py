@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Floats
 from pomdpcls._base.beliefs import BayesFilter
-from pomdpcls._base.errors import InputError
 from pomdpcls._costs.features import BY_TESTS_DONE
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls.models._forms import HiddenStates

@@ -27,10 +27,9 @@ def choose_states(
     classes, room = masses.shape[1], CANDIDATES[-1]
     scores = np.full((len(CANDIDATES), classes), -np.inf)
     for tried, count in enumerate(CANDIDATES):
-        scores[tried] = sum(
-            held_out.log_likelihoods(run(kept, [count] * classes, room).parameters)
-            for kept, held_out in folds
-        )
+        scores[tried] = 0
+        for kept, held_out in folds:
+            scores[tried] += held_out.log_likelihoods(run(kept, [count] * classes, room).parameters)
         if tried - scores.argmax(axis=0).max() >= _PATIENCE:
             break
     return [CANDIDATES[best] for best in scores.argmax(axis=0)], room

@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base.arrays import Floats
+from pomdpcls._base import InputError, fold
+from pomdpcls._base.arrays import Codes, Floats
 from pomdpcls._base.devices import choose_devices
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import fold
 from pomdpcls._tables.bins import Column
-from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.cuts import learn_column
 from pomdpcls._tables.labels import read_classes, read_weights
 from pomdpcls.models._base import History
 from pomdpcls.models._forms import Coded
-from pomdpcls.models._rdbc.blocks import Blocks, case_blocks, distinct_rows, logged_blocks
+from pomdpcls.models._rdbc.blocks import case_blocks, logged_blocks
 from pomdpcls.models._rdbc.em import EM, Fit, combined
 from pomdpcls.models._rdbc.options import TrainingOptions, check_options, state_counts
 from pomdpcls.models._rdbc.parameters import (
@@ -32,44 +30,28 @@ from pomdpcls.models._rdbc.states import CANDIDATES, choose_states
 MOST_CELLS = 20_000_000  # of the transitions or the emissions
 
 
-class TableRows:
-    """The distinct rows of a table, whose tests may come in any order."""
-
-    def __init__(self, cases: Cases) -> None:
-        self.codes, self.masses = distinct_rows(cases)
-
-    def blocks(self, masses: Floats, orders: int | None, random: np.random.Generator) -> Blocks:
-        """Return the training sequences, if the rows have these `masses` in each class."""
-        return case_blocks(self.codes, masses, orders, random)
-
-
-class Logs:
-    """Sequences that keep the order in which they happened."""
-
-    def __init__(self, sequences: Sequence[Coded], masses: Floats) -> None:
-        self.sequences, self.masses = sequences, masses
-
-    def blocks(self, masses: Floats, orders: int | None, random: np.random.Generator) -> Blocks:
-        """Return the training sequences, if the logs have these `masses` in each class."""
-        return logged_blocks(self.sequences, masses)
-
-
 def train(
-    options: TrainingOptions, columns: tuple[Column, ...], classes: tuple[Any, ...], rows: TableRows | Logs
+    options: TrainingOptions,
+    columns: tuple[Column, ...],
+    classes: tuple[Any, ...],
+    rows: Codes | list[Coded],
+    masses: Floats,
 ) -> Fitted:
-    """Return the fitted probabilities and EM's objective per case."""
+    """Fit to a table's distinct `rows`, or to a list of logs, which have these `masses` in each class."""
     check_options(options)
     states = state_counts(options.states, classes)
-    if options.fine_tune and isinstance(rows, Logs):
+    if options.fine_tune and isinstance(rows, list):
         raise InputError("fine_tune draws subsets of a table's tests, so it needs fit, not fit_sequences")
     random, devices = np.random.default_rng(options.random_state), choose_devices(options.device)
     sizes = [column.size for column in columns]
     blur = blur_weights(columns, options.blur) if options.blur else None
     chain = options.form == "chain" and (states is None or max(states) > 1)
-    _check_size(options, sizes, states or [CANDIDATES[-1]] * rows.masses.shape[1], chain)
+    _check_size(options, sizes, states or [CANDIDATES[-1]] * masses.shape[1], chain)
 
     def prepare(masses: Floats) -> EM:
-        return EM(rows.blocks(masses, options.orders if chain else None, random), devices, blur)
+        if isinstance(rows, list):
+            return EM(logged_blocks(rows, masses), devices, blur)
+        return EM(case_blocks(rows, masses, options.orders if chain else None, random), devices, blur)
 
     def run(em: EM, counts: Sequence[int], room: int) -> Fit:
         prior = pseudo_counts(counts, room, sizes, options.smoothing, chain=chain)
@@ -77,17 +59,16 @@ def train(
         fits = [em.run(start, prior, options.tolerance, options.max_iterations) for start in starts]
         return combined(fits, options.average)
 
-    states, room = (states, max(states)) if states else choose_states(rows.masses, prepare, run, random)
-    parameters, history = run(prepare(rows.masses), states, room)
+    states, room = (states, max(states)) if states else choose_states(masses, prepare, run, random)
+    parameters, history = run(prepare(masses), states, room)
     runs = parameters.start.shape[1] // room
-    if options.fine_tune and isinstance(rows, TableRows):
+    if options.fine_tune and not isinstance(rows, list):
         from pomdpcls.models._rdbc.tuning import fine_tune
 
-        prior = side_by_side(
-            [pseudo_counts(states, room, sizes, options.smoothing / runs, chain=chain)] * runs
-        )
-        parameters = fine_tune(parameters, prior, rows.codes, rows.masses, options.fine_tune, devices, random)
-    totals = np.maximum(rows.masses.sum(axis=0), 1e-12)  # a class with no case must stay possible
+        each = pseudo_counts(states, room, sizes, options.smoothing / runs, chain=chain)
+        prior = side_by_side([each] * runs)
+        parameters = fine_tune(parameters, prior, rows, masses, options.fine_tune, devices, random)
+    totals = np.maximum(masses.sum(axis=0), 1e-12)  # a class with no case must stay possible
     hidden = hidden_states(parameters, [count * runs for count in states], totals / totals.sum())
     return Fitted(columns, classes, hidden, history.sum(axis=1) / totals.sum())
 
@@ -100,7 +81,7 @@ def _check_size(options: TrainingOptions, sizes: Sequence[int], states: Sequence
 
 def read_logs(
     sequences: Iterable[History], y: Any, bins: str, sample_weight: Any
-) -> tuple[tuple[Column, ...], tuple[Any, ...], Logs]:
+) -> tuple[tuple[Column, ...], tuple[Any, ...], list[Coded], Floats]:
     """Learn each test's bins from all its logged results, and code the logs."""
     logs = [list(log.items() if hasattr(log, "items") else log) for log in sequences]
     if len(logs) != len(y):
@@ -126,4 +107,4 @@ def read_logs(
     coded: list[list[tuple[int, int]]] = [[] for _ in logs]
     for row, test, code in np.column_stack([rows, tests, codes])[codes >= 0].tolist():
         coded[row].append((test, code))
-    return tuple(columns), classes, Logs(coded, masses)
+    return tuple(columns), classes, list(coded), masses

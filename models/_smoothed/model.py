@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Floats, sum_by
-from pomdpcls._base.errors import InputError
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models._empirical import EmpiricalModel
 from pomdpcls.models._smoothed.copula import normal_scores, resemble
@@ -71,10 +71,8 @@ def _imagine(
     for position, column in enumerate(cases.columns):
         if len(column.categories) > 2:  # neighbours in this order are alike in their classes
             codes = cases.codes[:, position]
-            counts = sum_by(codes + 1, masses, column.size + 1)[1:]
-            orders[position] = np.argsort(
-                (counts + 1)[:, sizes.argmax()] / (counts + 1).sum(axis=1), kind="stable"
-            )
+            counts = sum_by(codes + 1, masses, column.size + 1)[1:] + 1
+            orders[position] = np.argsort(counts[:, sizes.argmax()] / counts.sum(axis=1), kind="stable")
             values[codes >= 0, position] = np.argsort(orders[position])[codes[codes >= 0]]
     parts = []
     for mass, size in zip(masses.T, sizes, strict=True):
@@ -100,8 +98,8 @@ def _features(cases: Cases, drawn: Floats, weights: Floats) -> Floats:
     """Describe the real rows, then the drawn ones: categories as flags, numbers tamed by their ranks."""
     values, weights, blocks = np.vstack([cases.values, drawn]), np.append(cases.weights, weights), []
     for column, cells in zip(cases.columns, values.T, strict=True):
-        numbers = cells[:, None]
-        if len(column.categories) > 2:
+        numbers, flags = cells[:, None], len(column.categories) > 2
+        if flags:
             numbers = np.where(np.isnan(numbers), np.nan, numbers == np.arange(column.size))
         present = ~np.isnan(cells)
         block = np.zeros(numbers.shape, np.float32)
@@ -109,12 +107,8 @@ def _features(cases: Cases, drawn: Floats, weights: Floats) -> Floats:
             known, shares = numbers[present], weights[present] / weights[present].sum()
             known = known / max(np.abs(known).max(), 1e-300)
             centred = known - shares @ known
-            standard = centred / np.maximum(np.sqrt(shares @ centred**2), 1e-12)
-            block[present] = (
-                2 * centred
-                if len(column.categories) > 2
-                else (standard.clip(-3, 3) + normal_scores(known, shares)) / 2
-            )
+            standard = (centred / np.maximum(np.sqrt(shares @ centred**2), 1e-12)).clip(-3, 3)
+            block[present] = 2 * centred if flags else (standard + normal_scores(known, shares)) / 2
         blocks.append(block)
     return np.hstack(blocks)
 

@@ -14,8 +14,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Floats, Indices
-from pomdpcls._base.errors import InputError
 
 _FOLDS = 5
 _PLENTY = 5000  # cases: from here one fold is enough to judge by, and boosting beats a forest
@@ -50,10 +50,8 @@ def teach(
 
     def calibrated(learner: Any) -> tuple[Floats, Floats]:
         unseen, asked = _cross_fit(learner, features, classes, weights, folds, queries)
-        sharpness = np.exp(
-            _best(lambda log: log**2 - (truth * log_softmax(np.exp(log) * unseen, 1)).sum(), -2, 3)
-        )
-        return softmax(sharpness * unseen, axis=1), softmax(sharpness * asked, axis=1)
+        power = _best(lambda log: log**2 - (truth * log_softmax(np.exp(log) * unseen, 1)).sum(), -2, 3)
+        return softmax(np.exp(power) * unseen, axis=1), softmax(np.exp(power) * asked, axis=1)
 
     def likelihood(probabilities: Floats) -> float:
         return float((truth * np.log(probabilities + 1e-12)).sum())
@@ -69,15 +67,12 @@ def teach(
     linear = [sum(share * line[part] for share, line in zip(shares, lines, strict=True)) for part in (0, 1)]
     trees = calibrated(_trees(plenty, seed))
     for_trees, against = _FOREST_PRIOR
-    share = _best(
-        lambda share: (
-            -likelihood(share * trees[0] + (1 - share) * linear[0])
-            - for_trees * np.log(share)
-            - against * np.log1p(-share)
-        ),
-        1e-3,
-        1 - 1e-3,
-    )
+
+    def loss(share: float) -> float:
+        mixed = likelihood(share * trees[0] + (1 - share) * linear[0])
+        return -mixed - for_trees * np.log(share) - against * np.log1p(-share)
+
+    share = _best(loss, 1e-3, 1 - 1e-3)
     return share * trees[1] + (1 - share) * linear[1]
 
 

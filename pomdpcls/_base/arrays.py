@@ -1,4 +1,4 @@
-"""The types of arrays, and the few sums and draws that several floors need."""
+"""The types of arrays, and the few operations on them that several floors need."""
 
 import math
 from collections.abc import Sequence
@@ -29,3 +29,21 @@ def draw(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
 def even_split(lengths: Sequence[int]) -> int:
     """Return how many axes make the first of two halves of nearly equal size."""
     return min(range(len(lengths) + 1), key=lambda k: max(math.prod(lengths[:k]), math.prod(lengths[k:])))
+
+
+def reachable(successors: Indices, roots: Indices) -> Bools:
+    """Return the nodes that `roots` lead to, themselves included. A negative successor is none."""
+    reached = np.zeros(len(successors), dtype=bool)
+    while len(roots):
+        reached[roots] = True
+        roots = np.unique(successors[roots])
+        roots = roots[(roots >= 0) & ~reached[roots]]
+    return reached
+
+
+def padded(array: NDArray[Any], shape: int | tuple[int, ...], dtype: Any = None) -> NDArray[Any]:
+    """Return the array with zeros after it, up to these lengths of its first axes."""
+    lengths = shape if isinstance(shape, tuple) else (shape,)
+    result = np.zeros((*lengths, *array.shape[len(lengths) :]), dtype or array.dtype)
+    result[tuple(map(slice, array.shape))] = array
+    return result

@@ -1,13 +1,14 @@
-"""When a solver must stop: at its time limit, or after Ctrl-C."""
+"""When a solver must stop. It takes Ctrl-C for the end of its time, so its callers need a way to know."""
 
 import math
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 from pomdpcls._base.errors import InputError
-from pomdpcls._base.interrupts import interruptions
 from pomdpcls._base.names import is_number
 
 _SLICE = 0.02  # seconds
@@ -63,3 +64,36 @@ class Clock:
                 return True
             steps = min(2 * steps, 2**20) if self.seconds - before < _SLICE else max(steps // 2, 1)
         return False
+
+
+@contextmanager
+def interruptions(hold: bool = False) -> Iterator[list[int]]:
+    """Yield a list that grows with each Ctrl-C. With `hold`, the first raises no KeyboardInterrupt."""
+    noted: list[int] = []
+    usual = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield noted
+        return
+
+    def note(number: int, frame: Any) -> None:
+        try:
+            usual(number, frame)
+        except KeyboardInterrupt:
+            noted.append(number)
+            if not hold or len(noted) > 1:
+                raise
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield noted
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+@contextmanager
+def all_or_nothing() -> Iterator[None]:
+    """Raise KeyboardInterrupt if a solver inside was cut short, so that its policy is not scored."""
+    with interruptions() as noted:
+        yield
+    if noted:
+        raise KeyboardInterrupt

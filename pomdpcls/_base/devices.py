@@ -51,7 +51,5 @@ def over_rows(function: Callable[[Any, Any], Any], devices: Devices) -> Callable
     """Let each device run `function(common, rows)` on its share of the rows, and join the results' rows."""
     if len(devices) == 1:
         return function
-    split = PartitionSpec(ROWS)
-    return jax.shard_map(
-        function, mesh=_mesh(devices), in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
-    )
+    mesh, whole, split = _mesh(devices), PartitionSpec(), PartitionSpec(ROWS)
+    return jax.shard_map(function, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)

@@ -1,5 +1,7 @@
 """The one exception for a user's mistake, and the one warning about their data."""
 
+import warnings
+
 
 class InputError(ValueError):
     """The data, costs, file or options cannot be used; the message says why."""
@@ -7,3 +9,8 @@ class InputError(ValueError):
 
 class DataWarning(UserWarning):
     """The data can be used, but something in it may mislead."""
+
+
+def warn(message: str) -> None:
+    """Give a DataWarning, in the name of whoever called the caller."""
+    warnings.warn(message, DataWarning, stacklevel=3)

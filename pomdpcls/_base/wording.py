@@ -16,11 +16,8 @@ def printable(name: Any) -> str:
 
 def money(amount: float) -> str:
     """Write a cost with two decimals, or with more if it would look like nothing."""
-    return (
-        f"{amount + 0.0:.2f}"
-        if abs(amount) >= 0.1 or abs(round(amount, 2) - amount) < 1e-12
-        else f"{amount:.2g}"
-    )
+    two_are_enough = abs(amount) >= 0.1 or abs(round(amount, 2) - amount) < 1e-12
+    return f"{amount + 0.0:.2f}" if two_are_enough else f"{amount:.2g}"
 
 
 def per_cent(share: float) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from pomdpcls import __version__
-from pomdpcls._base.errors import DataWarning, InputError
+from pomdpcls._base import DataWarning, InputError
 from pomdpcls._cli.ask import ask
 from pomdpcls._cli.compare import compare
 from pomdpcls._cli.costs import costs

@@ -5,8 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import pomdpcls
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.wording import printable
+from pomdpcls._base import InputError, printable
 from pomdpcls._cli import options
 
 if TYPE_CHECKING:

@@ -2,21 +2,13 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import write_atomically
-from pomdpcls._base.wording import aligned
+import pomdpcls
+from pomdpcls._base import aligned, write_atomically
 from pomdpcls._cli import options
-from pomdpcls._cli.frontier import QUICK_POINTS
 from pomdpcls._cli.machine import kept_runs, prepare_jax, running
 from pomdpcls._cli.terminal import print_json, remark, say
-
-if TYPE_CHECKING:
-    from pomdpcls._studies.compare import Comparison
-    from pomdpcls._studies.report import Best
-    from pomdpcls._studies.runs import Runner
-    from pomdpcls.data import Dataset
 
 
 def compare(
@@ -24,11 +16,11 @@ def compare(
     costs: options.Costs = None,
     target: options.Target = None,
     method: Annotated[
-        list[str] | None, options.option(metavar="NAME", help="A method to score; repeat it for several.")
+        list[str] | None, options.option("NAME", "A method to score; repeat it for several.")
     ] = None,
     splits: options.Splits = None,
     group: options.Group = None,
-    report: Annotated[Path | None, options.option(metavar="FILE.html", help="Also write a report.")] = None,
+    report: Annotated[Path | None, options.option("FILE.html", "Also write a report.")] = None,
     bins: options.Bins = None,
     states: options.States = None,
     time_limit: options.TimeLimit = None,
@@ -55,7 +47,7 @@ def compare(
     from pomdpcls._studies import compare as _compare
 
     methods = [name for names in method or _compare.DEFAULT_METHODS for name in names.split(",")]
-    splits = splits or (options.QUICK_SPLITS if quick else _compare.DEFAULT_SPLITS)
+    splits = splits or (options.QUICK["splits"] if quick else _compare.DEFAULT_SPLITS)
     shared: dict[str, Any] = {"bins": bins, "states": options.parse_states(states), "time_limit": time_limit}
     shared |= {"seed": seed, "groups": source.groups(study.X, group)}
     with kept_runs("compare", Path(data).name) as folder:
@@ -66,16 +58,12 @@ def compare(
         else:
             _print_table(result, data, len(study.y))
         if report is not None:
-            from pomdpcls._studies.report import report_page
+            from pomdpcls._studies.report import cheapest, report_page
 
             with running("Making the report", jobs, scheduler, folder) as runner:
-                best = _best(result, study, shared, quick, runner)
-            flags: dict[str, Any] = {
-                "costs": costs,
-                "target": study.y.name,
-                "sheet": sheet,
-                "decimal": decimal,
-            }
+                effort = options.QUICK if quick else {}
+                best = cheapest(result, study, groups=shared["groups"], runner=runner, **effort)
+            flags = {"costs": costs, "target": study.y.name, "sheet": sheet, "decimal": decimal}
             flags |= {"splits": splits, "group": group, "seed": seed}
             flags |= {"bins": bins, "states": states, "time-limit": time_limit}
             command = _command(data, result.methods, flags, quick)
@@ -83,7 +71,7 @@ def compare(
             remark(f"Wrote {report}.")
 
 
-def _figures(result: "Comparison") -> dict[str, Any]:
+def _figures(result: "pomdpcls.Comparison") -> dict[str, Any]:
     from pomdpcls._policies.evaluation import MEANS
 
     means, spreads, margins = (
@@ -99,33 +87,12 @@ def _figures(result: "Comparison") -> dict[str, Any]:
     }
 
 
-def _print_table(result: "Comparison", data: str, cases: int) -> None:
+def _print_table(result: "pomdpcls.Comparison", data: str, cases: int) -> None:
     from pomdpcls._studies.findings import conclusion, cost_rows, method_line
 
     say(f"{data}: {cases} cases. {method_line(result)} ± is the standard deviation over the splits.")
     print("\n" + aligned(cost_rows(result, result.spreads)) + "\n")
     say(conclusion(result))
-
-
-def _best(
-    result: "Comparison", study: "Dataset", shared: dict[str, Any], quick: bool, runner: "Runner"
-) -> "Best":
-    """Fit the cheapest method to all the cases, and trace its frontier."""
-    from pomdpcls._fitting.estimator import DiagnosisClassifier
-    from pomdpcls._studies.findings import cheapest
-    from pomdpcls._studies.frontier import frontier
-    from pomdpcls._studies.report import Best
-
-    (X, y, costs), method = study, cheapest(result)
-    chosen = {name: shared[name] for name in ("bins", "states", "time_limit")}
-    policy = (
-        DiagnosisClassifier(costs, method, cv=None, random_state=shared["seed"], **chosen).fit(X, y).policy_
-    )
-    effort: dict[str, Any] = {"points": QUICK_POINTS, "splits": options.QUICK_SPLITS} if quick else {}
-    try:
-        return Best(method, policy, frontier(X, y, costs, method, runner=runner, **effort, **shared))
-    except InputError as error:
-        return Best(method, policy, str(error))
 
 
 def _command(data: str, methods: tuple[str, ...], flags: dict[str, Any], quick: bool) -> str:

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import write_atomically
+from pomdpcls._base import InputError, naming, write_atomically
 from pomdpcls._cli import options
 from pomdpcls._cli.terminal import remark
 
@@ -20,7 +19,6 @@ def costs(
     decimal: options.Decimal = None,
 ) -> None:
     """Write a commented cost file for a table, to fill in."""
-    from pomdpcls._base.files import naming
     from pomdpcls._cli.inputs import Source
     from pomdpcls._costs.template import cost_template
 

@@ -2,16 +2,13 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from pomdpcls._base.interrupts import interruptions
-from pomdpcls._base.wording import money
+import pomdpcls
+from pomdpcls._base import interruptions, money
 from pomdpcls._cli import options
 from pomdpcls._cli.machine import prepare_jax
 from pomdpcls._cli.terminal import print_json, progress, remark, say
-
-if TYPE_CHECKING:
-    from pomdpcls._fitting.estimator import DiagnosisClassifier
 
 _MOST_LINES = 45  # of a protocol that is printed unasked
 
@@ -23,20 +20,13 @@ def fit(
     target: options.Target = None,
     method: options.MethodName = "auto",
     max_leaves: Annotated[
-        int | None,
-        options.option(metavar="N", min=1, help="The most paths that the policy of auto may have."),
+        int | None, options.option("N", "The most paths that the policy of auto may have.", min=1)
     ] = None,
     min_sensitivity: Annotated[
-        list[str] | None,
-        options.option(metavar="CLASS=0.9", help="Find at least this share of a class's cases."),
+        list[str] | None, options.option("CLASS=0.9", "Find at least this share of a class's cases.")
     ] = None,
     cv: Annotated[
-        int | None,
-        options.option(
-            metavar="N",
-            min=0,
-            help="Folds for the estimate of cost on new cases; 0 skips it. By default 5, for auto.",
-        ),
+        int | None, options.option("N", "Folds for the cost on new cases: 5 for auto; 0 skips it.", min=0)
     ] = None,
     bins: options.Bins = None,
     states: options.States = None,
@@ -56,9 +46,7 @@ def fit(
     from pomdpcls._cli.inputs import Source
 
     X, y, prices = Source(data, target, sheet, decimal).study(costs)
-    from pomdpcls._fitting.estimator import DiagnosisClassifier
-
-    classifier = DiagnosisClassifier(
+    classifier = pomdpcls.DiagnosisClassifier(
         prices,
         method,
         bins=bins,
@@ -86,25 +74,26 @@ def fit(
         _print_result(classifier, estimate, output)
 
 
-def _estimate(classifier: "DiagnosisClassifier") -> float | None:
+def _estimate(classifier: "pomdpcls.DiagnosisClassifier") -> float | None:
     with suppress(KeyboardInterrupt), progress("Estimating the cost on new cases (Ctrl-C skips this)"):
         return classifier.cv_cost_
     return None
 
 
-def _figures(classifier: "DiagnosisClassifier", estimate: float | None) -> dict[str, Any]:
+def _figures(classifier: "pomdpcls.DiagnosisClassifier", estimate: float | None) -> dict[str, Any]:
     names = ("expected_cost", "lower_bound", "optimal", "seconds", "planner")
     figures = {name: getattr(classifier.solution_, name) for name in names}
     return figures | {"cv_cost": estimate, "sensitivity_price": classifier.sensitivity_price_}
 
 
-def _print_result(classifier: "DiagnosisClassifier", estimate: float | None, output: Path | None) -> None:
+def _print_result(
+    classifier: "pomdpcls.DiagnosisClassifier", estimate: float | None, output: Path | None
+) -> None:
     solution, protocol = classifier.solution_, str(classifier.policy_)
     if output is None or protocol.count("\n") < _MOST_LINES:
         print(protocol + "\n")
-    bound = (
-        "" if solution.lower_bound is None else f"; no policy costs less than {money(solution.lower_bound)}"
-    )
+    least = solution.lower_bound
+    bound = "" if least is None else f"; no policy costs less than {money(least)}"
     bound = ", proved optimal" if solution.optimal else bound
     say(f"Planned in {solution.seconds:.1f} s: {solution.planner}.")
     say(f"Under the model a case costs {money(solution.expected_cost)}{bound}.")

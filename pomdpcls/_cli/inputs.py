@@ -1,7 +1,6 @@
 """From a command's DATA and options to cases, classes and costs."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls import data as bundled
-from pomdpcls._base.errors import DataWarning, InputError
-from pomdpcls._base.files import naming
-from pomdpcls._base.names import find, fold, locate
+from pomdpcls._base import InputError, find, fold, locate, naming, warn
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._tables.bins import UNSEEN
@@ -75,11 +72,8 @@ class Source(NamedTuple):
     def _class_position(self, table: pd.DataFrame, costs: CostSpec) -> int:
         """Return the last column or, where that plainly holds no classes, the only one that does."""
         tests, priced = set(map(fold, costs.result_columns)), set(map(fold, costs.outcomes))
-        holders = [
-            position
-            for position, (name, series) in enumerate(table.items())
-            if fold(name) not in tests and 2 * _count_among(series, priced) > len(series)
-        ]
+        counts = [0 if fold(name) in tests else _count_among(cells, priced) for name, cells in table.items()]
+        holders = [position for position, count in enumerate(counts) if 2 * count > len(table)]
         last = table.shape[1] - 1
         if last in holders or (not holders and fold(table.columns[last]) not in tests):
             return last
@@ -88,10 +82,9 @@ class Source(NamedTuple):
                 f"{self.name}: the last column, {table.columns[last]!r}, does not hold the classes "
                 f"({', '.join(costs.outcomes)}); name their column with --target"
             )
-        message = (
+        warn(
             f"{self.name}: the classes are read from column {table.columns[holders[0]]!r}, not from the last"
         )
-        warnings.warn(message, DataWarning, stacklevel=2)
         return holders[0]
 
     def _check_classes(self, y: pd.Series, costs: CostSpec) -> None:
@@ -110,11 +103,10 @@ class Source(NamedTuple):
             with naming(self.name):
                 unseen = column.codes(column.values(series)) == UNSEEN
             if unseen.any():
-                message = (
+                warn(
                     f"{self.name}: {cell(series, unseen)}: {str(series[unseen].iloc[0])!r} never came up "
                     f"in training ({', '.join(column.categories[:6])}), so it tells the policy nothing"
                 )
-                warnings.warn(message, DataWarning, stacklevel=2)
 
     def study(self, cost_file: Path | None) -> bundled.Dataset:
         """Return what a policy is learned from. A stray word among numbers is reported here, by file."""

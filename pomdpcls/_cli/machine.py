@@ -11,12 +11,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import platformdirs
+
+import pomdpcls
 from pomdpcls._cli.terminal import progress, remark
-
-if TYPE_CHECKING:
-    from pomdpcls._studies.runs import Runner
 
 _KEPT_SECONDS = 14 * 24 * 3600  # after which the runs of a command that was never resumed are deleted
 
@@ -38,17 +38,14 @@ def prepare_jax(device: str | None) -> None:
 
 
 @contextmanager
-def running(title: str, jobs: int, scheduler: str | None, folder: Path | None) -> Iterator["Runner"]:
+def running(title: str, jobs: int, scheduler: str | None, folder: Path | None) -> Iterator["pomdpcls.Runner"]:
     """Return a runner that shows its progress and keeps finished runs in `folder`."""
-    from pomdpcls._studies.runs import Runner
-
     try:
         with progress(title) as report:
-            yield Runner(jobs, scheduler, folder, report)
+            yield pomdpcls.Runner(jobs, scheduler, folder, lambda *runs: report("{}/{}".format(*runs), *runs))
     except KeyboardInterrupt:
-        remark(
-            "Stopped." + (" Finished runs are kept: give the same command again to go on." if folder else "")
-        )
+        kept = " Finished runs are kept: give the same command again to go on."
+        remark("Stopped." + kept * bool(folder))
         raise
 
 
@@ -71,8 +68,6 @@ def kept_runs(*identity: Any) -> Iterator[Path | None]:
 
 
 def _cache(name: str) -> Path | None:
-    import platformdirs
-
     folder = platformdirs.user_cache_path("pomdpcls") / name
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pomdpcls._base.names import locate
+from pomdpcls._base import locate
 from pomdpcls._cli import options
 from pomdpcls._cli.machine import prepare_jax, running
 

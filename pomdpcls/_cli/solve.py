@@ -1,17 +1,15 @@
 """`pomdpcls solve`."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pomdpcls._base.errors import InputError
+import pomdpcls
+from pomdpcls._base import InputError
 from pomdpcls._cli import options
 from pomdpcls._cli.machine import prepare_jax
-from pomdpcls._cli.terminal import print_json, say
+from pomdpcls._cli.terminal import print_json, progress, say
 
 if TYPE_CHECKING:
     from pomdpcls.solvers._points.general.solver import POMDPSolution, Progress
@@ -28,22 +26,20 @@ _ENDINGS = {
 def solve(
     model: Annotated[Path, typer.Argument(metavar="FILE.pomdp", help="A model in Cassandra's format.")],
     time_limit: Annotated[
-        float, options.option(metavar="SECONDS", help="Settle for the best policy by then; inf for no limit.")
+        float, options.option("SECONDS", "Settle for the best policy by then; inf for no limit.")
     ] = 60,
-    precision: Annotated[
-        float, options.option(metavar="GAP", help="Stop when the bounds are this close.")
-    ] = 1e-3,
+    precision: Annotated[float, options.option("GAP", "Stop when the bounds are this close.")] = 1e-3,
     horizon: Annotated[
-        int | None, options.option(metavar="STEPS", help="Plan this many steps; a discount of 1 needs it.")
+        int | None, options.option("STEPS", "Plan this many steps; a discount of 1 needs it.")
     ] = None,
     method: Annotated[
-        str, options.option(metavar="NAME", help="guided, or one of the baselines pbvi and qmdp.")
+        str, options.option("NAME", "guided, or one of the baselines pbvi and qmdp.")
     ] = "guided",
     alpha: Annotated[
-        Path | None, options.option(metavar="FILE.alpha", help="Save the alpha vectors, as pomdp-solve does.")
+        Path | None, options.option("FILE.alpha", "Save the alpha vectors, as pomdp-solve does.")
     ] = None,
     pg: Annotated[
-        Path | None, options.option(metavar="FILE.pg", help="Save the policy graph, as pomdp-solve does.")
+        Path | None, options.option("FILE.pg", "Save the policy graph, as pomdp-solve does.")
     ] = None,
     seed: options.Seed = 0,
     device: options.Device = None,
@@ -60,16 +56,12 @@ def solve(
     if pg and (horizon is not None or method == "qmdp"):
         raise InputError("there is no policy graph with --horizon or --method qmdp: leave out --pg")
     prepare_jax(device)
-    from pomdpcls.models._pomdp.model import POMDP
-
-    pomdp = POMDP.read(model)
-    from pomdpcls.solvers._points.general.solver import PointBased
-
-    solver = PointBased(
+    pomdp = pomdpcls.models.POMDP.read(model)
+    solver = pomdpcls.solvers.PointBased(
         time_limit=time_limit, precision=precision, horizon=horizon, method=method, device=device, seed=seed
     )
-    with _showing_progress() as report:
-        solution = solver.solve(pomdp, report)
+    with progress("Solving") as report:
+        solution = solver.solve(pomdp, lambda now: report(_standing(now)))
     if alpha:
         solution.policy.write(alpha)
     if pg:
@@ -81,17 +73,8 @@ def solve(
         _print_result(solution, pomdp.values, [path for path in (alpha, pg) if path])
 
 
-@contextmanager
-def _showing_progress() -> Iterator[Callable[["Progress"], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-
-    with Console(stderr=True, highlight=False).status("Starting") as status:
-        yield lambda now: status.update(
-            f"{now.seconds:.0f} s: between {now.lower:.6g} and {now.upper:.6g}, {now.vectors:,} vectors"
-        )
+def _standing(now: "Progress") -> str:
+    return f"between {now.lower:.6g} and {now.upper:.6g}, {now.vectors:,} vectors"
 
 
 def _print_result(solution: "POMDPSolution", values: str, saved: list[Path]) -> None:

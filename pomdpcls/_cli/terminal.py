@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pomdpcls._base.wording import printable
+from pomdpcls._base import printable
 
 
 def remark(message: str) -> None:
@@ -36,18 +36,16 @@ def _plain(value: Any) -> Any:
 
 
 @contextmanager
-def progress(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Show that work goes on, on a terminal only. Call the result with the runs done and their total."""
+def progress(title: str) -> Iterator[Callable[..., None]]:
+    """Show that work goes on, on a terminal only. Call the result with a remark, and any steps and total."""
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield lambda *news: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    words = [
-        TextColumn(template, markup=False) for template in ("{task.description}", "{task.fields[count]}")
-    ]
-    columns = words[0], BarColumn(), words[1], TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(printable(title), total=None, count="")
-        yield lambda done, total: bar.update(task, completed=done, total=total, count=f"{done}/{total}")
+    words = [TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[remark]}")]
+    columns, console = (words[0], BarColumn(), words[1], TimeElapsedColumn()), Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(title), total=None, remark="")
+        yield lambda text, done=None, total=None: bar.update(task, completed=done, total=total, remark=text)

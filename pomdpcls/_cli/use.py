@@ -1,16 +1,12 @@
 """The commands that use a saved policy on many cases or none: `show`, `predict` and `evaluate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import pomdpcls
-from pomdpcls._base.files import write_atomically
-from pomdpcls._base.wording import aligned, money, per_cent
+from pomdpcls._base import aligned, money, naming, per_cent, write_atomically
 from pomdpcls._cli import options
 from pomdpcls._cli.terminal import print_json, say
-
-if TYPE_CHECKING:
-    from pomdpcls._policies.evaluation import Evaluation
 
 _RATES = {"sensitivity": "sensitivity", "specificity": "specificity", "ppv": "PPV", "npv": "NPV"}
 
@@ -18,9 +14,7 @@ _RATES = {"sensitivity": "sensitivity", "specificity": "specificity", "ppv": "PP
 def show(
     policy: options.PolicyFile,
     output: Annotated[Path | None, options.output("Draw it in an .svg, .png or .pdf file.")] = None,
-    depth: Annotated[
-        int | None, options.option(metavar="N", help="Show only the first N steps of each path.")
-    ] = None,
+    depth: Annotated[int | None, options.option("N", "Show only the first N steps of each path.")] = None,
 ) -> None:
     """Print a policy as a protocol, or draw it."""
 
@@ -36,8 +30,7 @@ def predict(
     data: options.Data,
     output: Annotated[Path | None, options.output("Write the CSV here, not to standard output.")] = None,
     keep: Annotated[
-        list[str] | None,
-        options.option(metavar="COLUMN", help="Copy a column, such as an ID, to the result."),
+        list[str] | None, options.option("COLUMN", "Copy a column, such as an ID, to the result.")
     ] = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
@@ -76,7 +69,6 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Score a policy on cases whose classes are known."""
-    from pomdpcls._base.files import naming
     from pomdpcls._cli.inputs import Source
 
     loaded, source = pomdpcls.Policy.load(policy), Source(data, target, sheet, decimal)
@@ -90,7 +82,7 @@ def evaluate(
         _print_scores(scores)
 
 
-def _print_scores(scores: "Evaluation") -> None:
+def _print_scores(scores: "pomdpcls.Evaluation") -> None:
     say(
         f"{len(scores.case_costs)} cases cost {money(scores.total_cost)} each: "
         f"{money(scores.test_cost)} in tests and {money(scores.outcome_cost)} in outcomes."
@@ -104,10 +96,8 @@ def _print_scores(scores: "Evaluation") -> None:
     print("\n" + aligned([["with 95% intervals", *_RATES.values()], *rates]))
     used = scores.usage[scores.usage > 0].sort_values(ascending=False, kind="stable")
     if len(used):
-        print(
-            "\n"
-            + aligned([["test", "ordered for"], *([name, per_cent(share)] for name, share in used.items())])
-        )
+        rows = [[name, per_cent(share)] for name, share in used.items()]
+        print("\n" + aligned([["test", "ordered for"], *rows]))
 
 
 def _rate(row: Any, name: str) -> str:

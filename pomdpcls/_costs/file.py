@@ -6,8 +6,7 @@ from typing import Any
 
 import tomlkit
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import PathLike, decode, read_bytes
+from pomdpcls._base import InputError, PathLike, decode, read_bytes
 
 MOST_COST_BYTES = 1_000_000
 

@@ -4,9 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import PathLike, naming, write_atomically
-from pomdpcls._base.names import find, fold, is_number, locate
+from pomdpcls._base import InputError, PathLike, find, fold, is_number, locate, naming, write_atomically
 from pomdpcls._costs.file import read_toml, toml_text
 
 _TEST_KEYS = ("cost", "group", "known", "reveals", "requires", "extra")
@@ -129,13 +127,9 @@ class CostSpec:
                 raise InputError(f"{where} reveals no column")
         if given.get("requires"):
             needed = _listed(given["requires"])
-            test["requires"] = [
-                _spelled(other, tests, f"{where} requires no such test as") for other in needed
-            ]
+            test["requires"] = [_spelled(n, tests, f"{where} requires no such test as") for n in needed]
         if given.get("extra"):
-            test["extra"] = [
-                self._rule(rule, f"an extra price of {where}") for rule in _listed(given["extra"])
-            ]
+            test["extra"] = [self._rule(r, f"an extra price of {where}") for r in _listed(given["extra"])]
         return test
 
     def _rule(self, entry: Any, where: str) -> dict[str, Any]:
@@ -214,9 +208,8 @@ def _table(given: Any, where: str) -> dict[str, Any]:
 
 
 def _options(given: Any, keys: tuple[str, ...], where: str) -> dict[str, Any]:
-    return {
-        _spelled(key, keys, f"{where}: unknown key"): value for key, value in _table(given, where).items()
-    }
+    entries = _table(given, where).items()
+    return {_spelled(key, keys, f"{where}: unknown key"): value for key, value in entries}
 
 
 def _spelled(name: Any, names: Iterable[str], complaint: str) -> str:

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pomdpcls._base import InputError, fold, locate
 from pomdpcls._base.arrays import Bools, Floats, Indices
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import fold, locate
 from pomdpcls._costs.features import CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._tables.bins import Column
@@ -139,12 +138,9 @@ class Tariff:
         costs = np.array([self.bill(tests).sum() for tests in paths])[taken]
         if not self.extras:
             return costs
-        charged = np.array(
-            [
-                (self.applying(before & ~each) & each[:, self.extra_tests]).sum(axis=0)
-                for each, before in map(self._in_turn, paths)
-            ]
-        )
+        turns = map(self._in_turn, paths)
+        applied = (self.applying(before & ~each) & each[:, self.extra_tests] for each, before in turns)
+        charged = np.array([steps.sum(axis=0) for steps in applied])
         needed = {self.extras[position].column for position in np.flatnonzero(charged.any(axis=0))}
         amounts = self.extra_amounts(lambda c: values(c) if c in needed else 0 * costs, labels, classes)
         return costs + (charged[taken] * amounts).sum(axis=1)

@@ -2,14 +2,11 @@
 
 import re
 import textwrap
-import warnings
 
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base.errors import DataWarning, InputError
-from pomdpcls._base.names import fold
-from pomdpcls._base.wording import printable
+from pomdpcls._base import InputError, fold, printable, warn
 from pomdpcls._costs.file import entry
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._tables.bins import MOST_RESULTS
@@ -118,6 +115,6 @@ def _summary(series: pd.Series) -> str:
     try:
         values = numbers(series)
     except InputError as error:
-        warnings.warn(str(error), DataWarning, stacklevel=3)
+        warn(str(error))
         return str(error)
     return f"{np.nanmin(values):.10g} to {np.nanmax(values):.10g}{missing}"

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -15,21 +15,22 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.errors import InputError
 from pomdpcls._costs.spec import CostSpec, default_costs
 from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.methods import Method
 from pomdpcls._fitting.sample import Sample, warn_of_telling_gaps
 from pomdpcls._fitting.sensitivity import pooled_cost, read_target, search_factor
 from pomdpcls._policies.evaluation import Evaluation
-from pomdpcls._policies.policy import Policy
+from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls._policies.walk import mean_cost
 
 _FOLDS = 5
 _OPTIONS = ("states", "max_leaves", "time_limit")  # those that go to the method's model and solver
 
 
+@dataclass(eq=False, repr=False)  # a default is then also the value in a pickle from before its option
 class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
     """Learn which tests to order, and when to stop and decide, at the least expected total cost.
 
@@ -52,28 +53,16 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
     sensitivity_price_: what `min_sensitivity` adds to the cross-validated cost per case, or None.
     """
 
-    def __init__(
-        self,
-        costs: CostSpec | None = None,
-        method: str | Method = "auto",
-        *,
-        bins: str | None = None,
-        states: int | Sequence[int] | str | None = None,
-        max_leaves: int | None = None,
-        min_sensitivity: Mapping[Any, float] | None = None,
-        cv: Any = "auto",
-        time_limit: float | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.costs = costs
-        self.method = method
-        self.bins = bins
-        self.states = states
-        self.max_leaves = max_leaves
-        self.min_sensitivity = min_sensitivity
-        self.cv = cv
-        self.time_limit = time_limit
-        self.random_state = random_state
+    costs: CostSpec | None = None
+    method: str | Method = "auto"
+    _: KW_ONLY
+    bins: str | None = None
+    states: int | Sequence[int] | str | None = None
+    max_leaves: int | None = None
+    min_sensitivity: Mapping[Any, float] | None = None
+    cv: Any = "auto"
+    time_limit: float | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn bins, a model and a policy. Whole-number weights count as repeated rows."""
@@ -88,9 +77,8 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         self.model_, self.classes_ = method.model.fit(cases), np.array(cases.classes)
         self._learner, self._names, self._estimates = learner, sample.table.columns, {}
         self._cv = _FOLDS if self.cv in ("auto", None) else self.cv
-        estimates = (
-            (learner.name == "auto" and not self.time_limit) if self.cv == "auto" else self.cv is not None
-        )
+        by_default = learner.name == "auto" and not self.time_limit
+        estimates = by_default if self.cv == "auto" else self.cv is not None
         self._sample = sample._replace(table=sample.table.copy()) if estimates else None
         self.sensitivity_price_: float | None = None
         if self.min_sensitivity is None:
@@ -100,14 +88,10 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         folds = list(sample.folds(self._cv, learner.seed))
         plain, chosen = search_factor(learner, folds, costs, label, level)
         solution = learner.solve_scaled(self.model_, costs, chosen.factor, label)
-        self.solution_ = replace(
-            solution,
-            expected_cost=mean_cost(solution.policy.stepper, cases),
-            lower_bound=None,
-            optimal=False,
-            planner=f"{solution.planner}; errors on {label} weighted {chosen.factor:.3g} times, "
-            f"for a cross-validated sensitivity of {chosen.sensitivity:.3f}",
-        )
+        planner = f"{solution.planner}; errors on {label} weighted {chosen.factor:.3g} times, "
+        planner += f"for a cross-validated sensitivity of {chosen.sensitivity:.3f}"
+        cost = mean_cost(solution.policy.stepper, cases)
+        self.solution_ = Solution(solution.policy, cost, seconds=solution.seconds, planner=planner)
         self._estimates["cost"], self.sensitivity_price_ = chosen.cost, chosen.cost - plain.cost
         return self
 
@@ -145,14 +129,16 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
 
     def replan(self, costs: CostSpec | None = None, *, prevalence: Mapping[Any, float] | None = None) -> Self:
         """Return a copy that is planned for other costs or class shares, without refitting the model."""
-        costs = costs or self.policy_.costs
         check_is_fitted(self)
+        costs = costs or self.policy_.costs
         if self.min_sensitivity is not None:
             raise InputError("replan cannot honour min_sensitivity, which needs the cases; fit again")
-        planned = copy.copy(self)
-        planned.costs, planned._sample, planned._estimates = costs, None, {}
-        planned.model_ = self.model_.with_prevalence(prevalence) if prevalence else self.model_
-        planned.solution_ = self._learner.solve(planned.model_, costs)
+        planned, model = (
+            copy.copy(self),
+            self.model_.with_prevalence(prevalence) if prevalence else self.model_,
+        )
+        solution = self._learner.solve(model, costs)
+        planned.__dict__.update(costs=costs, model_=model, solution_=solution, _sample=None, _estimates={})
         return planned
 
     def __sklearn_tags__(self) -> Any:

@@ -4,8 +4,7 @@ import copy
 from dataclasses import replace
 from typing import Any
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.interrupts import all_or_nothing
+from pomdpcls._base import InputError, all_or_nothing
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._fitting.methods import METHODS, Method, method_name
 from pomdpcls._fitting.sample import Sample

@@ -6,8 +6,7 @@ from functools import partial
 from typing import Any
 
 from pomdpcls import models, solvers  # their names load on first use, and with them JAX or numba
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import locate
+from pomdpcls._base import InputError, locate
 from pomdpcls.models._base import Model
 from pomdpcls.solvers._base import Solver
 

@@ -1,6 +1,5 @@
 """A user's table and classes, before any bins: what is split into folds, and what is scored."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,9 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from pomdpcls._base import InputError, is_number, warn
 from pomdpcls._base.arrays import Floats, Indices
-from pomdpcls._base.errors import DataWarning, InputError
-from pomdpcls._base.names import is_number
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.evaluation import Evaluation
 from pomdpcls._policies.policy import Policy
@@ -35,8 +33,6 @@ class Sample(NamedTuple):
         if not isinstance(costs, CostSpec | None):
             raise InputError(f"costs must be a CostSpec, such as CostSpec.read('costs.toml'), not {costs!r}")
         table = as_table(X, [*costs.result_columns, *costs.amount_columns] if costs else ())
-        if len(y) != len(table):
-            raise InputError(f"there are {len(table)} cases but {len(y)} classes")
         classes, indices = read_classes(y, table.index)
         labels = pd.Series(pd.Index(classes)[indices], table.index, name=getattr(y, "name", None))
         return cls(table, labels, None if weights is None else np.array(weights, dtype=np.float64))
@@ -85,9 +81,7 @@ def warn_of_telling_gaps(cases: Cases) -> None:
     telling = tested[chdtrc(len(sizes) - 1, statistic) < 0.05 / len(tested)]
     if len(telling):
         names = ", ".join(cases.columns[column].name for column in telling)
-        warnings.warn(
+        warn(
             f"being missing goes with the class in {names}: whoever ordered these tests knew more than the "
-            "table shows, so the estimated costs are biased and may not hold under a new protocol",
-            DataWarning,
-            stacklevel=3,
+            "table shows, so the estimated costs are biased and may not hold under a new protocol"
         )

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import is_number, locate
+from pomdpcls._base import InputError, is_number, locate
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.sample import Sample
@@ -39,13 +38,12 @@ def search_factor(
     learner: Learner, folds: Sequence[tuple[Sample, Sample]], costs: CostSpec, label: Any, level: float
 ) -> tuple[Trial, Trial]:
     """Return the trial of the costs as given, and the cheapest trial that reaches `level`."""
-    fitted = [(learner.fit(training, costs), held_out) for training, held_out in folds]
+    models = [learner.fit(training, costs) for training, _ in folds]
     trials: list[Trial] = []
 
     def reaches(factor: float) -> bool:
-        scores = [
-            rows.score(learner.solve_scaled(model, costs, factor, label).policy) for model, rows in fitted
-        ]
+        policies = [learner.solve_scaled(model, costs, factor, label).policy for model in models]
+        scores = [held_out.score(policy) for (_, held_out), policy in zip(folds, policies, strict=True)]
         hits = sum(score.confusion.loc[label, label] for score in scores)
         cases = sum(score.confusion.loc[label].sum() for score in scores)
         if not cases:

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pomdpcls._base import find
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import find
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.walk import table_for, walk_table
 from pomdpcls._tables.labels import read_amounts, read_classes, read_weights
@@ -52,10 +51,7 @@ class Evaluation:
 def evaluate(stepper: Stepper, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
     """Run `policy` on the table `X` and score it against the classes `y`."""
     table, tariff = table_for(stepper, X), stepper.tariff
-    if len(y) != len(table):
-        raise InputError(f"there are {len(table)} cases but {len(y)} classes")
-    walk = walk_table(stepper, table)
-    found, indices = read_classes(y, table.index)
+    walk, (found, indices) = walk_table(stepper, table), read_classes(y, table.index)
     classes = [*tariff.classes, *(label for label in found if find(label, tariff.classes) is None)]
     truth = np.array([find(label, classes) for label in found])[indices]
     labels, weights = np.eye(len(classes))[truth], read_weights(sample_weight, len(table))

@@ -1,13 +1,11 @@
 """Policy files. Loading checks whatever a policy relies on, so that no file can crash it or make it loop."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from pomdpcls._base import InputError, PathLike
 from pomdpcls._base.container import Stored, read_container, require, write_container
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import PathLike
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors, cost_state
@@ -49,7 +47,8 @@ def _stepper(stored: Stored) -> Stepper:
     require(len(content["costs"]["tests"]) <= _MOST_TESTS, "too many tests")
     costs = CostSpec.from_dict(content["costs"])
     tariff = Tariff(costs, unpack_columns(content["columns"]), unpack_classes(content["classes"]))
-    return _FORMS[content["form"]](stored, tariff, _fallback(stored, tariff))
+    build = {"tree": _tree_stepper, "alpha": _alpha_stepper}[content["form"]]
+    return build(stored, tariff, _fallback(stored, tariff))
 
 
 def _fallback(stored: Stored, tariff: Tariff) -> Fallback:
@@ -68,13 +67,9 @@ def _tree_stepper(stored: Stored, tariff: Tariff, fallback: Fallback) -> TreeSte
     needed = sizes[moves[moves != LEAF]].max(initial=0)
     require(needed < children.shape[1] <= MOST_RESULTS + 1, "the tree has the wrong number of branches")
     require(((children == OFF_PLAN) | (children > np.arange(nodes)[:, None])).all(), "the tree has a loop")
-    tree = Tree(
-        moves,
-        stored.integers("verdicts", (nodes,), 0, len(tariff.verdicts)),
-        children,
-        stored.probabilities("probabilities", (nodes, len(tariff.classes))),
-        stored.probabilities("shares", (nodes,), axis=None),
-    )
+    verdicts = stored.integers("verdicts", (nodes,), 0, len(tariff.verdicts))
+    probabilities = stored.probabilities("probabilities", (nodes, len(tariff.classes)))
+    tree = Tree(moves, verdicts, children, probabilities, stored.probabilities("shares", (nodes,), axis=None))
     return TreeStepper(tariff, fallback, tree)
 
 
@@ -85,23 +80,15 @@ def _alpha_stepper(stored: Stored, tariff: Tariff, fallback: Fallback) -> AlphaS
     require(emissions.shape[2] >= max(column.size for column in tariff.columns), "too few emissions")
     actions = stored.integers("actions", (None,), 0, verdicts + len(tariff.moves))
     words = len(cost_state(tariff, np.zeros(columns, dtype=bool), tariff.mask(())))
-    mask, want = (
-        stored.integers(name, (len(actions), words), 0, 2**32).astype(np.uint32) for name in ("mask", "want")
-    )
+    tags = (stored.integers(name, (len(actions), words), 0, 2**32) for name in ("mask", "want"))
+    mask, want = (tag.astype(np.uint32) for tag in tags)
     max_steps = stored.content["max_steps"]
     require(type(max_steps) is int and 0 <= max_steps <= _MOST_STEPS, "max_steps is out of range")
     moving = "transitions" in stored.arrays
-    alpha = TaggedVectors(
-        start,
-        stored.probabilities("transitions", (columns, states, states), axis=None) if moving else None,
-        emissions,
-        stored.probabilities("labels", (states, len(tariff.classes))),
-        stored.floats("vectors", (len(actions), states)),
-        actions,
-        mask,
-        want,
-        max_steps,
-    )
+    transitions = stored.probabilities("transitions", (columns, states, states), None) if moving else None
+    labels = stored.probabilities("labels", (states, len(tariff.classes)))
+    vectors = stored.floats("vectors", (len(actions), states))
+    alpha = TaggedVectors(start, transitions, emissions, labels, vectors, actions, mask, want, max_steps)
     _require_an_end(alpha, tariff)
     return AlphaStepper(tariff, fallback, alpha)
 
@@ -114,9 +101,3 @@ def _require_an_end(alpha: TaggedVectors, tariff: Tariff) -> None:
         word, bit = np.divmod(tariff.move_columns[moves[moves >= 0]], 32)
         unread = (alpha.mask & ~alpha.want)[np.flatnonzero(moves >= 0), word]
         require((unread >> bit & 1).all(), "a plan may loop")
-
-
-_FORMS: dict[str, Callable[[Stored, Tariff, Fallback], Stepper]] = {
-    "tree": _tree_stepper,
-    "alpha": _alpha_stepper,
-}

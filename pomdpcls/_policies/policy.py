@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
+from pomdpcls._base import PathLike
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.files import PathLike
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.evaluation import Evaluation, evaluate
 from pomdpcls._policies.file import load_stepper, save_stepper

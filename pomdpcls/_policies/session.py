@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pomdpcls._base.errors import InputError
+from pomdpcls._base import InputError
 from pomdpcls._costs.tariff import Move
 from pomdpcls._policies.stepper import State, Stepper
 
@@ -66,9 +66,7 @@ class Session:
     @property
     def results(self) -> list[tuple[str, Any]]:
         """The results so far, as (column, result) in the order given."""
-        return [
-            (self._tariff.columns[answer.column].name, answer.given) for answer in self._trail[-1].answers
-        ]
+        return [(self._tariff.columns[column].name, given) for column, given, _ in self._trail[-1].answers]
 
     @property
     def spent(self) -> float:

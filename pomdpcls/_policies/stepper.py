@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Codes, Floats, Indices
-from pomdpcls._base.errors import InputError
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pomdpcls._base.arrays import Bools, Codes, Floats
+from pomdpcls._base.arrays import Bools, Codes, Floats, reachable
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback
 from pomdpcls._policies.stepper import Fork, State, Stepper
@@ -40,23 +40,11 @@ class Tree(NamedTuple):
 
     def pruned(self, stop: Bools) -> "Tree":
         """Return the tree with the nodes in `stop` made leaves."""
-        moves = np.where(stop, LEAF, self.moves)
         children = np.where(stop[:, None], OFF_PLAN, self.children)
-        reached = np.zeros(len(moves) + 1, dtype=bool)  # the spare slot takes OFF_PLAN
-        level = np.array([0])
-        while len(level):
-            reached[level] = True
-            level = np.unique(children[level])
-            level = level[level != OFF_PLAN]
-        numbers = np.where(reached, np.cumsum(reached) - 1, OFF_PLAN)
-        kept = reached[:-1]
-        return Tree(
-            moves[kept],
-            self.verdicts[kept],
-            numbers[children[kept]],
-            self.probabilities[kept],
-            self.shares[kept],
-        )
+        kept = reachable(children, np.array([0]))
+        children = np.where(children == OFF_PLAN, OFF_PLAN, (np.cumsum(kept) - 1)[children])
+        tree = self._replace(moves=np.where(stop, LEAF, self.moves), children=children)
+        return Tree._make(field[kept] for field in tree)
 
 
 class TreeStepper(Stepper):

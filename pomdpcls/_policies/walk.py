@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.errors import InputError
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._tables.columns import as_table, column_of
 
@@ -55,10 +55,8 @@ class Walk:
         for path, tests in enumerate(self.bought):
             names[path] = tuple(self.tariff.tests[test] for test in tests)
         costs = self.test_costs(self.probabilities(), self.tariff.classes)
-        return pd.DataFrame(
-            {"prediction": self.predictions(), "tests": names[self.paths], "test_cost": costs},
-            index=self.index,
-        )
+        columns = {"prediction": self.predictions(), "tests": names[self.paths], "test_cost": costs}
+        return pd.DataFrame(columns, self.index)
 
 
 def table_for(stepper: Stepper, X: Any) -> pd.DataFrame:

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import find, fold
-from pomdpcls._base.wording import likeliest, money, printable
+from pomdpcls._base import InputError, find, fold, likeliest, money, printable
 from pomdpcls._policies.session import Session
 from pomdpcls._show.outline import price_in_words
 from pomdpcls._tables.bins import Column

@@ -10,8 +10,7 @@ from matplotlib.patches import FancyBboxPatch, Rectangle
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
-from pomdpcls._base.files import PathLike, write_atomically
-from pomdpcls._base.wording import likeliest, per_cent
+from pomdpcls._base import PathLike, likeliest, per_cent, write_atomically
 from pomdpcls._costs.tariff import Move
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._show.figures import (
@@ -112,9 +111,7 @@ class _Sheet:
         for branch, height in zip(step.branches, heights, strict=True):
             end = next_left if branch.branches else self.verdicts_at
             xs, ys = [right, fork, fork, end], [middle, middle, height, height]
-            self._add(
-                Line2D(xs, ys, color=LINE, linewidth=0.9 + 4 * branch.share, solid_capstyle="butt", zorder=0)
-            )
+            self._add(Line2D(xs, ys, color=LINE, lw=0.9 + 4 * branch.share, solid_capstyle="butt", zorder=0))
             self._text(fork + _GAP, height - 9, branch.condition)
         self._box(step, left, middle, right - left)
         return middle
@@ -142,12 +139,9 @@ class _Sheet:
         shares_at = left + _width("100%")
         totals_at = shares_at + 2 * _GAP + max(map(_width, [*totals, "test cost"]))
         bars_at = totals_at + 2 * _GAP
+        ending = "verdict" if outline.depth is None else "then"
         for x, heading, align in (
-            (
-                self.verdicts_at + self.verdict_width / 2,
-                "verdict" if outline.depth is None else "then",
-                "center",
-            ),
+            (self.verdicts_at + self.verdict_width / 2, ending, "center"),
             (shares_at, "cases", "right"),
             (totals_at, "test cost", "right"),
             (bars_at, "class probabilities", "left"),
@@ -159,9 +153,8 @@ class _Sheet:
             self._text(totals_at, middle, total, ha="right")
             for label, length in enumerate(_BAR * end.state.probabilities):
                 if length > 0.1:
-                    self._add(
-                        Rectangle((start, middle - 4), length, 8, fc=COLOURS[label % len(COLOURS)], lw=0)
-                    )
+                    colour = COLOURS[label % len(COLOURS)]
+                    self._add(Rectangle((start, middle - 4), length, 8, fc=colour, lw=0))
                 start += length
             self._text(bars_at + _BAR + _GAP, middle, words, size=_SMALL, color=FAINT)
         return bars_at + _BAR + _GAP + max(_width(words, _SMALL) for words in likely) + _MARGIN

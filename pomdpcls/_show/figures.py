@@ -9,8 +9,7 @@ from pathlib import Path
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import PathLike
+from pomdpcls._base import InputError, PathLike
 
 INK, FAINT, LINE, PALE = "#1f2933", "#616e7c", "#b4bfca", "#f0f3f6"
 COLOURS = ("#b8460e", "#16697a", "#6a4c93", "#5b7f1c", "#a83268", "#2f5fb3", "#8a6a00", "#6d4c41")

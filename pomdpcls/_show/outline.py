@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import fold
-from pomdpcls._base.wording import money, printable
+from pomdpcls._base import InputError, fold, money, printable
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.stepper import State, Stepper
 from pomdpcls._policies.tree import TreeStepper
@@ -146,8 +144,8 @@ def _step(stepper: Stepper, way: _Way) -> Step:
     return Step(way, action)
 
 
-def _looks_again(stepper: Stepper, state: State, move: Move) -> bool:
-    return move.column in state.read and not stepper.charges(state, move)
+def _looks_again(stepper: Stepper, state: State, move: Move | int) -> bool:
+    return isinstance(move, Move) and move.column in state.read and not stepper.charges(state, move)
 
 
 def _branches(stepper: Stepper, step: Step) -> list[Step]:
@@ -161,10 +159,8 @@ def _branches(stepper: Stepper, step: Step) -> list[Step]:
         for way in _ways(stepper, here.way, here.action):
             branch = _step(stepper, way)
             move = branch.action
-            again = (
-                isinstance(move, Move) and move.column == column and _looks_again(stepper, branch.state, move)
-            )
-            (pending if again else branches).append(branch)
+            same = isinstance(move, Move) and move.column == column
+            (pending if same and _looks_again(stepper, branch.state, move) else branches).append(branch)
     branches.sort(key=lambda branch: (branch.way.codes == (MISSING,), branch.way.codes))
     described = stepper.tariff.columns[column]
     branches = _joined(branches, adjacent=not described.categories)
@@ -188,11 +184,9 @@ def _joined(branches: list[Step], adjacent: bool) -> list[Step]:
     """Join the branches that end in one verdict: in a column of numbers, only neighbours."""
     joined: list[Step] = []
     for branch in branches:
-        twins = (
-            other
-            for other in (joined[-1:] if adjacent else joined)
-            if branch.decides and other.action == branch.action and branch.way.codes != (MISSING,)
-        )
+        ends_here = branch.decides and branch.way.codes != (MISSING,)
+        others = joined[-1:] if adjacent else joined
+        twins = (other for other in others if ends_here and other.action == branch.action)
         if (twin := next(twins, None)) is None:
             joined.append(branch)
             continue

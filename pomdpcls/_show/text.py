@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from pomdpcls._base.wording import aligned, likeliest, money, per_cent, printable
+from pomdpcls._base import aligned, likeliest, money, per_cent, printable
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._show.outline import Outline, Step, unroll
 from pomdpcls._show.worth import explain_no_tests
@@ -38,19 +38,15 @@ def notes(outline: Outline) -> list[str]:
 
 def _rows(outline: Outline, step: Step, lead: str, indent: str) -> Iterator[list[str]]:
     verb, name, remark = outline.instruction(step)
-    text = (
-        f"{verb} {name}"
-        + (f" ({remark})" if remark else "")
-        + ("" if step.branches or step.decides else " …")
-    )
+    text = f"{verb} {name} ({remark})" if remark else f"{verb} {name}"
+    text += "" if step.branches or step.decides else " …"
     text = f"{lead}{step.condition}: {text}" if step.condition else text[0].upper() + text[1:]
     classes, probabilities = outline.stepper.tariff.classes, step.state.probabilities
     few = len(classes) <= _MOST_CLASS_COLUMNS
     figures = list(map(per_cent, probabilities)) if few else [likeliest(classes, probabilities, 3)]
     prices, total = outline.bill(step)
-    items = (
-        f"{count} × {price}" if count > 1 else price for price, count in Counter(map(money, prices)).items()
-    )
+    counts = Counter(map(money, prices))
+    items = (f"{count} × {price}" if count > 1 else price for price, count in counts.items())
     itemised = f"{total} = {' + '.join(items)}" if len(prices) > 1 else total
     yield [text, per_cent(step.share), *figures, "" if step.branches else itemised]
     for branch in step.branches:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pomdpcls._base import money, printable
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.wording import money, printable
 from pomdpcls._costs.tariff import Move
 from pomdpcls._policies.stepper import State, Stepper
 
@@ -26,9 +26,8 @@ def explain_no_tests(stepper: Stepper, states: Sequence[State]) -> str:
         )
     factor, price, saving, tests = min(useful)
     names = " with ".join(printable(stepper.tariff.tests[test]) for test in tests)
-    best = (
-        f"The best buy, {names}, costs {money(price)} and would save about {money(saving)} a case in errors"
-    )
+    best = f"The best buy, {names}, costs {money(price)} and would save about {money(saving)} a case"
+    best += " in errors"
     if factor <= 1:
         return (
             f"No test is ordered, because the method found no saving that it trusts. {best} by a rough "

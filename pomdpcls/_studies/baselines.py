@@ -29,9 +29,7 @@ class FixedOrder(Stepper):
 
     def _planned(self, state: State) -> Move | int:
         prices = self.tariff.prices(self.tariff.mask(state.ordered))
-        allowed = (
-            move for move in self._moves if move.column not in state.read and prices[move.test] < np.inf
-        )
+        allowed = (m for m in self._moves if m.column not in state.read and prices[m.test] < np.inf)
         return next(allowed, None) or self.fallback.verdict(state.probabilities)
 
     def _advance(self, state: State, move: Move, code: int) -> tuple[Any, Floats]:

@@ -1,21 +1,20 @@
 """Charts of a comparison and of a frontier."""
 
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from pomdpcls._base.wording import printable
-from pomdpcls._show.figures import COLOURS, FAINT, INK, LINE, house_style, rendered
+from pomdpcls._base import printable, write_atomically
+from pomdpcls._show.figures import COLOURS, FAINT, INK, LINE, format_of, house_style, rendered
+from pomdpcls._studies.compare import Comparison
 from pomdpcls._studies.findings import ranking
-
-if TYPE_CHECKING:
-    from pomdpcls._studies.compare import Comparison
+from pomdpcls._tables.writing import csv_text
 
 
-def cost_chart(result: "Comparison", format: str) -> bytes:
+def cost_chart(result: Comparison, format: str) -> bytes:
     """Draw each method's cost, split into tests and outcomes, with the 95% interval of the total."""
     names = ranking(result)
     means, margins = result.means.loc[names], result.margins.loc[names, "total_cost"]
@@ -27,16 +26,8 @@ def cost_chart(result: "Comparison", format: str) -> bytes:
         axes.barh(names, means["outcome_cost"], 0.62, start, color=LINE, label="outcomes")
         known = np.isfinite(margins).all()
         label = "total, with its 95% interval" if known else "total"
-        axes.errorbar(
-            means["total_cost"],
-            names,
-            xerr=margins if known else None,
-            fmt="o",
-            color=INK,
-            ms=4,
-            capsize=3,
-            label=label,
-        )
+        reach = margins if known else None
+        axes.errorbar(means["total_cost"], names, xerr=reach, fmt="o", c=INK, ms=4, capsize=3, label=label)
         axes.invert_yaxis()
         axes.set_xlabel("cost per case", color=FAINT)
         axes.tick_params(axis="y", length=0, labelcolor=INK)
@@ -47,22 +38,13 @@ def cost_chart(result: "Comparison", format: str) -> bytes:
 def frontier_chart(table: pd.DataFrame, format: str) -> bytes:
     """Draw outcome cost, sensitivity and specificity against spending on tests."""
     points = table.sort_values("test_cost")
-    efficient, beaten = points[points["efficient"]], points[~points["efficient"]]
+    efficient, beaten = (points[points["efficient"] == flag].set_index("test_cost") for flag in (True, False))
     with house_style():
         figure = Figure((9, 3.6), layout="constrained")
         costs, rates = figure.subplots(1, 2)
-        costs.plot(
-            efficient["test_cost"], efficient["outcome_cost"], "o-", color=COLOURS[1], label="efficient"
-        )
+        costs.plot(efficient["outcome_cost"], "o-", color=COLOURS[1], label="efficient")
         if len(beaten):
-            costs.plot(
-                beaten["test_cost"],
-                beaten["outcome_cost"],
-                "o",
-                color=LINE,
-                label="beaten by another",
-                zorder=1,
-            )
+            costs.plot(beaten["outcome_cost"], "o", color=LINE, label="beaten by another", zorder=1)
         costs.set_ylabel("outcome cost per case", color=FAINT)
         for name, colour, marker in (("sensitivity", COLOURS[0], "o"), ("specificity", COLOURS[1], "s")):
             rates.plot(points["test_cost"], points[name], marker=marker, ms=5, color=colour, label=name)
@@ -73,3 +55,9 @@ def frontier_chart(table: pd.DataFrame, format: str) -> bytes:
             axes.set_xlabel("test cost per case", color=FAINT)
             axes.legend(frameon=False)
         return rendered(figure, format)
+
+
+def write_frontier(table: pd.DataFrame, path: Path) -> None:
+    """Write a frontier as CSV or as a picture, by the file's name."""
+    is_table = path.suffix.lower() == ".csv"
+    write_atomically(path, csv_text(table) if is_table else frontier_chart(table, format_of(path)))

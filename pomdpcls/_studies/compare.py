@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._fitting.learning import Learner
@@ -114,11 +114,10 @@ def compare(
         return {name: [results[name, split][part] for split in range(splits)] for name in learners}
 
     axes = pd.Index(cases.classes, name="class"), pd.Index(verdicts, name="verdict")
+    runs = [{"method": name, "split": split, **run["figures"]} for (name, split), run in results.items()]
     return Comparison(
         tuple(chosen),
-        pd.DataFrame(
-            [{"method": name, "split": split, **results[name, split]["figures"]} for name, split in keys]
-        ),
+        pd.DataFrame(runs),
         wins_ties_losses(by_method("case_costs"), seed=seed),
         {name: pd.DataFrame(np.sum(runs, 0), *axes) for name, runs in by_method("confusion").items()},
         pd.DataFrame({name: pd.DataFrame(runs).mean() for name, runs in by_method("usage").items()}).T,

@@ -1,36 +1,27 @@
 """A comparison and a frontier in words and rows, for the terminal and the report alike."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base.wording import money, per_cent
-
-if TYPE_CHECKING:
-    from pomdpcls._studies.compare import Comparison
+from pomdpcls._base import money, per_cent
+from pomdpcls._studies.compare import Comparison
 
 _COSTS = {"total_cost": "total cost", "test_cost": "test cost", "outcome_cost": "outcome cost"}
 
 
-def ranking(result: "Comparison") -> list[str]:
+def ranking(result: Comparison) -> list[str]:
     """Return the methods from cheapest to dearest, and then the baselines."""
     costs = result.means["total_cost"]
     return sorted(costs.index, key=lambda name: (name not in result.methods, costs[name]))
 
 
-def cheapest(result: "Comparison") -> str:
-    """Return the method with the least mean cost."""
-    return ranking(result)[0]
-
-
-def method_line(result: "Comparison") -> str:
+def method_line(result: Comparison) -> str:
     """Say how the figures were obtained."""
     splits = result.settings["splits"]
     return f"Figures are per case, on the held-out third of {splits} random split{'s' * (splits > 1)}."
 
 
-def cost_rows(result: "Comparison", spreads: pd.DataFrame) -> list[list[str]]:
+def cost_rows(result: Comparison, spreads: pd.DataFrame) -> list[list[str]]:
     """Return a heading and a row for each method, each cost with ± its entry in `spreads`."""
     means = result.means.loc[ranking(result)]
     columns = [["method", *means.index]]
@@ -38,9 +29,8 @@ def cost_rows(result: "Comparison", spreads: pd.DataFrame) -> list[list[str]]:
         cells, reach = list(map(money, means[figure])), spreads[figure][means.index]
         if np.isfinite(reach).all():
             texts = [money(amount if amount > 1e-9 else 0.0) for amount in reach]
-            cells = [
-                f"{mean} ± {text:>{max(map(len, texts))}}" for mean, text in zip(cells, texts, strict=True)
-            ]
+            width = max(map(len, texts))
+            cells = [f"{mean} ± {text:>{width}}" for mean, text in zip(cells, texts, strict=True)]
         columns.append([heading, *cells])
     columns.append(["accuracy", *(f"{share:.1%}" for share in means["accuracy"])])
     columns.append(["tests", *(f"{count:.2f}" for count in means["tests"])])
@@ -50,7 +40,7 @@ def cost_rows(result: "Comparison", spreads: pd.DataFrame) -> list[list[str]]:
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def conclusion(result: "Comparison") -> str:
+def conclusion(result: Comparison) -> str:
     """Say which method was cheapest, and which of its differences from the others are significant."""
     best, *others = ranking(result)
     verdicts = result.significant.loc[best]
@@ -70,27 +60,14 @@ def conclusion(result: "Comparison") -> str:
 
 def frontier_rows(table: pd.DataFrame) -> list[list[str]]:
     """Return a heading and a row for each point of a frontier."""
-    heading = [
-        "errors ×",
-        "test cost",
-        "outcome cost",
-        "tests",
-        "accuracy",
-        "sensitivity",
-        "specificity",
-        "efficient",
-    ]
-    return [heading] + [
-        [
-            f"{float(f'{point.factor:.3g}'):g}",
-            money(point.test_cost),
-            money(point.outcome_cost),
-            f"{point.tests:.2f}",
-            *(f"{share:.1%}" for share in (point.accuracy, point.sensitivity, point.specificity)),
-            "yes" if point.efficient else "",
-        ]
-        for point in table.itertuples()
-    ]
+    columns = {
+        "errors ×": [f"{float(f'{factor:.3g}'):g}" for factor in table["factor"]],
+        **{_COSTS[name]: table[name].map(money) for name in ("test_cost", "outcome_cost")},
+        "tests": table["tests"].map("{:.2f}".format),
+        **{name: table[name].map("{:.1%}".format) for name in ("accuracy", "sensitivity", "specificity")},
+        "efficient": ["yes" if efficient else "" for efficient in table["efficient"]],
+    }
+    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
 def frontier_line(table: pd.DataFrame) -> str:

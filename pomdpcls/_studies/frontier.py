@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import locate
+from pomdpcls._base import InputError, locate
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._fitting.learning import Learner, scale_errors

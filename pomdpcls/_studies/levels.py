@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import locate
+from pomdpcls._base import InputError, locate
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.tree import LEAF
 from pomdpcls._tables.cases import Cases
@@ -56,11 +55,8 @@ def cost_levels(X: Any, y: Any, costs: CostSpec, healthy: Any, *, bins: str = "i
     for target in (most / 4, most / 2, 3 * most / 4):
         above = _first(lambda level: spending(level) >= target, large)  # noqa: B023
         middle.append(above if spending(above) - target < target - spending(above - 1) else above - 1)
-    return [
-        _first(lambda level: spending(level) > 0, large) - 1,
-        *middle,
-        _first(lambda level: spending(level) >= most, large),
-    ]
+    lowest = _first(lambda level: spending(level) > 0, large) - 1
+    return [lowest, *middle, _first(lambda level: spending(level) >= most, large)]
 
 
 def _first(holds: Callable[[int], bool], top: int) -> int:

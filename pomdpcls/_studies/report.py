@@ -12,15 +12,18 @@ import pandas as pd
 from markupsafe import Markup
 
 from pomdpcls import __version__
+from pomdpcls._base import InputError, per_cent, printable
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.wording import per_cent, printable
 from pomdpcls._costs.file import toml_text
+from pomdpcls._fitting.learning import Learner
+from pomdpcls._fitting.sample import Sample
 from pomdpcls._policies.policy import Policy
 from pomdpcls._show.drawing import inline_drawing
 from pomdpcls._show.figures import inline_svg
 from pomdpcls._studies import findings
 from pomdpcls._studies.charts import cost_chart, frontier_chart
 from pomdpcls._studies.compare import Comparison
+from pomdpcls._studies.frontier import frontier
 from pomdpcls.data import Dataset
 
 _LEAST_ZOOM = 0.65  # a wider picture scrolls, so that its text stays legible
@@ -33,6 +36,19 @@ class Best(NamedTuple):
     method: str
     policy: Policy
     frontier: pd.DataFrame | str
+
+
+def cheapest(result: Comparison, study: Dataset, **more: Any) -> Best:
+    """Fit the cheapest method to all the cases, and trace its frontier with `more` options."""
+    method, seed = findings.ranking(result)[0], result.settings["seed"]
+    options = {name: result.settings[name] for name in ("bins", "states", "time_limit")}
+    policy = Learner(method, random_state=seed, **options).learn(Sample.of(*study), study.costs)
+    try:
+        return Best(
+            method, policy, frontier(study.X, study.y, study.costs, method, seed=seed, **options, **more)
+        )
+    except InputError as error:
+        return Best(method, policy, str(error))
 
 
 def report_page(name: str, study: Dataset, result: Comparison, best: Best, command: str) -> str:

@@ -11,9 +11,7 @@ from typing import Any
 import joblib
 
 from pomdpcls import __version__
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import PathLike, make_folder, write_atomically
-from pomdpcls._base.interrupts import all_or_nothing
+from pomdpcls._base import InputError, PathLike, all_or_nothing, make_folder, write_atomically
 
 
 @dataclass(frozen=True)
@@ -41,11 +39,7 @@ class Runner:
         report(len(results), len(tasks))
         # Inputs travel inside the callable: joblib would scatter arguments, and Dask cannot
         # recover scattered data from a worker that dies.
-        pending = [
-            partial(_run, number, function, task)
-            for number, task in enumerate(tasks)
-            if number not in results
-        ]
+        pending = [partial(_run, n, function, task) for n, task in enumerate(tasks) if n not in results]
         with self._parallel() as parallel:
             for number, text in parallel(joblib.delayed(run)() for run in pending):
                 if (file := files[number]) is not None:

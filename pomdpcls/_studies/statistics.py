@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from pomdpcls._base import InputError, fold
 from pomdpcls._base.arrays import Bools, Indices
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import fold
 from pomdpcls._tables.columns import filled_words
 from pomdpcls._tables.labels import read_classes
 
@@ -58,9 +57,8 @@ def wins_ties_losses(case_costs: Mapping[str, Sequence[Any]], *, seed: int = 0) 
     """
     rows = {}
     for method, other in combinations(case_costs, 2):
-        results = [
-            bdeltacost(*pair, seed=seed) for pair in zip(case_costs[method], case_costs[other], strict=True)
-        ]
+        both = zip(case_costs[method], case_costs[other], strict=True)
+        results = [bdeltacost(*pair, seed=seed) for pair in both]
         rows[method, other] = [results.count(result) for result in (1, 0, -1)]
         rows[other, method] = rows[method, other][::-1]
     pairs = [(method, other) for method in case_costs for other in case_costs if other != method]

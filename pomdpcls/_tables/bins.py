@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pomdpcls._base import fold
 from pomdpcls._base.arrays import Codes, Floats
-from pomdpcls._base.names import fold
 from pomdpcls._tables.columns import numbers, words
 
 MISSING = -1  # no result: the test is unavailable and is not charged

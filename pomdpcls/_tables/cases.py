@@ -7,8 +7,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 import pandas as pd
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Codes, Floats, sum_by
-from pomdpcls._base.errors import InputError
 from pomdpcls._tables.bins import MOST_COLUMNS, Column
 from pomdpcls._tables.columns import as_table, column_of
 from pomdpcls._tables.cuts import learn_column
@@ -68,8 +68,6 @@ class Cases:
             raise InputError(f"the table is empty: it has {len(table)} rows and {len(names)} columns")
         if len(names) > MOST_COLUMNS:
             raise InputError(f"there are {len(names)} test columns and the limit is {MOST_COLUMNS}")
-        if len(y) != len(table):
-            raise InputError(f"there are {len(table)} cases but {len(y)} classes")
         weights = read_weights(sample_weight, len(table))
         classes, labels = read_labels(y, table.index)
         if not weights.all():
@@ -95,13 +93,8 @@ class Cases:
     def take(self, rows: Any) -> Self:
         """Return some rows, under the same bins."""
         amounts = {name: amount[rows] for name, amount in self.amounts.items()}
-        return replace(
-            self,
-            values=self.values[rows],
-            labels=self.labels[rows],
-            weights=self.weights[rows],
-            amounts=amounts,
-        )
+        parts = {name: getattr(self, name)[rows] for name in ("values", "labels", "weights")}
+        return replace(self, amounts=amounts, **parts)
 
     def merged(self) -> Self:
         """Return the cases in a canonical order, with identical rows merged into their weights."""

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pomdpcls._base import InputError, fold
 from pomdpcls._base.arrays import Indices
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import fold
 from pomdpcls._tables.columns import MISSING_SPELLINGS
 from pomdpcls._tables.numerals import Readings, readings
 
@@ -83,10 +82,8 @@ def _any_column(distinct: NDArray[np.object_], indices: Indices) -> _DistinctCel
     missing = np.array(
         [not number and fold(cell) in MISSING_SPELLINGS for cell, number in zip(cells, numbers, strict=True)]
     )
-    counts, values = (
-        np.bincount(indices),
-        np.array([None if cell == "" else cell for cell in cells], dtype=object),
-    )
+    counts = np.bincount(indices)
+    values = np.array([None if cell == "" else cell for cell in cells], dtype=object)
     if 10 * counts[numbers].sum() < counts[~missing].sum():  # generous, since "none" may mean no result
         return _DistinctCells(values, indices, set(), {})
     values[missing], doubts = None, {}

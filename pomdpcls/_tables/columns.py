@@ -1,14 +1,14 @@
 """Turning a table's cells into numbers and categories, or saying which cell is at fault."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pomdpcls._base import InputError, find, fold, locate
 from pomdpcls._base.arrays import Bools, Floats, Indices
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import find, fold, locate
 
 MISSING_SPELLINGS = frozenset(
     ["", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "n.a", "#n/a", "<na>", "nan", "nat", "null"]
@@ -76,9 +76,8 @@ def words(series: pd.Series, categories: Sequence[str] = ()) -> tuple[Indices, l
     signed = any(word in ("+", "++", "+++") for word in (*folded, *categories))
     missing = MISSING_SPELLINGS - _DASHES if signed else MISSING_SPELLINGS
     present = np.array([word not in missing for word in folded] + [False])
-    return np.where(present, np.cumsum(present) - 1, -1)[indices], [
-        word for word, keep in zip(spellings, present, strict=False) if keep
-    ]
+    kept = list(itertools.compress(spellings, present))
+    return np.where(present, np.cumsum(present) - 1, -1)[indices], kept
 
 
 def holds_numbers(series: pd.Series) -> bool:

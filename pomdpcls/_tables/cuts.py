@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
+from pomdpcls._base import InputError, fold
 from pomdpcls._base.arrays import Floats, Indices, sum_by
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import fold
 from pomdpcls._tables.bins import MOST_RESULTS, Column
 from pomdpcls._tables.columns import holds_numbers, numbers, words
 

@@ -11,8 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import decode
+from pomdpcls._base import InputError, decode
 
 MOST_TABLE_BYTES = 200_000_000
 MOST_CELLS = 50_000_000

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pomdpcls._base import InputError, fold, locate
 from pomdpcls._base.arrays import Floats, Indices
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import fold, locate
 from pomdpcls._tables.columns import cell, column_of, filled_words, numbers
 
 MOST_CLASSES = 100
@@ -16,6 +15,8 @@ MOST_CLASSES = 100
 
 def read_classes(y: Any, index: pd.Index | None = None) -> tuple[tuple[Any, ...], Indices]:
     """Return the sorted classes of `y`, each in its commonest spelling, and every row's class."""
+    if index is not None and len(y) != len(index):
+        raise InputError(f"there are {len(index)} cases but {len(y)} classes")
     if np.ndim(y) != 1:
         raise InputError(f"the classes must be one column, not of shape {np.shape(y)}")
     series = y if isinstance(y, pd.Series) else pd.Series(y if isinstance(y, list) else np.asarray(y), index)
@@ -37,7 +38,7 @@ def read_classes(y: Any, index: pd.Index | None = None) -> tuple[tuple[Any, ...]
 
 def read_labels(y: Any, index: pd.Index) -> tuple[tuple[Any, ...], Floats]:
     """Return the classes, and each row's probability of each."""
-    if isinstance(y, pd.DataFrame) and y.shape[1] > 1:
+    if isinstance(y, pd.DataFrame) and y.shape[1] > 1 and len(y) == len(index):
         labels = y.to_numpy(dtype=np.float64)
         if (bad := (labels < 0).any(axis=1) | ~(np.abs(labels.sum(axis=1) - 1) < 1e-6)).any():
             raise InputError(f"row {y.index[bad.argmax()]}: the class probabilities must sum to 1")

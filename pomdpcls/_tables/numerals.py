@@ -56,9 +56,8 @@ def readings(text: str) -> Readings:
 
 def _plain(text: str) -> str:
     """Narrow full-width characters, and no others: 10³ must not become 103."""
-    wide = (unicodedata.east_asian_width(character) == "F" for character in text)
-    return "".join(
-        unicodedata.normalize("NFKC", c) if flag else c for c, flag in zip(text, wide, strict=True)
+    return re.sub(
+        "[\u3000\uff01-\uff60\uffe0-\uffe6]", lambda wide: unicodedata.normalize("NFKC", wide[0]), text
     )
 
 

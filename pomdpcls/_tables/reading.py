@@ -1,7 +1,6 @@
 """Reading a table of cases from a file, as spreadsheets and people really save it."""
 
 import re
-import warnings
 from collections.abc import Iterable
 from itertools import islice
 from statistics import median_high
@@ -10,9 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pomdpcls._base.errors import DataWarning, InputError
-from pomdpcls._base.files import PathLike, naming, read_bytes
-from pomdpcls._base.names import fold, locate
+from pomdpcls._base import InputError, PathLike, fold, locate, naming, read_bytes, warn
 from pomdpcls._tables.cells import tidy, typed_table
 from pomdpcls._tables.columns import MISSING_SPELLINGS
 from pomdpcls._tables.grid import MOST_TABLE_BYTES, Grid, Row, read_grids
@@ -78,7 +75,7 @@ def _chosen(grids: list[Grid], wanted: set[str], sheet: str | None, path: PathLi
     scores = [likeness(grid) for grid in grids]
     best = [grid for grid, score in zip(grids, scores, strict=True) if score == max(scores)]
     if len(best) > 1 and max(scores)[1]:
-        _warn(path, f"read sheet {best[0].sheet!r} and not {best[1].sheet!r}; choose with --sheet")
+        warn(f"{path}: read sheet {best[0].sheet!r} and not {best[1].sheet!r}; choose with --sheet")
     return best[0]
 
 
@@ -115,13 +112,13 @@ def _case_rows(grid: Grid, top: int, path: PathLike) -> list[int]:
     if not numbers:
         raise InputError(f"there are no cases below the column names in row {top + 1}")
     if _holds_units([rows[number - 1] for number in numbers[:_TOP_ROWS]]):
-        _warn(path, f"row {numbers.pop(0)} is taken for units, not for a case")
+        warn(f"{path}: row {numbers.pop(0)} is taken for units, not for a case")
     notes: list[int] = []
     while len(numbers) > 1 and len(notes) < _TOP_ROWS and _is_footnote(rows, numbers, header):
         notes.append(numbers.pop())
     if notes:
         first = str(_filled(rows[notes[-1] - 1])[0])
-        _warn(path, f"from row {notes[-1]} on ({first[:40]!r}) is taken for a footnote, not for cases")
+        warn(f"{path}: from row {notes[-1]} on ({first[:40]!r}) is taken for a footnote, not for cases")
     return numbers
 
 
@@ -174,13 +171,9 @@ def _body(grid: Grid, names: list[str], numbers: list[int], path: PathLike) -> N
                 )
             unnamed.append(number)
     if short:
-        _warn(path, f"row {short[0]} has fewer cells than the header; its last results are read as missing")
+        warn(f"{path}: row {short[0]} has fewer cells than the header; its last results are read as missing")
     # Columns before the first name are row labels, which need no name.
     inner = [position for position in range(named) if not names[position] and any(names[:position])]
     if unnamed or not all(_is_blank(list(body[:, position])) for position in inner):
-        _warn(path, "a column without a name in the header is left out")
+        warn(f"{path}: a column without a name in the header is left out")
     return body
-
-
-def _warn(path: PathLike, message: str) -> None:
-    warnings.warn(f"{path}: {message}", DataWarning, stacklevel=4)

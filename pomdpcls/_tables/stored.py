@@ -7,18 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from pomdpcls._base import InputError, fold
 from pomdpcls._base.container import require
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import fold
 from pomdpcls._tables.bins import MOST_COLUMNS, MOST_RESULTS, Column
 from pomdpcls._tables.labels import MOST_CLASSES
 
 
 def pack_columns(columns: Sequence[Column]) -> list[dict[str, Any]]:
     """Return columns as plain data."""
-    return [
-        {key: value for key, value in asdict(column).items() if value or key == "name"} for column in columns
-    ]
+    return [{key: part for key, part in asdict(c).items() if part or key == "name"} for c in columns]
 
 
 def unpack_columns(packed: Any) -> tuple[Column, ...]:

@@ -1,12 +1,14 @@
 """The bundled medical data sets, with their costs. README.md in this folder gives their credits."""
 
+import tomllib
 from importlib.resources import files
 from typing import TYPE_CHECKING, NamedTuple
 
+import pomdpcls
+from pomdpcls._base import locate
+
 if TYPE_CHECKING:
     import pandas as pd
-
-    from pomdpcls._costs.spec import CostSpec
 
 __all__ = ["NAMES", "Dataset", "load"]
 
@@ -18,20 +20,15 @@ class Dataset(NamedTuple):
 
     X: "pd.DataFrame"
     y: "pd.Series"
-    costs: "CostSpec"
+    costs: "pomdpcls.CostSpec"
 
 
 def load(name: str) -> Dataset:
     """Return a bundled data set."""
-    import tomllib
-
     import pandas as pd
-
-    from pomdpcls._base.names import locate
-    from pomdpcls._costs.spec import CostSpec
 
     name = NAMES[locate(name, NAMES, f"no bundled data set is called {name!r}")]
     with (files(__name__) / f"{name}.csv").open("rb") as file:
         table = pd.read_csv(file)
-    costs = CostSpec.from_dict(tomllib.loads((files(__name__) / f"{name}.toml").read_text(encoding="utf-8")))
-    return Dataset(table.iloc[:, :-1], table.iloc[:, -1], costs)
+    tables = tomllib.loads((files(__name__) / f"{name}.toml").read_text(encoding="utf-8"))
+    return Dataset(table.iloc[:, :-1], table.iloc[:, -1], pomdpcls.CostSpec.from_dict(tables))

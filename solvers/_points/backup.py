@@ -14,9 +14,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from pomdpcls._base.devices import over_rows
-from pomdpcls.solvers._points.dynamics import Dynamics, SparseTransitions, plan_values, predict, prepare
-
-__all__ = ["Backup", "Dynamics", "Tags", "back_up", "best_vectors", "plan_values", "prepare"]
+from pomdpcls.solvers._points.dynamics import Dynamics, SparseTransitions, plan_values, predict
 
 _CHUNK_CELLS = 1 << 22  # the largest temporary array of one chunk of beliefs
 _CPU_TILE = (512, 512)  # (rows, vectors) scored at once: the scores stay in a core's cache
@@ -156,9 +154,8 @@ def _back_up_chunk(dynamics: Dynamics, pool: _Pool, points: _Points) -> Backup:
     continues = points.allowed & ~dynamics.terminal & (first < pool.used)
     predicted = predict(dynamics, points.beliefs) * continues[:, :, None]
     # The observations that share a support form a group: each alone, or all together.
-    groups = dynamics.observations.reshape(
-        len(dynamics.rewards), len(dynamics.supports), -1, predicted.shape[2]
-    )
+    shape = len(dynamics.rewards), len(dynamics.supports), -1, predicted.shape[2]
+    groups = dynamics.observations.reshape(shape)
     found = lax.map(
         partial(_best_successors, dynamics, pool, span, predicted, points.after),
         (groups.swapaxes(0, 1), dynamics.supports),
@@ -199,9 +196,8 @@ def _first_usable(pool: _Pool, span: int, points: _Points) -> Array:
 
     def look(tile: Array, first: Array) -> Array:
         index = _tile_of(pool, tile, span)
-        return jnp.minimum(
-            first, jnp.where(_usable(pool, index, after), index[:, None], pool.used).min(axis=0)
-        )
+        places = jnp.where(_usable(pool, index, after), index[:, None], pool.used)
+        return jnp.minimum(first, places.min(axis=0))
 
     first = lax.fori_loop(np.int32(0), -(-pool.used // span), look, jnp.full(len(after), pool.used))
     return first.reshape(points.allowed.shape)

@@ -7,9 +7,8 @@ from functools import partial
 import numpy as np
 from scipy.special import xlogy
 
+from pomdpcls._base import Clock, InputError
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.clock import Clock
-from pomdpcls._base.errors import InputError
 from pomdpcls._costs.features import BY_CASE, BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Solution
@@ -63,9 +62,8 @@ def greedy_plan(problem: Problem, criterion: str, stopped: Callable[[], bool]) -
         raise InputError(
             f"no greedy criterion is called {criterion!r}; use voi, {', '.join(_CRITERIA)} or mc-..."
         )
-    plan = grown(
-        partial(_most_informative, problem.counted(criterion), _CRITERIA[criterion.removeprefix("mc-")])
-    )
+    score = _CRITERIA[criterion.removeprefix("mc-")]
+    plan = grown(partial(_most_informative, problem.counted(criterion), score))
     if criterion.startswith("mc-"):
         return plan.stopping(plan.back_up(plan.stops, plan.prices, plan.probs, problem.tolerance))
     return _pruned_by_errors(problem, plan)

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pomdpcls._base import Clock, InputError
 from pomdpcls._base.arrays import Bools, Floats
-from pomdpcls._base.clock import Clock
-from pomdpcls._base.errors import InputError
 from pomdpcls._costs.tariff import Move
 from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree
@@ -143,10 +142,7 @@ def unrolled(problem: Problem, policy: Policy) -> Plan:
         if not isinstance(step, Move) or math.isinf(options().prices[tariff.moves.index(step)]):
             return LEAF, None
         codes = {code: code for code in range(tariff.columns[step.column].size)} | {problem.missing: MISSING}
-        after = {
-            slot: (stepper.observe(state, step, code), seen | {step.column: code})
-            for slot, code in codes.items()
-        }
+        after = {s: (stepper.observe(state, step, c), seen | {step.column: c}) for s, c in codes.items()}
         return tariff.moves.index(step), after
 
     return grow(problem, choose, (stepper.start(), {}))
@@ -162,6 +158,5 @@ def _options(problem: Problem, subset: Any, totals: Floats, done: Bools, read: B
     columns = problem.tariff.move_columns
     tallies = problem.tally(subset)[columns]
     probs = problem.probs(tallies, columns)
-    return Options(
-        totals, tallies, probs, np.where(read[columns], np.inf, problem.prices(tallies, probs, done))
-    )
+    prices = np.where(read[columns], np.inf, problem.prices(tallies, probs, done))
+    return Options(totals, tallies, probs, prices)

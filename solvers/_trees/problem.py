@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.linalg import khatri_rao
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Bools, Codes, Floats, Indices, even_split, sum_by
-from pomdpcls._base.errors import InputError
 from pomdpcls._costs.features import BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
@@ -102,9 +102,7 @@ class Problem(ABC):
         prices = np.where(allowed, listed, 0.0) * (1 - probs[:, -1])
         for position in np.flatnonzero(tariff.applying(done)):
             means = tallies[..., self.extras.start + position] / np.maximum(self.masses(tallies), 1e-300)
-            prices += (tariff.move_tests == tariff.extra_tests[position]) * (probs * means)[:, :-1].sum(
-                axis=1
-            )
+            prices += (tariff.move_tests == tariff.extra_tests[position]) * (probs * means)[:, :-1].sum(1)
         return np.where(allowed, prices, np.inf)
 
     def cheapest(self, costs: Floats) -> int:
@@ -177,9 +175,8 @@ class BeliefProblem(Problem):
         self.order_invariant = self.hidden.transitions is None
         labels, outcomes = self.hidden.labels, self.fallback.outcomes - self.shift
         slots, extras = np.zeros((len(labels), 0), np.int8), np.zeros((len(labels), 0))
-        self._lay_out(
-            Ledger(slots, np.ones(len(labels)), labels, labels @ outcomes, labels @ outcomes**2, extras)
-        )
+        costs, squares = labels @ outcomes, labels @ outcomes**2
+        self._lay_out(Ledger(slots, np.ones(len(labels)), labels, costs, squares, extras))
 
     def tally(self, subset: Floats) -> Floats:
         parts = np.stack([self._filter.outcomes(subset, column) for column in range(len(self.possible))])
@@ -204,11 +201,9 @@ def problem_of(model: Model, costs: CostSpec, solver: str, supported: Collection
     form = form_of(model)
     tariff = Tariff(costs, model.columns_, model.classes_)
     tariff.require(solver, supported)
-    return (
-        CaseProblem(form, tariff, solver)
-        if isinstance(form, CaseForm)
-        else BeliefProblem(form, tariff, solver)
-    )
+    if isinstance(form, CaseForm):
+        return CaseProblem(form, tariff, solver)
+    return BeliefProblem(form, tariff, solver)
 
 
 @kernel

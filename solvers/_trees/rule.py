@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pomdpcls._base import Clock, InputError
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.clock import Clock
-from pomdpcls._base.errors import InputError
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Solution
 from pomdpcls._policies.tree import LEAF

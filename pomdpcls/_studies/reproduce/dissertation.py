@@ -1,5 +1,6 @@
 """The experiments of Bayer Zubek's dissertation, chapter 5, under its own protocol."""
 
+import itertools
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -8,8 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pomdpcls import data
-from pomdpcls._base.clock import Clock
-from pomdpcls._base.files import PathLike, make_folder, write_atomically
+from pomdpcls._base import Clock, PathLike, make_folder, write_atomically
 from pomdpcls._policies.policy import Policy
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls._studies.anytime import curve_of_cases
@@ -25,26 +25,18 @@ from pomdpcls.solvers._trees.aostar.regularisers import post_pruned
 from pomdpcls.solvers._trees.aostar.solver import AOStar
 from pomdpcls.solvers._trees.greedy import Greedy
 
-_REPLICAS, _MEMORY = 20, 64  # megabytes; 5.1.3 allows 100 for a graph with larger AND nodes
-_QUICK_REPLICAS, _QUICK_MEMORY, _QUICK_LEVELS = 2, 2, (1, 3, 5)
+# Replicas, megabytes and cost levels. Section 5.1.3 allows 100 MB, for a graph with larger AND nodes.
+_FULL, _QUICK = (20, 64, (1, 2, 3, 4, 5)), (2, 2, (1, 3, 5))
 
 
 def reproduce_dissertation(folder: PathLike, *, quick: bool = False, runner: Runner | None = None) -> str:
     """Run 5 domains × 5 cost levels × 20 replicas × 14 methods, write tables and plots, and sum up."""
     make_folder(folder)
-    count, memory, levels = (
-        (_QUICK_REPLICAS, _QUICK_MEMORY, _QUICK_LEVELS) if quick else (_REPLICAS, _MEMORY, range(1, 6))
-    )
-    tasks = [
-        (domain, level, replica, memory)
-        for domain in reversed(DOMAINS)
-        for level in reversed(levels)
-        for replica in range(count)
-    ]
+    count, memory, levels = _QUICK if quick else _FULL
+    tasks = itertools.product(reversed(DOMAINS), reversed(levels), range(count), [memory])
     results = (runner or Runner()).map(_run_replica, tasks)
-    runs = pd.DataFrame([row for result in results for row in result["runs"]]).sort_values(
-        ["domain", "level", "replica"], kind="stable"
-    )
+    runs = pd.DataFrame([row for result in results for row in result["runs"]])
+    runs = runs.sort_values(["domain", "level", "replica"], kind="stable")
     pairs = pd.DataFrame([row for result in results for row in result["pairs"]])
     pairs = pairs.groupby(["domain", "level", "method", "other"], as_index=False).sum()
     training, test = (_domain("pima")[0].take(rows) for rows in _split("pima", 0))

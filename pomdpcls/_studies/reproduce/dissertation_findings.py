@@ -30,20 +30,15 @@ def chess_table(pairs: pd.DataFrame) -> pd.DataFrame:
     for domain, published in zip(DOMAINS, zip(*_PUBLISHED_SCORES, strict=True), strict=True):
         scores = chess_scores(rivals[rivals["domain"] == domain].set_index("method"))
         scores *= _FULL_EVEN_SCORE / scores.mean()
-        rows += [
-            (domain, f"{name}-l", scores[f"{name}-l"], theirs)
-            for name, theirs in zip(METHODS, published, strict=True)
-        ]
+        for name, theirs in zip(METHODS, published, strict=True):
+            rows.append((domain, f"{name}-l", scores[f"{name}-l"], theirs))
     return pd.DataFrame(rows, columns=["domain", "method", "score", "published_score"])
 
 
 def laplace_table(pairs: pd.DataFrame) -> pd.DataFrame:
     """Return each Laplace method's wins, ties and losses against its plain form."""
-    ours = (
-        pairs[pairs["method"] == pairs["other"] + "-l"]
-        .drop(columns="method")
-        .rename(columns={"other": "method"})
-    )
+    ours = pairs[pairs["method"] == pairs["other"] + "-l"]
+    ours = ours.drop(columns="method").rename(columns={"other": "method"})
     with (files("pomdpcls._studies.reproduce") / "published_laplace.csv").open("rb") as file:
         published = pd.read_csv(file).rename(columns={name: f"published_{name}" for name in _COUNTS})
     return ours.merge(published, on=["method", "domain", "level"])
@@ -51,14 +46,10 @@ def laplace_table(pairs: pd.DataFrame) -> pd.DataFrame:
 
 def findings(runs: pd.DataFrame, chess: pd.DataFrame, laplace: pd.DataFrame, quick: bool) -> str:
     """Return the tables as text, and each finding with its evidence."""
-    cells = chess.assign(
-        cell=[f"{row.score:5.1f} ({row.published_score:5.1f})" for row in chess.itertuples()]
-    )
-    totals = (
-        laplace.groupby("method")[[*_COUNTS, *(f"published_{name}" for name in _COUNTS)]]
-        .sum()
-        .loc[list(METHODS)]
-    )
+    texts = [f"{row.score:5.1f} ({row.published_score:5.1f})" for row in chess.itertuples()]
+    cells = chess.assign(cell=texts).pivot(index="method", columns="domain", values="cell")
+    counts = [*_COUNTS, *(f"published_{name}" for name in _COUNTS)]
+    totals = laplace.groupby("method")[counts].sum().loc[list(METHODS)]
     scores = chess.pivot_table("score", "method", "domain", sort=False)
     means = runs.groupby(["method", "domain", "level"])[["training_cost", "total_cost"]].mean()
     ratios = np.exp(np.log(means / means.loc["ao-star"]).groupby("method").mean())
@@ -89,21 +80,12 @@ def findings(runs: pd.DataFrame, chess: pd.DataFrame, laplace: pd.DataFrame, qui
             f"tying every time scores {_FULL_EVEN_SCORE}",
         ),
     ]
-    return "\n".join(
-        [
-            "A quick run, too small to judge the findings by." if quick else "The full experiment.",
-            "Bins come from the whole data, as in the dissertation, so these costs are optimistic.\n",
-            "Chess scores, with Table 5.46(f) in brackets",
-            cells.pivot(index="method", columns="domain", values="cell")
-            .loc[scores.index, list(DOMAINS)]
-            .to_string(),
-            "\nLaplace against the plain form, beside Tables 5.8 and 5.9",
-            totals.to_string(),
-            "",
-            *(
-                f"{claim}: {'reproduced' if holds else 'NOT reproduced'} ({why})."
-                for claim, holds, why in claims
-            ),
-            "",
-        ]
-    )
+    lines = [
+        "A quick run, too small to judge the findings by." if quick else "The full experiment.",
+        "Bins come from the whole data, as in the dissertation, so these costs are optimistic.\n",
+        "Chess scores, with Table 5.46(f) in brackets",
+        cells.loc[scores.index, list(DOMAINS)].to_string(),
+        f"\nLaplace against the plain form, beside Tables 5.8 and 5.9\n{totals.to_string()}\n",
+        *(f"{claim}: {'' if holds else 'NOT '}reproduced ({why})." for claim, holds, why in claims),
+    ]
+    return "\n".join(lines) + "\n"

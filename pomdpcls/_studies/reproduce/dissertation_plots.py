@@ -8,6 +8,8 @@ from pomdpcls._show.figures import COLOURS, FAINT, house_style, rendered
 from pomdpcls._studies.reproduce.dissertation_findings import METHODS
 from pomdpcls._studies.reproduce.domains import DOMAINS
 
+_FORMS = ("", "plain", -0.15, COLOURS[0]), ("-l", "Laplace", 0.15, COLOURS[1])
+
 
 def draw_all(tables: dict[str, pd.DataFrame]) -> dict[str, bytes]:
     """Return each plot's file name and content."""
@@ -25,15 +27,10 @@ def _costs(runs: pd.DataFrame) -> Figure:
     for (domain, level), setting in runs.groupby(["domain", "level"]):
         axes = panels[list(DOMAINS).index(domain), levels.index(level)]
         costs = setting.groupby("method")["total_cost"].agg(["mean", "sem"])
-        for suffix, label, offset, colour in (
-            ("", "plain", -0.15, COLOURS[0]),
-            ("-l", "Laplace", 0.15, COLOURS[1]),
-        ):
+        for suffix, label, offset, colour in _FORMS:
             rows = costs.loc[[name + suffix for name in METHODS]]
             places = np.arange(len(METHODS)) + offset
-            axes.errorbar(
-                rows["mean"], places, xerr=1.96 * rows["sem"], fmt="o", ms=4, color=colour, label=label
-            )
+            axes.errorbar(rows["mean"], places, xerr=1.96 * rows["sem"], fmt="o", ms=4, c=colour, label=label)
         axes.set(title=f"{domain}, level {level}", yticks=range(len(METHODS)), yticklabels=METHODS)
     panels[0, 0].invert_yaxis()
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
@@ -60,14 +57,8 @@ def _anytime(curves: pd.DataFrame) -> Figure:
     axes = figure.subplots()
     for colour, (method, curve) in zip(COLOURS, curves.groupby("method"), strict=False):
         for cases, style in (("training", ":"), ("test", "-")):
-            axes.step(
-                curve["iteration"] + 1,
-                curve[cases],
-                style,
-                where="post",
-                color=colour,
-                label=f"{method}, {cases}",
-            )
+            label = f"{method}, {cases}"
+            axes.step(curve["iteration"] + 1, curve[cases], style, where="post", color=colour, label=label)
     axes.set(xscale="log", xlabel="iteration", ylabel="total cost", title="pima, level 3, one replica")
     axes.xaxis.set_major_formatter("{x:,.0f}")  # the usual labels are math text, which the style turns off
     axes.xaxis.set_minor_formatter("")

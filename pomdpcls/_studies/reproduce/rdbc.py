@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pomdpcls import data
-from pomdpcls._base.files import PathLike, make_folder, write_atomically
+from pomdpcls._base import PathLike, make_folder, write_atomically
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.sample import Sample

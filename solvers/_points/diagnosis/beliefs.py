@@ -43,10 +43,8 @@ class BeliefSpace:
 
     def __init__(self, hidden: HiddenStates, tariff: Tariff, random: np.random.Generator) -> None:
         self.hidden, self.tariff, self.random = hidden, tariff, random
-        self.outcomes, self._filter = (
-            tariff.outcome_matrix(),
-            BayesFilter(hidden.transitions, hidden.emissions),
-        )
+        self.outcomes = tariff.outcome_matrix()
+        self._filter = BayesFilter(hidden.transitions, hidden.emissions)
         emissions = hidden.emissions[tariff.move_columns]
         shows = (emissions[..., None] * hidden.labels[:, None]).reshape(*emissions.shape[:2], -1)
         noise = _entropy(emissions, 2)[..., None]

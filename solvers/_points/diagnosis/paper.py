@@ -10,13 +10,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from pomdpcls._base.arrays import Floats, Indices, draw
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock
+from pomdpcls._base.arrays import Floats, Indices, draw, padded
 from pomdpcls._base.devices import Devices
 from pomdpcls.models._rdbc.pomdp import paper_arrays
 from pomdpcls.solvers._points.backup import back_up
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
-from pomdpcls.solvers._points.diagnosis.sweeps import padded
 from pomdpcls.solvers._points.dynamics import plan_values, prepare
 
 _MOST_ITERATIONS = 10  # on one set of beliefs
@@ -53,9 +52,8 @@ class PaperPlanner:
         self._discounting = replace(self._dynamics, rewards=restarts)  # type: ignore[arg-type]
         self._discount, self._tolerance = discount, _TOLERANCE * np.abs(costs).max()
         # Each verdict, and each test repeated for ever.
-        self.plans = Episodes(
-            np.where(stops[:, None], costs, costs / (1 - discount)), restarts, np.arange(len(costs))
-        )
+        for_ever = np.where(stops[:, None], costs, costs / (1 - discount))
+        self.plans = Episodes(for_ever, restarts, np.arange(len(costs)))
 
     def run(self, sweeps: int, clock: Clock) -> None:
         """Iterate on each of `sweeps` sets of beliefs, until the clock expires."""
@@ -76,9 +74,8 @@ class PaperPlanner:
         met = []
         for _ in range(_WALK):
             planned = self.plans.actions[(walkers @ vectors.T).argmin(axis=1)] - self._verdicts
-            exploring = random.random(len(walkers)) < np.where(
-                planned < 0, max(exploration, 0.5), exploration
-            )
+            rates = np.where(planned < 0, max(exploration, 0.5), exploration)
+            exploring = random.random(len(walkers)) < rates
             walkers[(planned < 0) & ~exploring] = space.hidden.start
             planned = self.plans.actions[(walkers @ vectors.T).argmin(axis=1)] - self._verdicts
             made = np.where(exploring | (planned < 0), random.integers(moves, size=len(walkers)), planned)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._base.arrays import Floats, Indices, reachable
 from pomdpcls._costs.features import LIMITS
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.alpha import Words, pack_bits, usable
@@ -29,11 +29,7 @@ class TaggedPlans(NamedTuple):
 
     def closure(self, roots: Indices) -> "TaggedPlans":
         """Return `roots`, which include the verdicts, and every plan that they can lead to."""
-        kept = np.zeros(len(self.actions), dtype=bool)
-        while len(roots):
-            kept[roots] = True
-            roots = np.unique(self.successors[roots])
-            roots = roots[~kept[roots]]
+        kept = reachable(self.successors, roots)
         plans = self.take(np.flatnonzero(kept))
         return plans._replace(successors=(kept.cumsum() - 1)[plans.successors])
 

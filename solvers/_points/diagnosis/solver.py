@@ -6,25 +6,21 @@ from typing import Literal
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock, InputError, is_number, require_whole
 from pomdpcls._base.devices import choose_devices
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import is_number, require_whole
 from pomdpcls._costs.features import BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors
 from pomdpcls._policies.policy import Policy, Solution
-from pomdpcls._policies.stepper import Stepper
-from pomdpcls._policies.tree import TreeStepper
 from pomdpcls.models._base import Model, form_of, hidden_states_of
 from pomdpcls.models._forms import BeliefForm, CaseForm
 from pomdpcls.models._rdbc.pomdp import PAPER_DISCOUNT, with_terminal_state
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
+from pomdpcls.solvers._points.diagnosis.expected_cost import expected_cost
 from pomdpcls.solvers._points.diagnosis.paper import PaperPlanner
 from pomdpcls.solvers._points.diagnosis.plans import dependencies
 from pomdpcls.solvers._points.diagnosis.sweeps import Sweeper
-from pomdpcls.solvers._points.diagnosis.unroll import as_tree, expected_cost
 
 MOST_CELLS = 20_000_000  # of states × tests × results × classes, and of the paper's transitions
 MOST_BELIEFS = 16_384
@@ -71,16 +67,18 @@ class PBVI:
     def _plan(self, form: CaseForm | BeliefForm, space: BeliefSpace, clock: Clock) -> Solution:
         sweeper = Sweeper(space, self._batch(space), choose_devices(self.device))
         optimal = sweeper.run(self.sweeps, clock)
-        alpha, fallback = TaggedVectors(*space.hidden, *sweeper.plans[:4], 0), form.fallback(space.tariff)
-        stepper: Stepper
-        if isinstance(form, CaseForm):  # its hidden states are the training rows
-            tree, cost = as_tree(alpha, space)
-            stepper = TreeStepper(space.tariff, fallback, tree)
+        alpha = TaggedVectors(*space.hidden, *sweeper.plans[:4], 0)
+        policy = Policy(AlphaStepper(space.tariff, form.fallback(space.tariff), alpha))
+        if isinstance(form, CaseForm):  # its hidden states are the training rows, which no policy may hold
+            from pomdpcls.solvers._trees.plan import unrolled
+            from pomdpcls.solvers._trees.problem import CaseProblem
+
+            plan = unrolled(problem := CaseProblem(form, space.tariff, "PBVI"), policy)
+            policy, cost = problem.policy(plan.finished()), plan.cost() + problem.shift
         else:
             cost = expected_cost(alpha, space, space, _paths(space))
-            stepper = AlphaStepper(space.tariff, fallback, alpha)
         planner = "PBVI on every reachable belief" if optimal else "PBVI on sampled beliefs"
-        return Solution(Policy(stepper), cost, cost if optimal else None, optimal, planner=planner)
+        return Solution(policy, cost, cost if optimal else None, optimal, planner=planner)
 
     def _plan_as_paper(self, form: CaseForm | BeliefForm, space: BeliefSpace, clock: Clock) -> Solution:
         mind = BeliefSpace(with_terminal_state(space.hidden), space.tariff, space.random)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pomdpcls._base.arrays import Floats, Indices
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock
+from pomdpcls._base.arrays import Floats, Indices, padded
 from pomdpcls._base.devices import Devices
 from pomdpcls._policies.alpha import Words, cost_state
 from pomdpcls.solvers._points.backup import Backup, Tags, back_up
@@ -124,15 +124,13 @@ class Sweeper:
         """Back up some beliefs, keep the new plans that are cheaper there, and return each one's best."""
         level = visit.level.take(rows)
         backup = self._back_up(level, visit.prices[rows], self.plans.take(pool))
-        better = np.flatnonzero(
-            (-backup.values < visit.costs[rows] - self._slack) & (backup.actions >= self._verdicts)
-        )
+        cheaper = -backup.values < visit.costs[rows] - self._slack
+        better = np.flatnonzero(cheaper & (backup.actions >= self._verdicts))
         actions, successors = backup.actions[better].astype(np.intp), pool[backup.successors[better]]
         mask = np.bitwise_or.reduce(self.plans.mask[successors], axis=1)
         mask |= self._dependencies[actions - self._verdicts]
-        new = TaggedPlans(
-            -backup.vectors[better], actions, mask, mask & self._space.states(level)[better], successors
-        )
+        want = mask & self._space.states(level)[better]
+        new = TaggedPlans(-backup.vectors[better], actions, mask, want, successors)
         identities = np.column_stack([actions, successors, new.want])
         _, first, same = np.unique(identities, axis=0, return_index=True, return_inverse=True)
         best = visit.incumbents[rows].copy()
@@ -164,11 +162,6 @@ class Sweeper:
         root, moves = self._space.root(), np.arange(len(self._dependencies))
         marks = cost_state(self._space.tariff, *self._space.after(root, np.zeros_like(moves), moves))
         return self._space.states(level)[:, None] | np.pad(marks, ((self._verdicts, 0), (0, 0)))
-
-
-def padded(array: np.ndarray, rows: int) -> np.ndarray:
-    """Return the array with rows of zeros after it."""
-    return np.concatenate([array, np.zeros((rows - len(array), *array.shape[1:]), array.dtype)])
 
 
 def _distinct(items: Indices) -> Indices:

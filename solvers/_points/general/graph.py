@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock
 from pomdpcls.solvers._points.general.policy import best_of
 from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans
 
@@ -74,9 +74,8 @@ def iterate_policy(
     successors = np.zeros((len(chosen), problem.signals), np.int32)
     size = max(1, 2**22 // (problem.states * problem.signals))
     for first in range(0, len(chosen), size):
-        rows, seen, _, following = problem.outcomes(
-            centres[first : first + size], actions[first : first + size]
-        )
+        batch = slice(first, first + size)
+        rows, seen, _, following = problem.outcomes(centres[batch], actions[batch])
         successors[first + rows, seen] = best_of(vectors, following)[1]
 
     def falls_short(values: np.ndarray) -> bool:

@@ -8,11 +8,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock
+from pomdpcls._base.arrays import padded
 from pomdpcls._base.devices import Devices, replicate
 from pomdpcls.solvers._points.general.graph import PlanGraph, iterate_policy
 from pomdpcls.solvers._points.general.policy import AlphaVectors, best_of
-from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans, pad
+from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans
 from pomdpcls.solvers._points.general.sweep import PlanBuffer, sweep
 
 MAX_POLICY_CELLS = 2**26  # 512 MB of vectors
@@ -28,17 +29,14 @@ class StationaryPlans:
     def __init__(self, problem: HostPOMDP, devices: Devices, clock: Clock, precision: float) -> None:
         self.problem, self.devices, self.clock = problem, devices, clock
         on_cpu = devices[0].platform == "cpu"
-        self.room = int(
-            np.clip((2**25 if on_cpu else 2**27) // problem.states, 32, 8192 if on_cpu else 2**16)
-        )
+        cells, most = (2**25, 8192) if on_cpu else (2**27, 2**16)
+        self.room = int(np.clip(cells // problem.states, 32, most))
         self._load(np.float64 if problem.states <= 32 else np.float32)
         # An accelerator needs large batches to be busy. On a CPU small ones win, as each builds on the last,
         # but with narrow supports a whole batch shares the cost of gathering the vectors' columns.
         batch = 512 if not on_cpu else 16 if len(self.dynamics.supports) == 1 else 64
         self.batch = min(batch * len(devices), self.room // 8)
-        self._batches = int(
-            np.clip(2**19 // (16 * problem.states), 1, min(32, self.room // (2 * self.batch)))
-        )
+        self._batches = max(1, min(2**15 // problem.states, 32, self.room // (2 * self.batch)))
         self._recent: deque[list[np.ndarray]] = deque(maxlen=4)
         self._finishing = self._sweeping = 0.0  # seconds: to evaluate a plan, and for the longest sweep
         self.work = self._rounds = 0
@@ -100,15 +98,13 @@ class StationaryPlans:
         self._collect(buffer)
 
     def _groups(self, levels: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
-        batches = [
-            level[i : i + self.batch] for level in levels[::-1] for i in range(0, len(level), self.batch)
-        ]
+        batches = [row[i : i + self.batch] for row in levels[::-1] for i in range(0, len(row), self.batch)]
         return (batches[i : i + self._batches] for i in range(0, len(batches), self._batches))
 
     def _new_buffer(self) -> PlanBuffer:
         _, states, signals = self.problem.padded
         fields = (
-            pad(self.vectors, (self.room, states), self.dtype),
+            padded(self.vectors, (self.room, states), self.dtype),
             np.zeros(self.room, np.int32),
             np.zeros((self.room, signals), np.int32),
             np.zeros(self.room, bool),

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.files import PathLike, write_atomically
+from pomdpcls._base import InputError, PathLike, write_atomically
 from pomdpcls.models._pomdp.tokens import INDEX, Tokens, quoted
 
 

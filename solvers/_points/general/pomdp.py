@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pomdpcls._base.arrays import draw
+from pomdpcls._base import Clock
+from pomdpcls._base.arrays import draw, padded
 from pomdpcls._base.beliefs import BayesFilter
-from pomdpcls._base.clock import Clock
 from pomdpcls._base.devices import Devices
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.tables import MAX_CELLS
@@ -26,12 +26,6 @@ class Plans(NamedTuple):
     successors: np.ndarray  # (K, Z) the plan that follows each observation
 
 
-def pad(array: np.ndarray, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    padded = np.zeros(shape, dtype)
-    padded[tuple(map(slice, array.shape))] = array
-    return padded
-
-
 class HostPOMDP:
     """The model, and the steps on it that every bound needs."""
 
@@ -43,9 +37,8 @@ class HostPOMDP:
         cells = self.actions * self.states**2
         self.is_sparse = cells > MAX_CELLS or sum(m.nnz for m in pomdp.transitions) < _SPARSE_SHARE * cells
         self.moves: list[Any] = [m if self.is_sparse else m.toarray() for m in pomdp.transitions]
-        self._filter = BayesFilter(
-            [m.tocsc() if self.is_sparse else m for m in self.moves], self.observations
-        )
+        by_column = [m.tocsc() if self.is_sparse else m for m in self.moves]
+        self._filter = BayesFilter(by_column, self.observations)
         self._shown = [sparse.csr_array(matrix) for matrix in self.observations]
         # About how many numbers it takes to work out one plan's vector.
         self.plan_cells = sum(m.nnz for m in (*self._shown, *pomdp.transitions)) // self.actions + self.states
@@ -60,9 +53,9 @@ class HostPOMDP:
         repeated = np.arange(actions).clip(max=self.actions - 1)
         moves = [self.moves[action] for action in repeated]
         return prepare(
-            moves if self.is_sparse else pad(np.array(moves), (actions, states, states), dtype),
-            pad(self.observations[repeated], (actions, states, signals), dtype),
-            pad(self.rewards[repeated], (actions, states), dtype),
+            moves if self.is_sparse else padded(np.array(moves), (actions, states, states), dtype),
+            padded(self.observations[repeated], (actions, states, signals), dtype),
+            padded(self.rewards[repeated], (actions, states), dtype),
             self.discount,
             dtype=dtype,
             devices=devices,
@@ -81,9 +74,8 @@ class HostPOMDP:
         for action in np.unique(actions):
             rows, shown = actions == action, self._shown[action]
             if 4 * shown.nnz > self.states * self.signals:
-                future = np.einsum(
-                    "nzs,zs->ns", vectors[successors[rows]], self.observations[action].T.copy()
-                )
+                likelihoods = self.observations[action].T.copy()
+                future = np.einsum("nzs,zs->ns", vectors[successors[rows]], likelihoods)
             else:
                 cells = (successors[rows].astype(int) * self.states)[:, shown.indices] + self._showing[action]
                 future = np.add.reduceat(vectors.take(cells) * shown.data, shown.indptr[:-1], axis=1)
@@ -107,9 +99,8 @@ class HostPOMDP:
     def sample(self, beliefs: np.ndarray, actions: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Draw a next belief for each."""
         predicted = self._filter.predict(beliefs, actions)
-        return self._filter.correct(
-            predicted, actions, draw(self._filter.evidence(predicted, actions), random)
-        )
+        seen = draw(self._filter.evidence(predicted, actions), random)
+        return self._filter.correct(predicted, actions, seen)
 
     # Each of these maps (A, S) values to those with one more step to go.
 

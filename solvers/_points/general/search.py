@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock
 from pomdpcls.solvers._points.general.lower import StationaryPlans
 from pomdpcls.solvers._points.general.pomdp import HostPOMDP
 from pomdpcls.solvers._points.general.stages import StagedPlans
@@ -71,9 +71,8 @@ class Search:
     def _credit_upper(self, work: int, gained: bool) -> None:
         """The upper bound gets most of the work only once the policy has stopped gaining."""
         self._stalled = 0 if gained else self._stalled + 1
-        self._credit = min(self._credit, 0) + work * (
-            _STALLED_UPPER_WORK if self._stalled > 4 else _UPPER_WORK
-        )
+        rate = _STALLED_UPPER_WORK if self._stalled > 4 else _UPPER_WORK
+        self._credit = min(self._credit, 0) + rate * work
 
     def _iterate_policy_if_due(self, turn: int, gap: float) -> None:
         """Policy iteration is dear, so each failure doubles the wait for the next attempt."""
@@ -89,9 +88,8 @@ class Search:
         """About the effective horizon, reached gradually where that is long, and now and then twice it."""
         if self.problem.horizon:
             return self.problem.horizon
-        return round(min(1.25 / (1 - self.problem.discount), 25 + 5 * turn)) * (
-            1 if (turn + 1) % _LONG_WALKS else 2
-        )
+        depth = round(min(1.25 / (1 - self.problem.discount), 25 + 5 * turn))
+        return depth if (turn + 1) % _LONG_WALKS else 2 * depth
 
     def follow_policy(self, turn: int, gap: float) -> list[np.ndarray]:
         """Simulate the policy so far. A few walkers follow the informed bound, and at first all do."""

@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock, InputError, require_whole
 from pomdpcls._base.devices import Devices, choose_devices
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import require_whole
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.tables import MAX_CELLS
 from pomdpcls.solvers._points.general.lower import StationaryPlans
@@ -141,11 +140,8 @@ class PointBased:
     def _point_based(
         self, problem: HostPOMDP, devices: Devices, clock: Clock, report: Callable[[float, float, int], None]
     ) -> tuple[AlphaVectors, float, str]:
-        plans = (
-            StagedPlans(problem, devices, clock)
-            if problem.horizon
-            else StationaryPlans(problem, devices, clock, self.precision)
-        )
+        kind: Any = StagedPlans if problem.horizon else partial(StationaryPlans, precision=self.precision)
+        plans = kind(problem, devices, clock)
         compiling = _in_background(plans.compile)
         informed = self._bound(problem, clock, problem.mdp_step, problem.informed_step)
         search = Search(problem, plans, informed, clock, self.seed)

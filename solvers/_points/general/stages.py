@@ -3,12 +3,13 @@
 import jax
 import numpy as np
 
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock
+from pomdpcls._base.arrays import padded
 from pomdpcls._base.devices import Devices, replicate
 from pomdpcls.solvers._points.backup import back_up
 from pomdpcls.solvers._points.general.lower import BACKUP_OVERHEAD, MAX_POLICY_CELLS
 from pomdpcls.solvers._points.general.policy import AlphaVectors, best_of
-from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans, pad
+from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans
 
 
 class StagedPlans:
@@ -61,12 +62,12 @@ class StagedPlans:
         states, size = self.problem.padded[1], 4 * self.batch
         room = next(256 * 16**rung for rung in range(8) if 256 * 16**rung >= len(vectors))
         with jax.enable_x64(True):
-            pool = replicate(pad(vectors, (room, states), float), self.devices)
+            pool = replicate(padded(vectors, (room, states), float), self.devices)
         found = []
         for first in range(0, len(beliefs), size):
             if self.clock.expired():
                 return None
-            batch = pad(beliefs[first : first + size], (size, states), float)
+            batch = padded(beliefs[first : first + size], (size, states), float)
             found.append(back_up(self.dynamics, batch, pool, count=np.int32(len(vectors))))
             if len(found) % 8 == 0:  # calls return at once: without a wait the clock would see no time pass
                 jax.block_until_ready(found[-1])

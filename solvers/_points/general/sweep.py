@@ -32,9 +32,7 @@ def sweep(dynamics: Dynamics, buffer: PlanBuffer, batches: Array, count: Array, 
         before, incumbents = best_vectors(dynamics, beliefs, buffer.vectors, buffer.filled)
         new = back_up(dynamics, beliefs, buffer.vectors, count=buffer.filled)
         better = real & (new.values > before + margin)
-        twins = (new.actions[:, None] == new.actions) & (new.successors[:, None] == new.successors).all(
-            axis=2
-        )
+        twins = (new.actions[:, None] == new.actions) & (new.successors[:, None] == new.successors).all(2)
         kept = better & ~jnp.tril(twins & better, -1).any(axis=1)
         places = jnp.where(kept, buffer.filled + kept.cumsum(dtype=jnp.int32) - 1, room)
         winners = jnp.where(better, places, incumbents)

@@ -6,7 +6,7 @@ the sample's bound, plus the informed bound on the rest. This is the sawtooth bo
 
 import numpy as np
 
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock
 from pomdpcls.solvers._points.general.pomdp import HostPOMDP
 
 _SHORTLIST = 3
@@ -26,7 +26,7 @@ class Sawtooth:
         self.size = self.work = 0
         self.points, self._powers = np.zeros((2, room, problem.states))
         self.bounds = np.zeros((room, actions))
-        self._values = np.zeros(room)  # each point's highest bound
+        self.highest = np.zeros(room)  # each point's highest bound
         self._places: dict[int, int] = {}
         # bounds[n, a] <= offsets[n, a] + weights[n, a] @ following._values[targets[n, a]], now and later.
         self._offsets = np.zeros((room, actions))
@@ -41,30 +41,30 @@ class Sawtooth:
                 place = self._places[key] = self.size
                 self.points[place], self._powers[place] = beliefs[row], _power(beliefs[row])
                 self.bounds[place] = self._offsets[place] = self.informed @ beliefs[row]
-                self._values[place] = self.bounds[place].max()
+                self.highest[place] = self.bounds[place].max()
                 self.size += 1
             places[row] = self._places.get(key, -1)
         return places
 
     def values(self, beliefs: np.ndarray) -> np.ndarray:
-        targets, shares, rest = self._split(beliefs)
-        return shares * self._values[targets] + rest
+        targets, shares, rest = self.split(beliefs)
+        return shares * self.highest[targets] + rest
 
     def back_up(self, places: np.ndarray, actions: np.ndarray) -> None:
         """Tighten the bound on one action at each of some points, and remember how."""
         size = max(1, min(2**19 // self.problem.states, 2**21 // (1 + self.size)) // self.problem.signals)
         for first in range(0, len(places) if self.following else 0, size):
             self._link(places[first : first + size], actions[first : first + size])
-        self._values[places] = self.bounds[places].max(axis=1)
+        self.highest[places] = self.bounds[places].max(axis=1)
 
     def _link(self, places: np.ndarray, actions: np.ndarray) -> None:
         assert self.following is not None
         problem, beliefs = self.problem, self.points[places]
         rows, seen, probs, successors = problem.outcomes(beliefs, actions)
-        targets, shares, rest = self.following._split(successors)
+        targets, shares, rest = self.following.split(successors)
         probs = problem.discount * probs
         offsets = (beliefs * problem.rewards[actions]).sum(axis=1) + np.bincount(rows, probs * rest)
-        bounds = offsets + np.bincount(rows, probs * shares * self.following._values[targets])
+        bounds = offsets + np.bincount(rows, probs * shares * self.following.highest[targets])
         self._offsets[places, actions] = offsets
         self._weights[places[rows], actions[rows], seen] = probs * shares
         self._targets[places[rows], actions[rows], seen] = targets
@@ -73,7 +73,7 @@ class Sawtooth:
 
     def settle(self, tolerance: float, clock: Clock) -> None:
         """Run value iteration on the remembered links, which costs far less than finding them."""
-        bounds, values = self.bounds[: self.size], self._values[: self.size]
+        bounds, values = self.bounds[: self.size], self.highest[: self.size]
         weights, targets = self._weights[: self.size], self._targets[: self.size].astype(np.intp)
         for _ in range(200):
             linked = self._offsets[: self.size] + np.einsum("naz,naz->na", weights, values[targets])
@@ -90,7 +90,7 @@ class Sawtooth:
         """The bound without the sampled points."""
         return np.minimum((self.informed @ weights.T).max(axis=0), weights @ self.corners)
 
-    def _split(self, beliefs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def split(self, beliefs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Write each belief as a share of one point and a rest; return the point, share and rest's bound."""
         targets, shares, rest = np.zeros(len(beliefs), int), np.zeros(len(beliefs)), self._outer(beliefs)
         for candidates in self._shortlist(beliefs) if self.size else []:
@@ -98,7 +98,7 @@ class Sawtooth:
             with np.errstate(all="ignore"):
                 share = np.fmin.reduce(beliefs / points, axis=1)
             remainder = self._outer(beliefs - share[:, None] * points)
-            better = share * self._values[candidates] + remainder < shares * self._values[targets] + rest
+            better = share * self.highest[candidates] + remainder < shares * self.highest[targets] + rest
             targets[better], shares[better] = candidates[better], share[better]
             rest[better] = remainder[better]
         return targets, shares, rest
@@ -110,7 +110,7 @@ class Sawtooth:
         product ranks all points. A poor ranking only loosens the bound, as shares are then found exactly.
         """
         size = self.size
-        gains = (self.points[:size] @ self.corners - self._values[:size]).clip(1e-200)
+        gains = (self.points[:size] @ self.corners - self.highest[:size]).clip(1e-200)
         scale = _power((gains.max() / gains).clip(max=1e9))
         with np.errstate(over="ignore"):
             costs = (_power(1 / beliefs.clip(1e-18)) @ self._powers[:size].T) * scale

@@ -1,5 +1,6 @@
 """Growing the AND/OR graph and keeping its values right (dissertation Tables 4.2 to 4.5)."""
 
+import math
 from typing import Any
 
 from pomdpcls.solvers._trees.aostar.graph import (
@@ -80,9 +81,8 @@ def expand(
             descend(model, tariff, key, move, slot, graph.key)
             child = look_up(graph.states, graph.key)
             if child == ABSENT:
-                child = add_node(
-                    graph, graph.key, ahead.stops[1, move, slot], best_verdict(model, tallies[slot])
-                )
+                verdict = best_verdict(model, tallies[slot])
+                child = add_node(graph, graph.key, ahead.stops[1, move, slot], verdict)
                 _inherit_belief(model, graph, number, child, tariff.columns[move], slot)
             edge = graph.edges[counts.edges]
             edge.prob, edge.child, edge.slot = ahead.probs[1, move, slot], child, slot
@@ -112,11 +112,8 @@ def propagate(graph: Graph, number: int, tolerance: float) -> None:
             expansion = graph.expansions[graph.edges[link].expansion]
             _back_up(graph, expansion)
             parent = graph.nodes[expansion.owner]
-            matters = (
-                parent.optimistic == expansion.choice
-                or expansion.realistic_value < parent.realistic_value + tolerance
-            )
-            if matters and not parent.queued:
+            cheaper = expansion.realistic_value < parent.realistic_value + tolerance
+            if (cheaper or parent.optimistic == expansion.choice) and not parent.queued:
                 parent.queued, graph.queue[tail] = True, expansion.owner
                 tail += 1
             link = graph.edges[link].next_parent
@@ -135,11 +132,9 @@ def revise(graph: Graph, number: int, tolerance: float) -> bool:
         choice = graph.choices[chosen]
         if choice.expansion != PRUNED and choice.optimistic_value < optimistic_value - tolerance:
             optimistic, optimistic_value = chosen, choice.optimistic_value
-        if (
-            choice.expansion >= 0
-            and graph.expansions[choice.expansion].realistic_value < realistic_value - tolerance
-        ):
-            realistic, realistic_value = chosen, graph.expansions[choice.expansion].realistic_value
+        value = graph.expansions[choice.expansion].realistic_value if choice.expansion >= 0 else math.inf
+        if value < realistic_value - tolerance:
+            realistic, realistic_value = chosen, value
     solved = optimistic == STOP or graph.choices[optimistic].expansion >= 0
     if solved and optimistic != STOP:
         expansion = graph.expansions[graph.choices[optimistic].expansion]

@@ -41,13 +41,8 @@ EXPANSION = np.dtype(
     ],
     align=True,
 )
-EDGE = np.dtype(
-    [("prob", "f8"), ("child", "i4"), ("expansion", "i4"), ("next_parent", "i4"), ("slot", "i4")],
-    align=True,
-)
-COUNTS = np.dtype(
-    [(name, "i8") for name in ("choices", "expansions", "edges", "iterations", "bytes", "limit")]
-)
+EDGE = np.dtype([("prob", "f8"), *((name, "i4") for name in ("child", "expansion", "next_parent", "slot"))])
+COUNTS = np.dtype([(n, "i8") for n in ("choices", "expansions", "edges", "iterations", "bytes", "limit")])
 
 
 class Graph(NamedTuple):
@@ -75,26 +70,13 @@ def new_graph(space: Space, merges: bool, memory: float) -> Graph:
     node_bytes = OR_NODE.itemsize + bytes_per_key(words) + 8 * states
     nodes = min(int(memory // node_bytes), 2**28) + slots + 1
     spare = {AND_NODE: (slots + 1) * moves, EXPANSION: 1, EDGE: slots}
-    choices, expansions, edges = (
-        np.empty(int(memory // kind.itemsize) + more, kind) for kind, more in spare.items()
-    )
+    ands, expansions, edges = (np.empty(int(memory // k.itemsize) + more, k) for k, more in spare.items())
     counts = np.zeros(1, COUNTS)
     counts["limit"] = min(memory, 2**34)
     stack = (moves + 1) * slots
     beliefs = np.empty((nodes, states))
     beliefs[0] = space.start
-    return Graph(
-        new_index(nodes, words),
-        merges,
-        np.empty(nodes, OR_NODE),
-        beliefs,
-        choices,
-        expansions,
-        edges,
-        counts,
-        node_bytes,
-        slots - 1,
-        np.empty(words, np.int64),
-        np.empty(nodes + stack, np.int32),
-        np.empty(stack),
-    )
+    index, or_nodes = new_index(nodes, words), np.empty(nodes, OR_NODE)
+    scratch = np.empty(words, np.int64), np.empty(nodes + stack, np.int32), np.empty(stack)
+    records = ands, expansions, edges, counts
+    return Graph(index, merges, or_nodes, beliefs, *records, node_bytes, slots - 1, *scratch)

@@ -107,11 +107,9 @@ def bound_of(ahead: MoveValues, frame: int, move: int) -> float:
 @inner
 def best_verdict(model: PackedModel, totals: Any) -> int:
     """Return the cheapest verdict for one result's tally; a tie goes to the lowest."""
-    best, least = 0, math.inf
+    best, least, cases = 0, math.inf, totals[MASS] + model.imagined[MASS]
     for verdict in range(model.verdicts):
-        cost = (totals[COSTS + verdict] + model.imagined[COSTS + verdict]) / (
-            totals[MASS] + model.imagined[MASS]
-        )
+        cost = (totals[COSTS + verdict] + model.imagined[COSTS + verdict]) / cases
         if cost < least - model.tolerance:
             best, least = verdict, cost
     return best

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock
 from pomdpcls._policies.policy import Policy
 from pomdpcls.solvers._trees.aostar.best_first import SOLVED, BestFirst
 from pomdpcls.solvers._trees.aostar.depth_first import DepthFirst

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pomdpcls._base.clock import Clock
-from pomdpcls._base.errors import InputError
+from pomdpcls._base import Clock, InputError
 from pomdpcls._costs.features import BY_CASE, BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Policy, Solution

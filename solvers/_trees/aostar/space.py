@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Floats, sum_by
-from pomdpcls._base.errors import InputError
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls.solvers._trees.prices import PackedTariff, pack_tariff
 from pomdpcls.solvers._trees.problem import BeliefProblem, CaseProblem, Problem
@@ -97,15 +97,9 @@ def _pack_cases(problem: CaseProblem, amounts: Floats) -> tuple[Any, ...]:
 def _pack_beliefs(problem: BeliefProblem, amounts: Floats) -> tuple[Any, ...]:
     pairs, (start, transitions, emissions, _) = problem.possible.size, problem.hidden
     masks = ~_words(np.eye(pairs, -(-pairs // 64) * 64, dtype=bool)).reshape(*problem.possible.shape, -1)
-    tables = (
-        _NO_TABLE if table is None else np.array(table, order="C") for table in (transitions, emissions)
-    )
-    return (
-        (masks, amounts, False, *tables),
-        np.full(masks.shape[2], -1),
-        np.zeros(0, np.int64),
-        np.array(start),
-    )
+    tables = (_NO_TABLE if table is None else table.copy() for table in (transitions, emissions))
+    root, no_rows = np.full(masks.shape[2], -1), np.zeros(0, np.int64)
+    return (masks, amounts, False, *tables), root, no_rows, start.copy()
 
 
 def new_move_values(space: Space, frames: int) -> MoveValues:
@@ -128,9 +122,7 @@ def _lay_out(amounts: Any) -> tuple[Any, Any, bool]:
     """Give each row a bit. If there are few kinds of row, each kind gets words of its own."""
     firsts, kinds = _row_numbers(amounts)
     by_word = len(firsts) <= _MOST_KINDS
-    groups = (
-        [np.flatnonzero(kinds == kind) for kind in range(len(firsts))] if by_word else [np.arange(len(kinds))]
-    )
+    groups = [np.flatnonzero(kinds == k) for k in range(len(firsts))] if by_word else [np.arange(len(kinds))]
     rows = np.concatenate([np.append(group, np.full(-len(group) % 64, -1)) for group in groups])
     return rows, amounts[rows[::64]] if by_word else amounts[rows], by_word
 

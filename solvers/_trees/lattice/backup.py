@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from pomdpcls._base import Clock
 from pomdpcls._base.arrays import Floats, even_split
-from pomdpcls._base.clock import Clock
 
 _BATCH = 128
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from pomdpcls._base import Clock, InputError
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.clock import Clock
 from pomdpcls._base.devices import choose_devices
-from pomdpcls._base.errors import InputError
 from pomdpcls._costs.features import BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Solution

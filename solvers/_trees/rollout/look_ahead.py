@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pomdpcls._base.clock import Clock
+from pomdpcls._base import Clock
 from pomdpcls._policies.tree import LEAF, OFF_PLAN
 from pomdpcls.solvers._trees.plan import Plan, annotate
 from pomdpcls.solvers._trees.problem import Problem
@@ -43,9 +43,8 @@ class LookAhead:
         self._rows = np.random.default_rng(0).permutation(len(problem.amounts))  # any prefix is a sample
         self._mass, nothing = problem.ledger.weights.sum(), problem.tariff.mask([])
         with clock.compiling():
-            roll_out(
-                self._work, BasePolicy(self._moves, 0.0, 0.0), self._rows[:1].copy(), nothing, self._moves[:1]
-            )
+            plain = BasePolicy(self._moves, 0.0, 0.0)
+            roll_out(self._work, plain, self._rows[:1].copy(), nothing, self._moves[:1])
             regret = score_moves(self._work, BasePolicy(self._moves[:0], 0.0, 0.0), self._rows, nothing)
         self._least_saving = _LEAST_ROWS_SAVED * regret / len(self._rows)
 
@@ -90,9 +89,8 @@ class LookAhead:
         hopeful = (spends + leaf_cost < stop) & ((gains > 1e-9 * stop) | opens_a_door)
         ranked, sample, mass = self._ranked(gains, spends), rows[:_ROLLOUT_ROWS].copy(), weights[rows].sum()
         sampled = weights[sample].sum()
-        base = BasePolicy(
-            ranked[:_ROLLOUT_MOVES], max(leaf_cost * sampled / mass, self._least_saving), _PRICE_WEIGHT
-        )
+        least_saving = max(leaf_cost * sampled / mass, self._least_saving)
+        base = BasePolicy(ranked[:_ROLLOUT_MOVES], least_saving, _PRICE_WEIGHT)
         best, least = LEAF, score_moves(work, base._replace(moves=ranked[:0]), sample, done)
         for move in ranked[hopeful[ranked]][: max(_CANDIDATES, int(_ROLLOUT_MOVES * mass / self._mass))]:
             value = roll_out(work, base, sample, done, np.array([move]))
@@ -102,9 +100,6 @@ class LookAhead:
 
     def _ranked(self, gains: Any, spends: Any) -> Any:
         """Order the moves: prerequisites, then in turn the best value, the most telling and the cheapest."""
-        orders = [
-            np.argsort(price_weight * spends - gains, kind="stable")
-            for price_weight in (_PRICE_WEIGHT, 0.0, 1e3)
-        ]
+        orders = [np.argsort(weight * spends - gains, kind="stable") for weight in (_PRICE_WEIGHT, 0.0, 1e3)]
         ranks = np.min([np.argsort(order) + turn / 3 for turn, order in enumerate(orders)], axis=0)
         return np.argsort(np.where(self._unlocks, -1, ranks), kind="stable")

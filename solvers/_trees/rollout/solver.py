@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pomdpcls._base.clock import Clock
-from pomdpcls._base.errors import InputError
-from pomdpcls._base.names import require_whole
+from pomdpcls._base import Clock, InputError, require_whole
 from pomdpcls._costs.features import BY_CASE, BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Solution
@@ -43,10 +41,8 @@ class Rollout:
         """Return the policy."""
         if self.max_leaves is not None:
             require_whole("max_leaves", self.max_leaves, 1)
-        clock, problem = (
-            Clock(self.time_limit),
-            problem_of(model, costs, "Rollout", _FEATURES).counted("Rollout"),
-        )
+        clock = Clock(self.time_limit)
+        problem = problem_of(model, costs, "Rollout", _FEATURES).counted("Rollout")
         if problem.laplace:
             raise InputError("Rollout cannot honour the Laplace correction; give it a smoothed model")
         lower, plan, planner = None, None, "exact search"

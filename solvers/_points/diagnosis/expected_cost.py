@@ -1,9 +1,8 @@
-"""Following alpha vectors through every result: for their expected cost, or to write them as a tree."""
+"""The expected cost of alpha vectors, by following them through every result."""
 
 import numpy as np
 
-from pomdpcls._policies.alpha import TaggedVectors, cost_state, usable
-from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree
+from pomdpcls._policies.alpha import TaggedVectors
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace, Level, thin
 from pomdpcls.solvers._points.diagnosis.plans import cheapest
 
@@ -33,10 +32,8 @@ def expected_cost(alpha: TaggedVectors, world: BeliefSpace, mind: BeliefSpace, w
         rows = going[kept]
         level, beliefs, moves = level.take(rows), beliefs[rows], moves[rows]
         weights, tests = level.weights / inclusion, tariff.move_tests[moves]
-        prices = (tariff.listed if alpha.max_steps else tariff.prices)(level.done)[
-            np.arange(len(rows)), tests
-        ]
-        total += weights @ (prices - stopping(level, beliefs))
+        prices = tariff.listed(level.done) if alpha.max_steps else tariff.prices(level.done)
+        total += weights @ (prices[np.arange(len(rows)), tests] - stopping(level, beliefs))
         probs = world.probs(level.beliefs, moves)
         parents, codes = np.nonzero(probs)
         after = world.updated(level.beliefs[parents], moves[parents], codes)
@@ -45,30 +42,3 @@ def expected_cost(alpha: TaggedVectors, world: BeliefSpace, mind: BeliefSpace, w
         level = Level(after, weights, *world.after(level, parents, moves[parents]), level.keys[parents])
         total += weights @ stopping(level, beliefs)
     return float(total)
-
-
-def as_tree(alpha: TaggedVectors, space: BeliefSpace) -> tuple[Tree, float]:
-    """Return the policy as a tree, and its cost, when each hidden state is a row with fixed results."""
-    tariff, root, codes = space.tariff, space.root(), alpha.emissions.argmax(axis=2)
-    pending = [(np.arange(len(alpha.start)), root.read[0], root.done[0], alpha.start @ alpha.labels)]
-    nodes, total = [], 0.0
-    for rows, read, done, inherited in pending:
-        masses = alpha.start[rows] @ alpha.labels[rows]
-        probabilities = masses / masses.sum() if len(rows) else inherited
-        verdict = (probabilities @ space.outcomes).argmin()
-        plans = usable(alpha.mask, alpha.want, cost_state(tariff, read, done))
-        costs = alpha.vectors[np.ix_(plans, rows)] @ alpha.start[rows]
-        best = plans[np.argmax(costs <= costs.min() + 1e-12 * np.abs(costs).max())]
-        move = max(LEAF, alpha.actions[best] - len(tariff.verdicts))
-        children = np.full(alpha.emissions.shape[2] + 1, OFF_PLAN)
-        if move == LEAF:
-            total += float(masses @ space.outcomes[:, verdict])
-        else:
-            test, column = tariff.moves[move]
-            total += masses.sum() * tariff.prices(done)[test]
-            read, done = read | (np.arange(len(read)) == column), done | tariff.mask([test])
-            for code in range(tariff.columns[column].size):
-                children[code] = len(pending)
-                pending.append((rows[codes[column, rows] == code], read, done, probabilities))
-        nodes.append((move, verdict, children, probabilities, masses.sum()))
-    return Tree(*map(np.array, zip(*nodes, strict=True))), float(total)
