@@ -16,6 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._tables.labels import stratified_folds
 
 _FOLDS = 5
 _PLENTY = 5000  # cases: from here one fold is enough to judge by, and boosting beats a forest
@@ -35,16 +36,11 @@ def teach(
     until they are calibrated on cases that they did not see, and are then weighed on those cases.
     A `classifier` takes the place of them all.
     """
-    random, count = np.random.default_rng(seed), classes.max() + 1
-    order = random.permutation(len(classes))
-    order = order[np.argsort(classes[order], kind="stable")]
-    order = order[np.bincount(classes)[classes[order]] > 1]  # a class's only case is never held out
-    plenty = len(classes) >= _PLENTY
-    if (
-        plenty and classifier is None
-    ):  # with under 256 distinct values, boosting skips its slow search for weighted quantiles
+    plenty, count = len(classes) >= _PLENTY, classes.max() + 1
+    if plenty and classifier is None:  # under 256 distinct values spare boosting a slow search for quantiles
         features, queries = np.round(features * 25) / 25, np.round(queries * 25) / 25
-    folds = [order[fold::_FOLDS] for fold in range(1 if plenty else max(1, min(_FOLDS, len(order))))]
+    folds = stratified_folds(classes, _FOLDS, np.random.default_rng(seed)) or [classes[:0]]
+    folds = folds[:1] if plenty else folds
     held_out = np.concatenate(folds)
     truth = np.eye(count)[classes[held_out]] * weights[held_out, None]
 

@@ -15,7 +15,7 @@ from pomdpcls._policies.policy import Policy
 from pomdpcls._tables.bins import MISSING
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.columns import as_table
-from pomdpcls._tables.labels import read_classes
+from pomdpcls._tables.labels import read_classes, stratified_folds
 
 _ENOUGH_HELD_OUT = 5000  # cross-validation runs no more folds than it takes to score this many cases
 
@@ -56,16 +56,14 @@ class Sample(NamedTuple):
             splits = count.split(self.table, self.labels) if hasattr(count, "split") else count
             yield from ((self.take(training), self.take(held_out)) for training, held_out in splits)
             return
-        rows = np.random.default_rng(random_state).permutation(len(self.table))
-        rows = rows if self.weights is None else rows[self.weights[rows] > 0]
-        classes = pd.factorize(self.labels)[0]
-        rows = rows[np.argsort(classes[rows], kind="stable")]
-        trained = rows[np.bincount(classes[rows])[classes[rows]] > 1]  # a class's only case is never held out
-        if not len(trained):
+        rows = np.arange(len(self.table)) if self.weights is None else np.flatnonzero(self.weights)
+        folds = stratified_folds(
+            pd.factorize(self.labels)[0][rows], count, np.random.default_rng(random_state)
+        )
+        if not folds:
             raise InputError("cross-validation needs a class with at least two cases")
-        for fold in range(min(count, len(trained), -(-_ENOUGH_HELD_OUT * count // len(trained)))):
-            held_out = trained[fold::count]
-            yield self.take(np.setdiff1d(rows, held_out)), self.take(np.sort(held_out))
+        for fold in folds[: -(-_ENOUGH_HELD_OUT * count // sum(map(len, folds)))]:
+            yield self.take(np.delete(rows, fold)), self.take(np.sort(rows[fold]))
 
 
 def warn_of_telling_gaps(cases: Cases) -> None:

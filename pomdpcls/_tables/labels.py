@@ -95,3 +95,11 @@ def _shares(prevalence: Mapping[Any, float], classes: Sequence[Any], current: Fl
     if rest.any():
         shares[rest] = left * current[rest] / current[rest].sum()
     return shares
+
+
+def stratified_folds(classes: Indices, count: int, random: np.random.Generator) -> list[Indices]:
+    """Deal rows at random into `count` folds with the same mix of classes. A class's only case is in none."""
+    order = random.permutation(len(classes))
+    order = order[np.argsort(classes[order], kind="stable")]
+    order = order[np.bincount(classes)[classes[order]] > 1]
+    return [order[fold::count] for fold in range(min(count, len(order)))]

@@ -8,6 +8,7 @@ import numpy as np
 
 from pomdpcls._policies.policy import Policy
 from pomdpcls._tables.cases import Cases
+from pomdpcls._tables.labels import stratified_folds
 from pomdpcls.models._base import Model
 from pomdpcls.solvers._trees.aostar.best_first import IMPROVED, BestFirst
 from pomdpcls.solvers._trees.aostar.searches import Found, Limits
@@ -22,9 +23,9 @@ def z_score(confidence: float) -> float:
 
 def halves(cases: Cases, random_state: int | None) -> tuple[Cases, Cases]:
     """Split cases at random into two halves with the same mix of classes."""
-    order = np.random.default_rng(random_state).permutation(len(cases))
-    order = order[np.argsort(cases.labels.argmax(axis=1)[order], kind="stable")]
-    return cases.take(order[::2]), cases.take(order[1::2])
+    folds = stratified_folds(cases.labels.argmax(axis=1), 2, np.random.default_rng(random_state))
+    holdout = folds[1] if folds else np.arange(len(cases))[1::2]
+    return cases.take(np.delete(np.arange(len(cases)), holdout)), cases.take(holdout)
 
 
 def stop_early(
