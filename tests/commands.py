@@ -1,6 +1,7 @@
 """Running the command line, in this process or in one of its own."""
 
 import os
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -67,3 +68,16 @@ def python(*arguments, cwd=None, **changes):
     done = subprocess.run(command, capture_output=True, encoding="utf-8", env=env, cwd=cwd, input="")
     assert done.returncode == 0, done.stderr
     return done
+
+
+def interrupting(method):
+    """Wrap a method so that Ctrl-C is pressed once, at its first call that has work to do."""
+    pressed = []
+
+    def interrupted(self, work, *more, **options):
+        if not pressed and not (isinstance(work, int) and work == 0):
+            pressed.append(True)
+            signal.raise_signal(signal.SIGINT)
+        return method(self, work, *more, **options)
+
+    return interrupted

@@ -19,6 +19,7 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_a_pages_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}
@@ -44,17 +45,20 @@ def test_a_pages_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
+@pytest.mark.slow
 def test_the_comparison_example_shows_ao_star_overfitting():
     names = runpy.run_path(str(ROOT / "examples" / "compare_policies.py"))
     held_out = names["comparison"].means["total_cost"]
     assert names["exact"].solution_.expected_cost < held_out["rdbc"] < held_out["ao-star"]
 
 
+@pytest.mark.slow
 def test_the_rdbc_example_beats_testing_nothing():
     names = runpy.run_path(str(ROOT / "examples" / "fit_rdbc.py"))
     assert names["score"].total_cost < 0.8 * 139 * 500 / 768
 
 
+@pytest.mark.slow
 def test_the_pomdp_example_brackets_the_tigers_value():
     solution = runpy.run_path(str(ROOT / "examples" / "solve_pomdp.py"))["solution"]
     assert solution.lower - 1e-5 <= 19.371368 <= solution.upper + 1e-5

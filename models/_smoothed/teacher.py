@@ -95,11 +95,8 @@ def _cross_fit(
 
 
 def _seeded(classifier: Any, seed: int) -> Any:
-    if (
-        not hasattr(classifier, "__sklearn_tags__")
-        or isinstance(classifier, type)
-        or not is_classifier(classifier)
-    ):
+    is_estimator = hasattr(classifier, "__sklearn_tags__") and not isinstance(classifier, type)
+    if not (is_estimator and is_classifier(classifier)):
         raise InputError(f"classifier must be a scikit-learn classifier, not {classifier!r}")
     options = classifier.get_params().items()
     unset = {name: seed for name, value in options if name.endswith("random_state") and value is None}

@@ -32,6 +32,7 @@ def assert_devices_agree_with_one_cpu(kind):
     assert PointBased(device=kind).solve(tiger()).lower == pytest.approx(TIGER_VALUE, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_beliefs_sharded_over_three_devices_give_one_devices_result():
     script = (
         "from test_devices import *; assert len(choose_devices('cpu')) == 3;"

@@ -41,6 +41,7 @@ def test_a_case_is_led_to_its_verdict_on_a_terminal_past_slips_and_second_though
     assert status(terminal) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("keys", "expected"), [("\x03", 130), ("\x04", 2), ("quit\n", 0)])
 def test_leaving_early_gives_no_verdict_and_no_traceback(terminal, keys, expected):
     terminal.expect_exact("glucose: ")

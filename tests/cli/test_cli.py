@@ -2,22 +2,18 @@ import csv
 import functools
 import io
 import json
-import os
 import re
-import signal
-import sys
-import threading
-import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from commands import run_fixture  # noqa: F401
+from commands import interrupting, run_fixture  # noqa: F401
 from small_policies import chained, every_case
 
 from pomdpcls import CostSpec, DiagnosisClassifier, Policy, compare
 from pomdpcls._studies import compare as _compare
 from pomdpcls.data import load
+from pomdpcls.solvers._trees.aostar.depth_first import DepthFirst
 
 MEANS = ["total_cost", "test_cost", "outcome_cost", "accuracy", "tests", "repetition"]
 
@@ -78,6 +74,7 @@ def test_fit_evaluate_and_predict_agree_with_each_other_and_with_python(run):
     assert run("show p").out == f"{classifier.policy_}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["rdbc", "rdbc-paper"])
 def test_a_planned_rdbc_policy_survives_its_file_and_can_be_shown(run, method):
     X, y, _ = load("pima")
@@ -172,25 +169,16 @@ def test_reproduce_hands_on_its_options_and_keeps_its_runs_in_its_folder(run, mo
     assert [file.read_text() for file in Path("out/runs").iterdir()] == ["8"]
 
 
-def test_ctrl_c_during_the_search_saves_the_best_policy_so_far(run):
-    def interrupt_the_search():
-        deadline = time.monotonic() + 120
-        while time.monotonic() < deadline:
-            time.sleep(0.3)
-            frame = sys._current_frames()[threading.main_thread().ident]
-            while frame and frame.f_code.co_qualname != "Clock.run":
-                frame = frame.f_back
-            if frame:
-                return os.kill(os.getpid(), signal.SIGINT)
-        return None
-
-    run("fit bupa --method ao-star-l")  # compiles
-    threading.Thread(target=interrupt_the_search, daemon=True).start()
+def test_ctrl_c_during_the_search_saves_the_best_policy_so_far(run, monkeypatch):
+    monkeypatch.setattr(DepthFirst, "advance", interrupting(DepthFirst.advance))
     result = run("fit spect --method ao-star-l --cv 5 -o p --json")
-    figures = json.loads(result.out)
+    figures, (X, y, _) = json.loads(result.out), load("spect")
     assert (result.status, figures["optimal"], figures["cv_cost"]) == (0, False, None)
     assert "Interrupted" in result.err
-    assert len(Policy.load("p").predict(load("spect").X)) == 267
+    assert figures["lower_bound"] < figures["expected_cost"]
+    greedy = DiagnosisClassifier(load("spect").costs, "voi-l").fit(X, y)
+    assert figures["expected_cost"] <= greedy.solution_.expected_cost + 1e-9
+    assert Policy.load("p").evaluate(X, y).tests > 0
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ def test_the_saved_policy_graph_earns_the_printed_lower_bound(run):
     np.testing.assert_allclose(earned.reshape(-1, 2), policy.vectors, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_cost_model_with_a_horizon_is_reported_in_costs(run):
     assert f"costs at most {-tree_value(tiger(1), 3):.7g}," in run("endless.pomdp --horizon 3")
 
@@ -63,6 +64,7 @@ def test_a_mistake_is_refused_before_solving(run, line, message):
         run(line)
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_progress_and_ctrl_c_saves_the_best_policy_and_the_compiled_code(run, tmp_path):
     model = random_pomdp(0, 0.95, states=12)
     model.write("hard.pomdp")

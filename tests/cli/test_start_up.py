@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import pytest
 from commands import ROOT, python, python_on_terminal
 from small_policies import chained, every_case
 
@@ -41,6 +42,7 @@ def test_output_survives_a_locale_that_lacks_its_characters(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_progress_is_shown_on_a_terminal_and_jax_stays_unloaded_when_no_method_needs_it(tmp_path):
     script = """
 import atexit, sys
@@ -53,6 +55,25 @@ main("compare bupa --method voi-l --quick --device cpu".split())
             child.expect_exact(shown)
 
 
+def test_the_public_names_are_listed_and_the_subpackages_need_no_import():
+    script = (
+        "import pomdpcls as p; print('Method' in dir(p), 'RDBC' in dir(p.models), 'PBVI' in dir(p.solvers))"
+    )
+    assert python("-c", script).stdout == "True True True\n"
+
+
+@pytest.mark.slow
+def test_it_runs_in_a_checkout_whose_symbolic_links_are_text_files(tmp_path):
+    for name in ("pomdpcls", "models", "solvers"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("models", "solvers"))
+    for name in ("models", "solvers"):
+        (tmp_path / "pomdpcls" / name).write_text(f"../{name}")  # as Git writes a link on Windows
+    script = "import pomdpcls.models; print(pomdpcls.models.__file__); from pomdpcls._cli import main; main()"
+    done = python("-c", script, "fit", "bupa", "--method", "voi-l", cwd=tmp_path, PYTHONPATH=tmp_path)
+    assert done.stdout.startswith(str(tmp_path / "models")) and "Under the model" in done.stdout
+
+
+@pytest.mark.slow
 def test_it_works_where_neither_the_installation_nor_the_home_folder_can_be_written(tmp_path):
     package = tmp_path / "site" / "pomdpcls"
     shutil.copytree(

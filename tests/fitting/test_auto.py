@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import FEATURES, random_problem
 from scipy.stats import norm
@@ -13,7 +13,7 @@ from pomdpcls._costs.features import CostFeature
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls.models import SmoothedModel
 from pomdpcls.models._smoothed.copula import resemble
-from pomdpcls.solvers import Rollout
+from pomdpcls.solvers import Greedy, Rollout
 from pomdpcls.solvers._trees.greedy import greedy_plan
 from pomdpcls.solvers._trees.problem import problem_of
 from pomdpcls.solvers._trees.rollout import look_ahead, solver
@@ -34,6 +34,7 @@ def test_it_comes_near_the_bayes_cost_of_a_known_problem():
     assert fitted.solution_.planner == "look-ahead"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("binary", [False, True])
 def test_it_finds_two_tests_that_are_useless_alone(binary):
     X = np.random.default_rng(0).normal(size=(3000, 6))
@@ -44,21 +45,34 @@ def test_it_finds_two_tests_that_are_useless_alone(binary):
     assert fitted.solution_.planner == ("exact search" if binary else "look-ahead")
 
 
-@settings(max_examples=60, phases=[Phase.generate])
-@given(st.integers(0, 10**6), st.sets(st.sampled_from(FEATURES)), st.booleans())
-def test_its_planner_reports_its_true_cost_and_is_near_brute_force(seed, features, exact):
+@settings(max_examples=30)
+@given(st.integers(0, 10**6), st.sets(st.sampled_from([name for name in FEATURES if name != "missing"])))
+def test_a_small_problem_is_solved_to_within_the_slack_of_brute_force(seed, features):
     plain = random_problem(seed, *features, rows=150, classes=2 + seed % 2)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(solver, "_EXACT_STATES", 10**4 * exact)
-        patch.setattr(look_ahead, "_LEAST_ROWS_SAVED", 0)  # these rows are the truth, not a sample of it
-        solution = Rollout().solve(plain.model, plain.spec)
-    assert solution.policy.evaluate(plain.X, plain.y).total_cost == pytest.approx(solution.expected_cost)
+    solution, optimum = Rollout().solve(plain.model, plain.spec), plain.optimum()
     shift = problem_of(plain.model, plain.spec, "test", CostFeature).shift
-    assert (
-        1 - 1e-9
-        <= (solution.expected_cost - shift) / (plain.optimum() - shift)
-        < (1.004 if exact and "missing" not in features else 1.3)
-    )
+    assert solution.policy.evaluate(plain.X, plain.y).total_cost == pytest.approx(solution.expected_cost)
+    assert solution.lower_bound == pytest.approx(optimum)
+    assert -1e-9 <= solution.expected_cost - optimum <= 0.003 * (optimum - shift) + 1e-9
+
+
+def test_looking_ahead_reports_its_true_cost_and_on_average_is_within_2_per_cent_of_brute_force(monkeypatch):
+    monkeypatch.setattr(solver, "_EXACT_STATES", 0)
+    monkeypatch.setattr(look_ahead, "_LEAST_ROWS_SAVED", 0)  # these rows are the truth, not a sample of it
+    ours, greedy = [], []
+    for seed in range(33):
+        plain = random_problem(seed, FEATURES[seed % 11], rows=150, classes=2 + seed % 2)
+        solution, shift = (
+            Rollout().solve(plain.model, plain.spec),
+            problem_of(plain.model, plain.spec, "test", CostFeature).shift,
+        )
+        assert solution.planner == "look-ahead"
+        assert solution.policy.evaluate(plain.X, plain.y).total_cost == pytest.approx(solution.expected_cost)
+        ours.append((solution.expected_cost - shift) / (plain.optimum() - shift))
+        greedy.append(
+            (Greedy().solve(plain.model, plain.spec).expected_cost - shift) / (plain.optimum() - shift)
+        )
+    assert min(ours) > 1 - 1e-9 and np.mean(ours) < 1.02 < 1.2 < np.mean(greedy)
 
 
 @settings(max_examples=15)
@@ -84,6 +98,7 @@ def test_fewer_leaves_cost_more():
     assert solutions[6].expected_cost == pytest.approx(mean_cost(solutions[6].policy.stepper, model.cases_))
 
 
+@pytest.mark.slow
 def test_the_cross_validated_cost_is_honest_where_the_training_cost_flatters():
     random = np.random.default_rng(1)
     X, y = random.normal(size=(120, 10)), np.arange(120) % 2
@@ -103,6 +118,7 @@ def test_imagined_cases_keep_each_columns_values_gaps_and_correlations():
     assert (rows[:, 0] != values[parents, 0]).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_many_classes_a_rare_class_categories_and_empty_columns_are_learned():
     kinds = np.append(np.repeat(list("abcdefgh"), 30), ["i", "i", "j"])
     X = pd.DataFrame({"kind": kinds, "constant": 1, "empty": np.nan})
@@ -111,6 +127,7 @@ def test_many_classes_a_rare_class_categories_and_empty_columns_are_learned():
     assert fitted.model_.cases_.masses.sum(axis=0) == pytest.approx([30] * 8 + [2, 1], rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_policy_whatever_the_order_of_rows():
     first, second = (DiagnosisClassifier(PIMA.costs).fit(PIMA.X[::step], PIMA.y[::step]) for step in (1, -1))
     assert first.diagnose(PIMA.X).equals(second.diagnose(PIMA.X))

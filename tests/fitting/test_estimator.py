@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import random_problem, toy
-from scipy.stats import binomtest
 from sklearn.metrics import precision_score, recall_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -20,24 +19,32 @@ from pomdpcls._fitting.methods import METHODS
 from pomdpcls.models._smoothed import model as smoothed
 
 PIMA = data.load("pima")
+IN_JAX = ("rdbc", "naive-bayes", "value-iteration")
 OUTCOMES = {"p": {"q": 100}, "q": {"p": 100}}
 
 
+@pytest.mark.slow
 @parametrize_with_checks([DiagnosisClassifier(), DiagnosisClassifier(method="voi-l")])
 def test_scikit_learns_checks_pass(estimator, check, monkeypatch):
     monkeypatch.setattr(smoothed, "_USUAL_ROWS", 1000)
     check(estimator)
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - {"rdbc-paper"}))
-def test_every_method_beats_testing_nothing_on_the_toy(method):
-    plain = toy()
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(m, marks=[pytest.mark.slow] * (m in IN_JAX)) for m in METHODS if m != "rdbc-paper"],
+)
+def test_every_method_finds_its_policy_of_the_toy_and_claims_a_proof_only_if_it_has_one(method):
+    plain, base = toy(), method.removesuffix("-l")
     fitted = DiagnosisClassifier(plain.spec, method).fit(plain.X, plain.y)
-    assert 22 - 1e-9 <= fitted.evaluate(plain.X, plain.y).total_cost < 29
-    proves = method.removesuffix("-l") in ("ao-star", "value-iteration", "dynamic")
-    assert fitted.solution_.optimal == proves or method in ("auto", "rdbc", "naive-bayes")
+    blind_to_errors = base in ("infogain", "norton", "tan", "nunez")  # these also buy insulin (chapter 3)
+    assert fitted.evaluate(plain.X, plain.y).total_cost == pytest.approx(28.99 if blind_to_errors else 22)
+    proves = base in ("ao-star", "value-iteration", "dynamic", "auto", "rdbc", "naive-bayes")
+    assert fitted.solution_.optimal == proves
+    assert not proves or fitted.solution_.lower_bound == pytest.approx(fitted.solution_.expected_cost)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "ao-star", "voi-l", "naive-bayes"])
 @pytest.mark.filterwarnings("ignore::pomdpcls.DataWarning")
 def test_scrambling_the_results_that_were_not_bought_changes_nothing(method):
@@ -58,6 +65,7 @@ def twin_tests():
     return X, y, CostSpec({"cheap": 1, "dear": 5, "constant": 0.5}, OUTCOMES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "ao-star", "sp-l", "norton", "value-iteration", "rdbc"])
 def test_an_unavailable_test_is_free_and_an_unseen_result_is_not_and_both_lead_to_the_alternative(method):
     X, y, costs = twin_tests()
@@ -70,6 +78,7 @@ def test_an_unavailable_test_is_free_and_an_unseen_result_is_not_and_both_lead_t
     assert diagnoses["prediction"][:3].tolist() == ["q"] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "ao-star", "mc-tan-l"])
 @settings(max_examples=6)
 @given(st.integers(0, 10**6))
@@ -173,7 +182,7 @@ def test_a_least_sensitivity_is_met_on_new_cases_and_has_a_price():
     assert fitted.policy_.costs == options["costs"]
 
 
-def test_rates_and_their_intervals_match_scikit_learn_and_scipy():
+def test_rates_and_their_intervals_match_scikit_learn_and_wilsons_definition():
     fitted = DiagnosisClassifier(PIMA.costs, "voi").fit(PIMA.X, PIMA.y)
     verdicts, rates = fitted.predict(PIMA.X), fitted.evaluate(PIMA.X, PIMA.y).rates.loc["diabetes"]
     expected = [
@@ -182,8 +191,9 @@ def test_rates_and_their_intervals_match_scikit_learn_and_scipy():
         for label in ("diabetes", "healthy")
     ]
     assert rates[["sensitivity", "specificity", "ppv", "npv"]].tolist() == pytest.approx(expected)
-    interval = binomtest(round(expected[0] * 268), 268).proportion_ci(method="wilson")
-    assert rates[["sensitivity_low", "sensitivity_high"]].tolist() == pytest.approx(list(interval))
+    for bound in rates[["sensitivity_low", "sensitivity_high"]]:  # Wilson's are where the score test rejects
+        assert abs(expected[0] - bound) / np.sqrt(bound * (1 - bound) / 268) == pytest.approx(1.959964)
+    assert fitted.evaluate(PIMA.X, PIMA.y).error_rate == pytest.approx((verdicts != PIMA.y).mean())
 
 
 def test_a_grid_search_over_a_pipeline_prefers_the_cheaper_method_and_pickles():
@@ -194,6 +204,7 @@ def test_a_grid_search_over_a_pipeline_prefers_the_cheaper_method_and_pickles():
     assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(PIMA.X), search.predict(PIMA.X))
 
 
+@pytest.mark.slow
 def test_importing_every_public_name_changes_no_global_setting():
     script = """
 import os, warnings, jax, matplotlib, numba, numpy, pandas, sklearn.ensemble, optax

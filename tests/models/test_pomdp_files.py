@@ -154,6 +154,7 @@ STRAYS = (
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.lists(st.tuples(st.integers(0, len(WORDS) - 1), STRAYS), min_size=1, max_size=3))
 def test_a_damaged_file_gives_a_model_or_a_located_error(read, damage):
@@ -187,6 +188,7 @@ def test_costs_and_plain_names_are_written_and_other_names_become_indices(tmp_pa
     np.testing.assert_array_equal(copy.rewards, [[1, 1], [100, -10], [-10, 100]])
 
 
+@pytest.mark.slow
 def test_the_standard_models_load_with_their_sizes_except_the_malformed_one(shared):
     for row in csv.DictReader((shared / "pomdp/bounds.csv").read_text().splitlines()):
         path = shared / f"pomdp/{row['name']}.pomdp"

@@ -26,6 +26,7 @@ from pomegranate.distributions import (  # noqa: E402
 )
 from pomegranate.gmm import GeneralMixtureModel  # noqa: E402
 
+pytestmark = pytest.mark.slow
 OUTCOMES = {"well": {"ill": 50}, "ill": {"well": 200}}
 NODES = {"smoker": ["no", "yes"], "state": ["well", "ill"], "scan": ["clear", "faint", "shadow"]}
 

@@ -65,6 +65,7 @@ def test_both_forward_passes_equal_the_sum_over_all_state_paths(seed, sequence):
     assert em.log_likelihoods(parameters)[0] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_with_one_action_the_likelihood_and_the_update_of_emissions_match_hmmlearn():
     random = np.random.default_rng(0)
     lengths = random.integers(1, 7, 60)
@@ -82,6 +83,7 @@ def test_with_one_action_the_likelihood_and_the_update_of_emissions_match_hmmlea
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 @given(st.integers(0, 999), st.sampled_from([0, 0.1, 2]))
 @settings(max_examples=6)
@@ -114,6 +116,7 @@ def test_a_missing_result_is_left_out():
     np.testing.assert_allclose(model.emissions_[1, 1], expected, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_whole_weights_are_repeated_rows(form):
     X, y = table()
@@ -126,6 +129,7 @@ def test_whole_weights_are_repeated_rows(form):
     np.testing.assert_allclose(weighted.emissions_, repeated.emissions_)
 
 
+@pytest.mark.slow
 def test_a_known_mixture_is_recovered_from_its_samples():
     known = random_rdbc(5, chain=False, states=(2, 2))
     cases, (X, y) = Cases.from_table(*known.sample(5000, 0)), known.sample(400, 1)
@@ -134,6 +138,7 @@ def test_a_known_mixture_is_recovered_from_its_samples():
     assert abs(truth - ours) < 0.01 < truth - plain
 
 
+@pytest.mark.slow
 def test_a_known_chain_is_recovered_from_ragged_logs_with_repeats():
     known, random = random_rdbc(2, chain=True, states=(2, 2), sizes=(2, 3)), np.random.default_rng(0)
     logs, y = [], []
@@ -159,6 +164,7 @@ def test_logs_may_spell_a_test_in_several_ways_and_hold_text():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_unvisited_states_and_unseen_results_give_no_nan(form):
     X = pd.DataFrame({"a": ["x", "y"], "b": [0, 2], "c": [1, None], "d": [None, None]})
@@ -175,6 +181,7 @@ def parity():
     return X, y, Cases.from_table(X[:600], y[:600])
 
 
+@pytest.mark.slow
 def test_auto_finds_the_states_of_parity_which_is_then_far_cheaper_than_under_naive_bayes(parity):
     X, y, cases = parity
     costs = CostSpec(dict.fromkeys(X, 1), {0: {1: 100}, 1: {0: 100}})
@@ -186,6 +193,7 @@ def test_auto_finds_the_states_of_parity_which_is_then_far_cheaper_than_under_na
     assert ours.total_cost < 4 and naive.total_cost > 40
 
 
+@pytest.mark.slow
 def test_auto_gives_one_state_to_a_class_whose_results_are_independent():
     X = pd.DataFrame(np.random.default_rng(0).integers(2, size=(600, 5)), columns=list("abcde"))
     y = np.arange(600) % 2
@@ -194,6 +202,7 @@ def test_auto_gives_one_state_to_a_class_whose_results_are_independent():
     assert independent == 1 < copied
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("form", "states"), [("mixture", 1), ("chain", (3, 2))])
 def test_fine_tuning_raises_the_class_likelihood(form, states):
     X, y = table(gaps=0.1)
@@ -207,6 +216,7 @@ def test_fine_tuning_raises_the_class_likelihood(form, states):
     np.testing.assert_allclose(after.emissions_.sum(axis=2), 1)
 
 
+@pytest.mark.slow
 def test_blur_spreads_a_numeric_result_over_its_neighbours_and_leaves_categories_alone():
     X = pd.DataFrame({"x": np.arange(90.0), "kind": np.repeat(list("abc"), 30)})
     cases = Cases.from_table(X, np.arange(90) // 10 == 4, bins="quantile:9")
@@ -215,6 +225,7 @@ def test_blur_spreads_a_numeric_result_over_its_neighbours_and_leaves_categories
     np.testing.assert_allclose(text[:3], [0, 1, 0], atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_blurred_and_averaged_runs_still_climb_and_join_into_one_model(form):
     X, y = table()
@@ -327,6 +338,7 @@ def run(code, **environment):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_sample_file_of_format_1_loads_and_predicts_without_jax():
     printed = run(
         "import sys; from pomdpcls.models import RDBC\n"
@@ -336,6 +348,7 @@ def test_the_sample_file_of_format_1_loads_and_predicts_without_jax():
     assert float(printed) == pytest.approx(0.68443481)
 
 
+@pytest.mark.slow
 def test_em_over_three_devices_equals_em_on_one():
     printed = run(
         "from pomdpcls import Cases, data; from pomdpcls.models import RDBC\n"

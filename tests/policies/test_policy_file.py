@@ -89,6 +89,7 @@ def test_any_changed_byte_or_truncation_is_noticed(saved, form, place, change, t
         Policy.load(saved / "damaged")
 
 
+@pytest.mark.slow
 @given(st.sampled_from(list(FORMS)), st.data())
 @settings(max_examples=200)
 def test_wrong_arrays_under_a_right_checksum_never_crash_or_loop(saved, form, data):
@@ -120,6 +121,7 @@ JUNK = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.sampled_from(list(FORMS)), st.data())
 @settings(max_examples=300)
 def test_wrong_json_under_a_right_checksum_never_crashes(saved, form, data):

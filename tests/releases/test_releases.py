@@ -63,6 +63,7 @@ def test_stored_models_refit_and_stored_solvers_solve(release):
         assert solver.solve(counts, PLAIN).policy.evaluate(X, Y).accuracy > 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_pickle_opens_in_a_process_that_has_imported_nothing(release):
     script = "import lzma, pickle, sys; print(pickle.load(lzma.open(sys.argv[1]))[1].solve.__qualname__)"

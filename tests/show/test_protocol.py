@@ -133,6 +133,7 @@ def test_odd_names_stay_text_in_the_protocol_and_the_drawings(tmp_path):
     assert imread(io.BytesIO((tmp_path / "p.PNG").read_bytes())).std() > 0
 
 
+@pytest.mark.slow
 def test_no_text_overlaps_or_leaves_the_page_at_sixty_paths(pima):
     outline = unroll(pima[1].stepper, None, 200)
     assert len(list(outline.root.ends())) >= 60

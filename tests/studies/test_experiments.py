@@ -99,6 +99,7 @@ def test_the_frontier_runs_from_no_tests_to_fewer_errors():
     )
 
 
+@pytest.mark.slow
 def test_a_quick_reproduction_writes_its_tables_and_shows_overfitting(tmp_path):
     summary = reproduce_dissertation(tmp_path, quick=True)
     runs = pd.read_csv(tmp_path / "runs.csv")

@@ -40,6 +40,7 @@ def rows(page, heading):
     return [row.locator("th, td").all_inner_texts() for row in table.first.locator("tr").all()]
 
 
+@pytest.mark.slow
 def test_the_report_stands_alone_shows_the_figures_and_keeps_names_as_text(run, data, page):
     figures, events = json.loads(run("compare", data, COMMAND).out), []
     for event in ("request", "dialog", "pageerror", "console"):

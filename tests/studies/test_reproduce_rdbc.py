@@ -6,6 +6,7 @@ from pomdpcls._base.errors import InputError
 from pomdpcls._studies.reproduce import rdbc
 
 
+@pytest.mark.slow
 def test_the_papers_naive_bayes_repeats_tests_and_planning_repeats_away_does_not(tmp_path, monkeypatch):
     curves = ("paper, states (1, 1)", "naive-bayes, no repeats")
     monkeypatch.setattr(rdbc, "CURVES", {curve: rdbc.CURVES[curve] for curve in curves})

@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from commands import interrupting
 
 from pomdpcls import InputError, Runner, compare, data
 from pomdpcls.solvers._trees.aostar.best_first import BestFirst
@@ -18,10 +19,12 @@ def local():
     return figures(Runner())
 
 
+@pytest.mark.slow
 def test_parallel_results_equal_serial_ones(local):
     assert figures(Runner(jobs=2)).equals(local)
 
 
+@pytest.mark.slow
 def test_a_killed_comparison_resumes_where_it_stopped(local, tmp_path):
     def kill(done, total):
         if done == 11:
@@ -40,6 +43,7 @@ def test_kept_runs_are_not_reused_for_other_inputs(tmp_path):
     assert [runner.map(pow, [(2, power)]) for power in (3, 4, 3)] == [[8], [16], [8]]
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_results_even_if_a_worker_is_killed(local):
     distributed = pytest.importorskip("distributed")
     options = {
@@ -69,12 +73,3 @@ def test_ctrl_c_inside_a_solver_stops_the_comparison_and_keeps_no_half_result(tm
     with pytest.raises(KeyboardInterrupt):
         compare(*PIMA, ["sp"], splits=1, runner=Runner(folder=tmp_path))
     assert not list(tmp_path.iterdir())
-
-
-def interrupting(advance):
-    def interrupted(search, iterations):
-        if iterations:
-            signal.raise_signal(signal.SIGINT)
-        return advance(search, iterations)
-
-    return interrupted

@@ -56,15 +56,14 @@ class AOStar:
         if self.statistical_pruning or self.post_pruning:
             problem.counted("pruning by confidence intervals")
         limits, z = Limits(clock, share, self.memory_limit * 1e6), z_score(self.confidence)
-        new_search = partial(start_search, start=self.start, z=z if self.statistical_pruning else None)
+        z_while_searching = z if self.statistical_pruning else None
+        new_search = partial(start_search, start=self.start, z=z_while_searching)
         if self.early_stopping:
             found = stop_early(problem.counted("early stopping"), limits, new_search, self.random_state)
-        elif (
-            self.best_first or self.statistical_pruning or self.start or not isinstance(problem, CaseProblem)
-        ):
-            found = finish(new_search(problem, limits), limits)
-        else:
+        elif isinstance(problem, CaseProblem) and not (self.best_first or self.start or z_while_searching):
             found = prove(problem, limits)
+        else:
+            found = finish(new_search(problem, limits), limits)
         plan = post_prune(found.problem, found.plan, z) if self.post_pruning else found.plan
         solution = solution_of(found.problem, plan, clock, found.planner)
         if self.statistical_pruning or found.lower_bound is None:

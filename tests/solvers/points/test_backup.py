@@ -41,6 +41,7 @@ def test_backup_finds_the_best_of_all_enumerated_plans(form, dtype):
         np.testing.assert_allclose(new, rebuilt, atol=tolerance)
 
 
+@pytest.mark.slow
 def test_masks_tags_fees_and_terminal_actions_match_enumeration_across_tiles_and_chunks(monkeypatch):
     monkeypatch.setattr(backup, "_CPU_TILE", (4, 4))
     monkeypatch.setattr(backup, "_CHUNK_CELLS", 100)
@@ -67,6 +68,7 @@ def test_masks_tags_fees_and_terminal_actions_match_enumeration_across_tiles_and
                 assert vector @ beliefs[n] == pytest.approx(value)
 
 
+@pytest.mark.slow
 def test_narrow_supports_and_impossible_observations_give_the_plain_formulas_values():
     random = np.random.default_rng(0)
     moves, rewards = np.eye(40)[random.integers(40, size=(3, 40))], random.normal(size=(3, 40))
@@ -83,6 +85,7 @@ def test_narrow_supports_and_impossible_observations_give_the_plain_formulas_val
     assert not found.successors[:, 8].any()
 
 
+@pytest.mark.slow
 def test_with_no_vectors_only_terminal_actions_remain():
     _, model, beliefs, vectors = problem(0)
     found = back_up(prepare(*model, terminal=np.array([False, True, True])), beliefs, vectors[:0])

@@ -45,6 +45,7 @@ def test_with_every_belief_pbvi_equals_brute_force(chain, feature, seed):
     assert true_cost(model, solution.policy) == pytest.approx(solution.expected_cost)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chain", [False, True])
 @given(seeds)
 @settings(max_examples=8)
@@ -54,6 +55,7 @@ def test_ao_star_on_an_rdbc_equals_pbvi(chain, seed):
     assert PBVI().solve(model, costs).expected_cost == pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.slow
 @given(seeds, st.sampled_from(FEATURES[:-1]))
 @settings(max_examples=15)
 def test_pbvi_on_the_empirical_model_equals_ao_star_and_keeps_no_rows(seed, feature):
@@ -65,6 +67,7 @@ def test_pbvi_on_the_empirical_model_equals_ao_star_and_keeps_no_rows(seed, feat
     assert mean_cost(solution.policy.stepper, cases) == pytest.approx(solution.expected_cost)
 
 
+@pytest.mark.slow
 @given(seeds, st.sampled_from(FEATURES[:-1]))
 @settings(max_examples=25)
 def test_on_sampled_beliefs_the_policy_keeps_every_rule_and_costs_what_it_says(seed, feature):
@@ -83,6 +86,7 @@ def wide():
     )
 
 
+@pytest.mark.slow
 def test_with_22_tests_more_sweeps_never_cost_more_and_beat_greedy(wide):
     first, last = (PBVI(beliefs=32, sweeps=sweeps).solve(*wide) for sweeps in (1, 4))
     assert not last.optimal
@@ -90,11 +94,13 @@ def test_with_22_tests_more_sweeps_never_cost_more_and_beat_greedy(wide):
     assert last.expected_cost < min(first.expected_cost, Greedy(criterion="voi").solve(*wide).expected_cost)
 
 
+@pytest.mark.slow
 def test_a_seed_fixes_the_policy_and_a_time_limit_leaves_the_first_sweep(wide):
     hurried, once = PBVI(beliefs=32, time_limit=1e-6).solve(*wide), PBVI(beliefs=32, sweeps=1).solve(*wide)
     np.testing.assert_array_equal(hurried.policy.stepper.alpha.vectors, once.policy.stepper.alpha.vectors)
 
 
+@pytest.mark.slow
 def test_an_unavailable_test_is_not_charged_and_the_best_other_one_is_ordered():
     model = random_rdbc(0, chain=False, states=(1, 1), sizes=(2, 2, 2))
     model.start_ = np.array([0.5, 0.5])
@@ -106,6 +112,7 @@ def test_an_unavailable_test_is_not_charged_and_the_best_other_one_is_ordered():
     assert found["prediction"].tolist() == ["c1"] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["diagnosis", "paper"])
 def test_a_policy_survives_saving_and_pickling(mode, tmp_path):
     policy = PBVI(mode, sweeps=1).solve(random_rdbc(1, chain=True), random_costs(1)).policy
@@ -123,6 +130,7 @@ def noisy():
     return model, CostSpec({"a": 1}, errors(100, reward=50))
 
 
+@pytest.mark.slow
 def test_the_papers_mode_equals_value_iteration_on_the_random_walk_of_beliefs(noisy):
     sick = 1 / (1 + 3.0 ** -np.arange(-20, 21))
     values, up = np.zeros(41), 0.25 + 0.5 * sick
@@ -133,6 +141,7 @@ def test_the_papers_mode_equals_value_iteration_on_the_random_walk_of_beliefs(no
     assert (alpha.vectors @ alpha.start).min() == pytest.approx(test[20], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_the_papers_mode_pays_for_repeats_and_reports_the_cap(noisy):
     solution = PBVI("paper", max_steps=2).solve(noisy[0], CostSpec({"a": 1}, errors(1000, reward=50)))
     score = solution.policy.evaluate(pd.DataFrame({"a": [0, 1]}), ["c0", "c1"])
@@ -140,6 +149,7 @@ def test_the_papers_mode_pays_for_repeats_and_reports_the_cap(noisy):
     assert solution.expected_cost == pytest.approx(true_cost(noisy[0], solution.policy))
 
 
+@pytest.mark.slow
 def test_the_papers_mode_ignores_the_class_shares(noisy):
     model, costs = noisy
     X = pd.DataFrame({"a": [0, 1]})

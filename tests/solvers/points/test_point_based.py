@@ -77,6 +77,7 @@ def test_qmdp_acts_as_if_the_state_were_about_to_show_and_its_bounds_are_true(ho
     assert solution.lower <= earned <= solution.upper < later - 1
 
 
+@pytest.mark.slow
 def test_a_sparse_float32_solve_cut_short_earns_its_lower_bound():
     model = rock_sample(3, [(0, 0), (1, 2), (2, 1)])
     solution = solve_rounds(model, 5, precision=0)
@@ -87,6 +88,7 @@ def test_a_sparse_float32_solve_cut_short_earns_its_lower_bound():
     assert solution.lower - totals.std() / 10 < totals.mean() < solution.upper + totals.std() / 10
 
 
+@pytest.mark.slow
 def test_float32_gives_way_to_float64_for_a_precision_that_it_cannot_reach():
     model, copies = tiger(), 17
     wide = POMDP(
@@ -136,6 +138,7 @@ def test_a_bad_option_names_its_cause(options, discount, message):
         PointBased(**options).solve(tiger(discount))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tiger", "4x4", "cheese", "paint"])
 def test_both_bounds_match_pomdp_solves_exact_value(shared, name):
     model = POMDP.read(shared / f"pomdp/{name}.pomdp")
@@ -144,6 +147,7 @@ def test_both_bounds_match_pomdp_solves_exact_value(shared, name):
     assert (solution.lower, solution.upper) == pytest.approx((exact, exact), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_bounds_overlap_sarsops_and_are_earned_on_the_small_standard_models(shared):
     rows = csv.DictReader((shared / "pomdp/bounds.csv").read_text().splitlines())
     for row in (row for row in rows if row["lower"] and int(row["states"]) <= 12):

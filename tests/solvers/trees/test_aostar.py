@@ -73,6 +73,7 @@ def test_each_kind_of_cost_gives_the_brute_force_optimum(feature, seed, classes)
     check_against_brute_force(random_problem(seed, feature, classes=classes))
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(seeds, st.sets(st.sampled_from(FEATURES)), st.integers(2, 3))
 def test_kinds_of_cost_together_give_the_brute_force_optimum(seed, features, classes):
@@ -183,6 +184,7 @@ def test_a_limit_returns_a_policy_between_true_bounds(limit, best_first):
     assert solution.policy.evaluate(X, y).total_cost == pytest.approx(solution.expected_cost)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("best_first", [False, True])
 def test_ctrl_c_returns_the_best_policy_so_far(best_first):
     model, costs = bundled("spect", laplace=True), level_costs("spect")[4]
@@ -215,6 +217,7 @@ def test_too_many_tests_are_refused():
         AOStar().solve(EmpiricalModel().fit(Cases.from_table(X, X[:, 0])), costs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("domain", DOMAINS)
 def test_the_published_optima_are_reached(shared, domain):
     optima = pd.read_csv(shared / "data" / "optima.csv").query("dataset == @domain")

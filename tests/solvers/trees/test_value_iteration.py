@@ -28,6 +28,7 @@ def test_on_a_mixture_value_iteration_equals_brute_force(seed, feature):
     assert true_cost(model, solution.policy) == pytest.approx(solution.expected_cost)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("laplace", [False, True])
 @pytest.mark.parametrize("gaps", [False, True])
 @given(seeds, features)
@@ -49,6 +50,7 @@ def test_on_weighted_soft_cases_value_iteration_gives_ao_stars_policy(laplace, g
     assert laplace or mean_cost(ours.policy.stepper, cases) == pytest.approx(ours.expected_cost)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["bupa", "pima"])
 def test_value_iteration_matches_the_known_optima_with_and_without_groups(shared, name):
     X, y, costs = data.load(name)
