@@ -42,9 +42,10 @@ def toml_text(tables: dict[str, Any]) -> str:
 
 def entry(name: str, value: Any) -> str:
     """Return `name = value` as one line of TOML."""
-    line = tomlkit.inline_table()  # within it, tables and lists of tables stay on one line too
-    line[name] = value
-    return line.as_string()[1:-1].strip()
+    item = tomlkit.inline_table() if isinstance(value, dict) else tomlkit.item(value)
+    for key, part in value.items() if isinstance(value, dict) else ():
+        item.append(key, part)
+    return f"{tomlkit.key(name).as_string()} = {item.as_string()}"
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
