@@ -40,13 +40,11 @@ def main() -> None:
             line += f", cv_cost_ {seconds(getattr, ours, 'cv_cost_'):.1f} s"
             line += f"; fit / 20-tree forest = {fitting / forest:.1f}"
         print(line, flush=True)
-    leaves = ours.policy_.stepper.tree.leaves  # type: ignore[attr-defined]
-    peer = DecisionTreeClassifier(max_leaf_nodes=leaves).fit(X[:20_000], y[:20_000])
-    diagnosing, predicting = seconds(ours.diagnose, X), seconds(peer.predict, X)
-    print(
-        f"a million cases, {leaves} leaves: {diagnosing:.2f} s, "
-        f"{diagnosing / predicting:.1f} × scikit-learn's tree"
-    )
+    predicting = seconds(DecisionTreeClassifier(max_leaf_nodes=100).fit(X[:20_000], y[:20_000]).predict, X)
+    for form, options in {"tree": {"max_leaves": 100}, "score": {"form": "score"}}.items():
+        diagnosing = seconds(DiagnosisClassifier(costs, **options).fit(X[:20_000], y[:20_000]).diagnose, X)
+        ratio = f"{diagnosing / predicting:.1f} × scikit-learn's tree of 100 leaves"
+        print(f"a million cases by a {form}: {diagnosing:.2f} s, {ratio}")
 
 
 if __name__ == "__main__":

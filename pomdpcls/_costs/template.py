@@ -35,7 +35,7 @@ _TEMPLATE = """\
 
 # A fee that is paid once, with the first test of its group.
 [groups]
-# blood = 2.1
+{groups}
 
 # What each wrong verdict costs: true class = {{ verdict = cost }}.
 # To allow a verdict such as "refer", give it a cost on every line.
@@ -61,7 +61,7 @@ def cost_template(X: pd.DataFrame, y: pd.Series, source: str, known: CostSpec | 
         if reason := "its name is used twice" if fold(name) in seen else _why_no_test(series):
             left_out.append(f"# {printable(name)} is left out: {reason}")
         else:
-            price = known.tests[name]["cost"] if known else 1.0
+            price = known.to_dict()["tests"][name] if known else 1.0
             tests.append((entry(str(name), price), _summary(series)))
         seen.add(fold(name))
     if not tests:
@@ -75,6 +75,7 @@ def cost_template(X: pd.DataFrame, y: pd.Series, source: str, known: CostSpec | 
     return _TEMPLATE.format(
         source=printable(source),
         tests="\n".join(_aligned(tests) + left_out),
+        groups="\n".join(entry(*fee) for fee in (known.groups if known else {}).items()) or "# blood = 2.1",
         outcomes="\n".join(_aligned(outcomes)),
     )
 

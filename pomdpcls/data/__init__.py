@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = ["NAMES", "Dataset", "load"]
 
-NAMES = ("pima", "bupa", "heart", "breast_cancer", "spect", "hepatitis")
+NAMES = ("pima", "bupa", "heart", "breast_cancer", "spect", "hepatitis", "thyroid", "hypothyroid")
 
 
 class Dataset(NamedTuple):
