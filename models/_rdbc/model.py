@@ -40,6 +40,7 @@ class RDBC(TrainingOptions, Model):
     average : keep the mean of the runs instead, which has `restarts` times the states and overfits less
     smoothing : the cases added to every result's count in every state
     blur : a numeric result also counts for the bins around it, to this share of the column's bins
+        A column in which the classes change sharply gets less, or none.
     tolerance, max_iterations : EM ends when its objective gains less than `tolerance` per case, or at the cap
     fine_tune : steps of gradient descent after EM, on the class likelihood given random subsets of tests
     device : "cpu", "gpu", "gpu:1" and so on; by default all of JAX's default devices
@@ -52,6 +53,8 @@ class RDBC(TrainingOptions, Model):
     emissions_ : (columns, states, results)
     history_ : (iterations,) EM's objective per case: the log-likelihood plus the log prior of the smoothing
     """
+
+    missing = "uninformative"
 
     def fit(self, cases: Cases) -> Self:
         """Fit to a table of cases. A missing result is left out of its case's sequences."""

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.ndimage import gaussian_filter
+from scipy.special import xlogy
 
 from pomdpcls._base.arrays import Floats
 from pomdpcls._tables.bins import Column
 from pomdpcls.models._forms import HiddenStates
 
 _LEAST_PSEUDO_COUNT = 1e-12  # so that a state that nothing visits still has a distribution
+_MOST_LOST = 0.1  # of what a column tells of the class, beyond chance, to blurring
 
 
 class Fitted(NamedTuple):
@@ -53,14 +55,25 @@ def initial(prior: Parameters, random: np.random.Generator) -> Parameters:
     return Parameters(_shares(prior.start), 0.2 * jumps + 0.8 * stays, emissions)
 
 
-def blur_weights(columns: Sequence[Column], blur: float) -> Floats:
-    """Spread each bin over its neighbours by a Gaussian whose deviation is `blur` times the column's bins."""
+def blur_weights(columns: Sequence[Column], blur: float, counts: Sequence[Floats]) -> Floats:
+    """Spread each bin over its neighbours by a Gaussian whose deviation is `blur` times the column's bins.
+
+    A column gets half as much, or none, if that would wipe out what its `counts` (results, classes) tell.
+    """
     results = max(column.size for column in columns)
     weights = np.zeros((len(columns), results, results))
-    for table, column in zip(weights, columns, strict=True):
+    for table, column, own in zip(weights, columns, counts, strict=True):
         exact, cut = np.eye(column.size), not (column.categories or column.levels)
-        table[: column.size, : column.size] = gaussian_filter(exact, cut * blur * column.size, axes=1)
+        options = (gaussian_filter(exact, cut * share * blur * column.size, axes=1) for share in (1, 0.5))
+        best, blind = _fit(own, exact), _fit(own, np.ones_like(exact))
+        least = best - _MOST_LOST * (best - blind) - own.size
+        table[: column.size, : column.size] = next((o for o in options if _fit(own, o) >= least), exact)
     return weights
+
+
+def _fit(counts: Floats, spread: Floats) -> float:
+    """Return the log-likelihood of the classes, given the results, once the counts have been spread."""
+    return float(xlogy(counts, _shares(spread.T @ counts)).sum())
 
 
 def side_by_side(runs: Sequence[Parameters]) -> Parameters:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls._base import InputError, fold
-from pomdpcls._base.arrays import Codes, Floats
+from pomdpcls._base.arrays import Codes, Floats, sum_by
 from pomdpcls._base.devices import choose_devices
 from pomdpcls._tables.bins import Column
 from pomdpcls._tables.cuts import learn_column
@@ -44,7 +44,7 @@ def train(
         raise InputError("fine_tune draws subsets of a table's tests, so it needs fit, not fit_sequences")
     random, devices = np.random.default_rng(options.random_state), choose_devices(options.device)
     sizes = [column.size for column in columns]
-    blur = blur_weights(columns, options.blur) if options.blur else None
+    blur = blur_weights(columns, options.blur, _counts(sizes, rows, masses)) if options.blur else None
     chain = options.form == "chain" and (states is None or max(states) > 1)
     _check_size(options, sizes, states or [CANDIDATES[-1]] * masses.shape[1], chain)
 
@@ -71,6 +71,20 @@ def train(
     totals = np.maximum(masses.sum(axis=0), 1e-12)  # a class with no case must stay possible
     hidden = hidden_states(parameters, [count * runs for count in states], totals / totals.sum())
     return Fitted(columns, classes, hidden, history.sum(axis=1) / totals.sum())
+
+
+def _counts(sizes: Sequence[int], rows: Codes | list[Coded], masses: Floats) -> list[Floats]:
+    """Return each column's results by class: (results, classes)."""
+    if not isinstance(rows, list):
+        return [
+            sum_by(codes + 1, masses, size + 1)[1:]
+            for codes, size in zip(rows.T.clip(-1), sizes, strict=True)
+        ]
+    counts = [np.zeros((size, masses.shape[1])) for size in sizes]
+    for log, mass in zip(rows, masses, strict=True):
+        for column, code in log:
+            counts[column][code] += mass
+    return counts
 
 
 def _check_size(options: TrainingOptions, sizes: Sequence[int], states: Sequence[int], chain: bool) -> None:

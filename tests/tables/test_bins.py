@@ -1,3 +1,4 @@
+import math
 from itertools import combinations
 
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import mutual_info_score
 
 from pomdpcls import Cases, InputError, data
+from pomdpcls._tables.rounding import roundest
 
 # Bayer Zubek 2003, Tables 5.1 and 5.2.
 GAINS = {
@@ -78,3 +80,23 @@ def test_a_dash_is_a_result_beside_a_plus_and_otherwise_missing():
 def test_a_bad_column_is_named(values, bins, message):
     with pytest.raises(InputError, match=message):
         column(values, bins)
+
+
+@given(st.floats(-1e6, 1e6), st.floats(1e-3, 1e6))
+def test_the_roundest_number_lies_in_its_gap_and_none_there_has_fewer_digits(low, width):
+    number, high = roundest(low, low + width), low + width
+    assert low <= number < high
+    for power in range(-3, 8):
+        inside = [
+            n for n in (float(f"{math.ceil(low / 10**power) + k}e{power}") for k in (0, 1)) if low <= n < high
+        ]
+        assert not inside or number == float(f"{round(number / 10**power)}e{power}")
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.98, 2), (0.42, 0.43), (-1, 0.005)])
+def test_adaptive_bins_cut_a_rare_class_out_exactly_at_round_numbers(low, high):
+    values = np.random.default_rng(0).random(5000)
+    ill = (low < values) & (values <= high)
+    cases = Cases.from_table(values[:, None], ill, bins="adaptive:6")
+    assert not set(cases.codes[ill, 0]) & set(cases.codes[~ill, 0])
+    assert cases.columns[0].size <= 6 and all(edge == round(edge, 4) for edge in cases.columns[0].edges)

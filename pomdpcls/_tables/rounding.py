@@ -1,0 +1,32 @@
+"""Numbers that a person can remember."""
+
+import math
+
+import numpy as np
+
+from pomdpcls._base.arrays import Floats
+
+_STEPS = np.array([1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
+
+
+def as_printed(numbers: Floats) -> Floats:
+    """Return numbers to the ten digits that are printed, so that a protocol can be followed to the letter."""
+    return np.array([float(f"{number:.10g}") for number in numbers]) + 0.0  # and no -0
+
+
+def roundest(low: float, high: float) -> float:
+    """Return the roundest number from `low` up to, but not including, `high`."""
+    middle, top = low / 2 + high / 2, math.floor(math.log10(max(abs(low), abs(high))))
+    for power in range(min(top + 1, 307), max(top - 10, -308), -1):
+        for unit in (10.0**power, 10.0**power / 2):
+            nearest = round(middle / unit)
+            for number in as_printed(unit * np.array([nearest, nearest - 1.0])):
+                if low <= number < high:
+                    return float(number)
+    return float(low)
+
+
+def round_step(step: float) -> float:
+    """Return the nearest step that is easy to count in: 1, 1.5, 2, 2.5, 3, 4, 5, 6 or 8 of a power of ten."""
+    steps = _STEPS * 10.0 ** math.floor(math.log10(step))
+    return float(as_printed(steps)[np.abs(np.log(steps / step)).argmin()])
