@@ -11,7 +11,7 @@ from pomdpcls._base.arrays import ROUNDING, Floats
 from pomdpcls._tables.bins import UNSEEN, Column
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.labels import reweighed
-from pomdpcls.models._forms import BeliefForm, CaseForm, Coded, HiddenStates
+from pomdpcls.models._forms import BeliefForm, CaseForm, Coded, HiddenStates, Origin
 
 # Results so far, in the user's own names and units: {"glucose": 130} or [("glucose", 130), ...].
 History = Mapping[str, Any] | Iterable[tuple[str, Any]]
@@ -26,6 +26,7 @@ class Model:
     columns_: tuple[Column, ...]
     classes_: tuple[Any, ...]
     laplace = False  # whether solvers add one case to every count among `as_cases`
+    origin_: Origin | None = None  # for the package's own use: the real cases behind imagined ones
 
     def fit(self, cases: Cases) -> Self:
         """Take the cases' columns and classes, and return the model."""

@@ -16,6 +16,8 @@ class EmpiricalModel(Model):
     A column with missing results has "unavailable" as one more outcome, which costs nothing.
     """
 
+    missing = "informative"
+
     def __init__(self, laplace: bool = False) -> None:
         self.laplace = laplace
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pomdpcls._base import InputError
-from pomdpcls._base.arrays import Bools, Floats, sum_by
+from pomdpcls._base.arrays import Bools, Floats, Indices, sum_by
 from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.fallback import Fallback
@@ -25,6 +25,18 @@ class HiddenStates(NamedTuple):
     transitions: Floats | None  # (columns, states, states), or None if the state never moves
     emissions: Floats  # (columns, states, results), zero beyond a column's own results
     labels: Floats  # (states, classes) the class probabilities in each state
+
+
+class Origin(NamedTuple):
+    """The real cases behind a model's imagined ones.
+
+    Each trial pairs some imagined rows with real rows that played no part in making or labelling them.
+    """
+
+    cases: Cases
+    filled: Cases  # the same, with the gaps that the model fills
+    trials: Sequence[tuple[Indices, Indices]]
+    smoothed: bool  # if not, the model's cases are the `filled` ones
 
 
 class BeliefForm:

@@ -1,11 +1,15 @@
-"""A smoothed bootstrap in a Gaussian copula: new rows that resemble the rows given."""
+"""Gaussian copulas: rows that resemble the rows given, and results to fill their gaps.
+
+No value is made up. A new cell is named by its donor: the real row from which it takes that column's value.
+"""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from pomdpcls._base.arrays import Floats, Indices
 
-_SHRINKAGE = 0.1
+_SHRINKAGE = 0.1  # of correlations towards 0, at the least
+_SWEEPS = 8
 
 
 def normal_scores(values: Floats, weights: Floats) -> Floats:
@@ -23,18 +27,48 @@ def normal_scores(values: Floats, weights: Floats) -> Floats:
 
 def resemble(
     values: Floats, weights: Floats, count: int, bandwidth: float, random: np.random.Generator
-) -> tuple[Floats, Indices]:
-    """Return `count` new rows, and the row that each was made from.
+) -> tuple[Indices, Indices]:
+    """Return the donors of `count` new rows, and the row that each was made from.
 
     Each is a copy whose normal scores are blended with noise of the same correlations. Values are
     then dealt out by rank, so every column keeps its distribution, and its gaps, exactly.
     """
-    shares = weights / weights.sum()
-    parents = np.searchsorted(np.cumsum(shares), (np.arange(count) + 0.5) / count)
-    scores = normal_scores(values, weights)
-    correlations = (1 - _SHRINKAGE) * (scores.T * shares) @ scores + _SHRINKAGE * np.eye(scores.shape[1])
-    noise = random.standard_normal((count, scores.shape[1])) @ np.linalg.cholesky(correlations).T
-    blended, rows = np.sqrt(1 - bandwidth**2) * scores[parents] + bandwidth * noise, values[parents]
-    order = np.argsort(np.where(np.isnan(rows), np.inf, blended), axis=0)
-    np.put_along_axis(rows, order, np.sort(rows, axis=0), axis=0)
-    return rows, parents
+    parents = _at(weights, (np.arange(count) + 0.5) / count)
+    scores, rows = normal_scores(values, weights), values[parents]
+    noise = random.standard_normal(rows.shape) @ np.linalg.cholesky(_correlations(scores, weights)).T
+    blended = np.sqrt(1 - bandwidth**2) * scores[parents] + bandwidth * noise
+    donors, order = np.empty(rows.shape, np.intp), np.argsort(np.where(np.isnan(rows), np.inf, blended), 0)
+    np.put_along_axis(donors, order, parents[np.argsort(rows, axis=0)], axis=0)
+    return donors, parents
+
+
+def complete(values: Floats, weights: Floats, random: np.random.Generator) -> Indices:
+    """Return donors that keep each result, and draw each missing one given the rest of its row.
+
+    The correlations are learned along the way, by stochastic EM. A column with no result keeps its gaps.
+    """
+    gaps, scores = np.isnan(values), normal_scores(values, weights)
+    columns = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
+    for _ in range(_SWEEPS * bool(len(columns))):
+        precisions = np.linalg.inv(_correlations(scores, weights))
+        for column in columns:
+            rows, precision = gaps[:, column], precisions[column]
+            noise = random.standard_normal(rows.sum()) * np.sqrt(precision[column])
+            scores[rows, column] += (noise - scores[rows] @ precision) / precision[column]
+        scores[:, columns] /= np.sqrt(np.average(scores[:, columns] ** 2, 0, weights)).clip(1e-9)
+    donors = np.indices(values.shape)[0]
+    for column in columns:
+        rows = gaps[:, column]
+        ranked = np.argsort(values[:, column], kind="stable")[: np.count_nonzero(~rows)]
+        donors[rows, column] = ranked[_at(weights[ranked], ndtr(scores[rows, column]))]
+    return donors
+
+
+def _correlations(scores: Floats, weights: Floats) -> Floats:
+    seen = (scores.T * weights) @ scores / weights.sum()
+    shrinkage = max(_SHRINKAGE, len(seen) / (len(seen) + weights.sum()))
+    return (1 - shrinkage) * seen + shrinkage * np.eye(len(seen))
+
+
+def _at(weights: Floats, quantiles: Floats) -> Indices:
+    return np.searchsorted(np.cumsum(weights[:-1]) / weights.sum(), quantiles)

@@ -1,7 +1,7 @@
 """Class probabilities from all the results together: the soft labels of a smoothed model."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,82 +16,114 @@ from sklearn.utils.validation import has_fit_parameter
 
 from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Floats, Indices
-from pomdpcls._tables.labels import stratified_folds
+from pomdpcls._tables.cases import Cases
+from pomdpcls.models._smoothed.copula import normal_scores
 
-_FOLDS = 5
-_PLENTY = 5000  # cases: from here one fold is enough to judge by, and boosting beats a forest
+PLENTY = 5000  # cases: from here one fold is enough to judge by, and boosting beats a forest
 _PENALTIES = (0.01, 0.04, 0.2, 1.5)  # logistic regression's C
+_ENOUGH, _MOST_CLASSES = 700, 10  # short of plenty, boosting needs some cases, and grows trees for each class
 _TRUST = 0.25  # below 1, models that are nearly as likely as the best keep some weight
-_FOREST_PRIOR = (4.0, 5.0)  # a beta prior on the trees' share, for and against
-_LEAF = 5
+_PRIOR = (3.0, 2.0, 0.5)  # cases credited in advance to the regressions, the smooth trees and the sharp ones
 _FLOOR = 2e-3  # added before the logarithm to shares that may be 0, such as a forest's
 
 
-def teach(
-    features: Floats, classes: Indices, weights: Floats, queries: Floats, seed: int, classifier: Any = None
-) -> Floats:
-    """Return the class probabilities of `queries`, learned from weighted cases of classes 0, 1, ...
+class Teacher:
+    """For each fold of the cases, a classifier that has not seen it. Cases have one class each.
 
-    Logistic regressions of several strengths and an ensemble of trees are each sharpened or softened
-    until they are calibrated on cases that they did not see, and are then weighed on those cases.
+    Logistic regressions of several strengths and ensembles of trees are each sharpened or softened
+    until they are calibrated on the folds, and are then weighed on them.
     A `classifier` takes the place of them all.
     """
-    plenty, count = len(classes) >= _PLENTY, classes.max() + 1
-    if plenty and classifier is None:  # under 256 distinct values spare boosting a slow search for quantiles
-        features, queries = np.round(features * 25) / 25, np.round(queries * 25) / 25
-    folds = stratified_folds(classes, _FOLDS, np.random.default_rng(seed)) or [classes[:0]]
-    folds = folds[:1] if plenty else folds
-    held_out = np.concatenate(folds)
-    truth = np.eye(count)[classes[held_out]] * weights[held_out, None]
 
-    def calibrated(learner: Any) -> tuple[Floats, Floats]:
-        unseen, asked = _cross_fit(learner, features, classes, weights, folds, queries)
-        power = _best(lambda log: log**2 - (truth * log_softmax(np.exp(log) * unseen, 1)).sum(), -2, 3)
-        return softmax(np.exp(power) * unseen, axis=1), softmax(np.exp(power) * asked, axis=1)
+    def __init__(self, cases: Cases, folds: Sequence[Indices], seed: int, classifier: Any = None) -> None:
+        self._features, self._sources = _features(cases)
+        self._present, classes = np.unique(cases.labels.argmax(axis=1), return_inverse=True)
+        self._width = len(cases.classes)
+        if classifier is None:
+            trees = _trees(len(cases), len(self._present), seed)
+            learners = [*(LogisticRegression(C=c, tol=1e-3) for c in _PENALTIES), *trees]
+            # Under 256 distinct values spare boosting a slow search for quantiles. Bins are kept apart.
+            bins = cases.codes.clip(0) * [not column.categories for column in cases.columns]
+            self._features = (
+                np.round(self._features * 25) / 25 + 1e-4 * bins.astype(np.float32)[:, self._sources]
+            )
+        else:
+            learners = [_seeded(classifier, seed)]
+            if get_tags(learners[0]).input_tags.positive_only:
+                self._features -= self._features.min(axis=0)
+        rests = [np.delete(np.arange(len(cases)), fold) for fold in folds]
+        parts = [(self._features[rest], classes[rest], cases.weights[rest]) for rest in rests]
+        self._fitted = [[_fitted(learner, *part) for learner in learners] for part in parts]
+        self._powers, self._shares = np.ones(len(learners)), np.full(len(learners), 1 / len(learners))
+        if len(held_out := np.concatenate(folds)):
+            logs = [self._logs(number, self._features[fold]) for number, fold in enumerate(folds)]
+            self._weigh(np.concatenate(logs, axis=1), classes[held_out], cases.weights[held_out])
 
-    def likelihood(probabilities: Floats) -> float:
-        return float((truth * np.log(probabilities + 1e-12)).sum())
+    def labels(self, donors: Indices, folds: Indices) -> Floats:
+        """Return class probabilities for the rows that `donors` make, each by its fold's classifier."""
+        labels = np.zeros((len(donors), self._width))
+        for fold in np.unique(folds):
+            rows = np.flatnonzero(folds == fold)
+            logs = self._logs(fold, np.take_along_axis(self._features, donors[rows][:, self._sources], 0))
+            calibrated = softmax(self._powers[:, None, None] * logs, axis=2)
+            labels[np.ix_(rows, self._present)] = np.tensordot(self._shares, calibrated, 1)
+        return labels
 
-    if classifier is not None:
-        learner = _seeded(classifier, seed)
-        if get_tags(learner).input_tags.positive_only:
-            least = np.minimum(features.min(axis=0), queries.min(axis=0))
-            features, queries = features - least, queries - least
-        return calibrated(learner)[1]
-    lines = [calibrated(LogisticRegression(C=penalty, tol=1e-3)) for penalty in _PENALTIES]
-    shares = softmax([_TRUST * likelihood(unseen) for unseen, _ in lines])
-    linear = [sum(share * line[part] for share, line in zip(shares, lines, strict=True)) for part in (0, 1)]
-    trees = calibrated(_trees(plenty, seed))
-    for_trees, against = _FOREST_PRIOR
+    def _logs(self, fold: int, features: Floats) -> Floats:
+        """Return log-probabilities: (learners, rows, classes)."""
+        exact = LogisticRegression | HistGradientBoostingClassifier
+        floored = ((one, 1e-12 if isinstance(one, exact) else _FLOOR) for one in self._fitted[fold])
+        return np.array([np.log(_probabilities(one, features) + floor) for one, floor in floored], np.float64)
 
-    def loss(share: float) -> float:
-        mixed = likelihood(share * trees[0] + (1 - share) * linear[0])
-        return -mixed - for_trees * np.log(share) - against * np.log1p(-share)
+    def _weigh(self, logs: Floats, classes: Indices, weights: Floats) -> None:
+        def right(log_power: float, own: Floats) -> Floats:
+            return log_softmax(np.exp(log_power) * own, axis=1)[np.arange(len(classes)), classes]
 
-    share = _best(loss, 1e-3, 1 - 1e-3)
-    return share * trees[1] + (1 - share) * linear[1]
+        def loss(log_power: float, own: Floats) -> float:
+            return log_power**2 - float(weights @ right(log_power, own))
 
-
-def _trees(plenty: bool, seed: int) -> Any:
-    if plenty:
-        return HistGradientBoostingClassifier(
-            learning_rate=0.15, l2_regularization=3.0, early_stopping=False, random_state=seed
-        )
-    return ExtraTreesClassifier(24, min_samples_leaf=_LEAF, max_features=0.5, random_state=seed)
+        found = [minimize_scalar(loss, None, (-2, 3), (own,), options={"xatol": 1e-2}).x for own in logs]
+        self._powers, rights, lines = np.exp(found), np.array(list(map(right, found, logs))), len(_PENALTIES)
+        if len(logs) == 1:
+            return
+        kinds = np.maximum(np.arange(len(logs)) - lines + 1, 0)  # the regressions count as one
+        within = np.append(softmax(_TRUST * rights[:lines] @ weights), np.ones(len(logs) - lines))
+        chances = (np.eye(kinds[-1] + 1)[kinds].T * within) @ np.exp(rights) + 1e-12
+        shares = prior = np.array(_PRIOR[: len(chances)])
+        for _ in range(100):  # EM for the weights of a mixture
+            shares = prior + shares * (chances @ (weights / (shares @ chances)))
+        self._shares = within * shares[kinds] / shares.sum()
 
 
-def _cross_fit(
-    learner: Any, features: Floats, classes: Any, weights: Floats, folds: Sequence[Any], queries: Floats
-) -> tuple[Floats, Floats]:
-    """Return log-probabilities for the folds' cases, each from a fit without it, and for the queries."""
-    unseen, asked = [], []
-    for fold in folds:
-        rest = np.setdiff1d(np.arange(len(classes)), fold)
-        fitted = _fitted(learner, features[rest], classes[rest], weights[rest])
-        asked.append(_probabilities(fitted, queries))
-        unseen.append(_probabilities(fitted, features[fold]) if len(fold) else asked[-1][:0])
-    floor = 1e-12 if isinstance(learner, LogisticRegression | HistGradientBoostingClassifier) else _FLOOR
-    return np.log(np.concatenate(unseen) + floor), np.log(np.mean(asked, axis=0) + floor)
+def _trees(cases: int, classes: int, seed: int) -> list[Any]:
+    """Return extremely randomised trees for smooth boundaries, and boosted ones for sharp boundaries."""
+    boosted = HistGradientBoostingClassifier(early_stopping=False, random_state=seed)
+    if cases >= PLENTY:
+        return [boosted.set_params(learning_rate=0.15, l2_regularization=3.0)]
+    smooth = ExtraTreesClassifier(24, min_samples_leaf=3, max_features=0.5, random_state=seed)
+    boosted.set_params(
+        learning_rate=0.3, max_iter=30, max_leaf_nodes=16, min_samples_leaf=5, l2_regularization=1.0
+    )
+    return [smooth, boosted] if cases >= _ENOUGH and classes <= _MOST_CLASSES else [smooth]
+
+
+def _features(cases: Cases) -> tuple[Floats, Indices]:
+    """Return categories as flags and numbers tamed by their ranks, with each feature's column."""
+    blocks = []
+    for column, cells in zip(cases.columns, cases.values.T, strict=True):
+        numbers, flags = cells[:, None], len(column.categories) > 2
+        if flags:
+            numbers = np.where(np.isnan(numbers), np.nan, numbers == np.arange(column.size))
+        present = ~np.isnan(cells)
+        block = np.zeros(numbers.shape, np.float32)
+        if present.any():
+            known, shares = numbers[present], cases.weights[present] / cases.weights[present].sum()
+            known = known / max(np.abs(known).max(), 1e-300)
+            centred = known - shares @ known
+            standard = (centred / np.maximum(np.sqrt(shares @ centred**2), 1e-12)).clip(-3, 3)
+            block[present] = 2 * centred if flags else (standard + normal_scores(known, shares)) / 2
+        blocks.append(block)
+    return np.hstack(blocks), np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
 
 
 def _seeded(classifier: Any, seed: int) -> Any:
@@ -121,7 +153,3 @@ def _probabilities(fitted: Any, features: Floats) -> Floats:
         return np.eye(len(fitted.classes_))[fitted.predict(features)]
     scores = fitted.decision_function(features)
     return softmax(np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores, axis=1)
-
-
-def _best(loss: Callable[[float], float], low: float, high: float) -> float:
-    return float(minimize_scalar(loss, bounds=(low, high), method="bounded", options={"xatol": 1e-3}).x)

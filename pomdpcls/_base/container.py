@@ -18,7 +18,7 @@ from pomdpcls._base.arrays import Floats
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.files import PathLike, naming, read_bytes, write_atomically
 
-VERSION = 1
+VERSIONS = {"policy": 2}  # the newest format of each kind of file, if it is not 1
 MOST_BYTES = 1_000_000_000
 MOST_JSON_BYTES = 16_000_000
 
@@ -71,14 +71,18 @@ def require(condition: Any, fault: str) -> None:
 
 
 def write_container(
-    path: PathLike, kind: str, content: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]
+    path: PathLike,
+    kind: str,
+    content: Mapping[str, Any],
+    arrays: Mapping[str, NDArray[Any]],
+    version: int = 1,
 ) -> None:
     """Write plain data and numeric arrays atomically, as a file of a `kind` such as "policy"."""
     raw = {name: np.asarray(array, array.dtype.newbyteorder("<")) for name, array in arrays.items()}
     assert all(array.dtype.str in _DTYPES for array in raw.values())
     layout = {name: {"type": array.dtype.str, "shape": array.shape} for name, array in raw.items()}
     index = json.dumps({"content": content, "arrays": layout}, allow_nan=False).encode() + b"\n"
-    heading = f"pomdpcls {kind} {VERSION}\n".encode()
+    heading = f"pomdpcls {kind} {version}\n".encode()
     size = len(heading) + _DIGEST_LINE + len(index) + sum(array.nbytes for array in raw.values())
     if size > MOST_BYTES or len(index) > MOST_JSON_BYTES:
         raise InputError(f"the {kind} is too large to save: {size / 1e6:.0f} MB")
@@ -113,10 +117,10 @@ def _verify(data: bytes, kind: str) -> int:
     heading = _HEADING.match(data)
     if not heading:
         raise InputError(f"not a pomdpcls {kind} file, or its first line is damaged")
-    if int(heading[2]) > VERSION:
+    if int(heading[2]) > (newest := VERSIONS.get(heading[1].decode(), 1)):
         raise InputError(
             f"written by a newer pomdpcls, in format {int(heading[2])}; this one reads up to format "
-            f"{VERSION}, so upgrade it"
+            f"{newest}, so upgrade it"
         )
     start = heading.end() + _DIGEST_LINE
     if data[heading.end() : start] != _digest(heading[0], memoryview(data)[start:]):

@@ -19,8 +19,14 @@ def fit(
     costs: options.Costs = None,
     target: options.Target = None,
     method: options.MethodName = "auto",
+    form: Annotated[
+        str, options.option("NAME", "The form of the policy of auto: tree, score or auto.")
+    ] = "auto",
     max_leaves: Annotated[
-        int | None, options.option("N", "The most paths that the policy of auto may have.", min=1)
+        int | None, options.option("N", "The most paths that the tree of auto may have.", min=1)
+    ] = None,
+    missing: Annotated[
+        str | None, options.option("informative", "Let auto take having no result as evidence.")
     ] = None,
     min_sensitivity: Annotated[
         list[str] | None, options.option("CLASS=0.9", "Find at least this share of a class's cases.")
@@ -51,7 +57,9 @@ def fit(
         method,
         bins=bins,
         states=options.parse_states(states),
+        form=form,
         max_leaves=max_leaves,
+        missing=missing,
         min_sensitivity=options.parse_sensitivities(min_sensitivity),
         cv="auto" if cv is None else cv or None,
         time_limit=time_limit,

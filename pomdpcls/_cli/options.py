@@ -34,7 +34,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, an
 MethodName = Annotated[str, option("NAME", "How to plan: auto, rdbc, ao-star, sp-l, voi-l, ...")]
 Bins = Annotated[
     str | None,
-    option("KIND:N", "infogain:3, uniform:5 or quantile:5, with any count; by default the method's own."),
+    option("KIND:N", "adaptive, infogain, uniform or quantile, with a count; by default the method's own."),
 ]
 States = Annotated[
     str | None, option("N,N", "An RDBC's hidden states: one count, one for each class, or auto.")

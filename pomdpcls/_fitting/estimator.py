@@ -15,19 +15,27 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pomdpcls._base import InputError
+from pomdpcls._base import InputError, warn
 from pomdpcls._base.arrays import Floats
 from pomdpcls._costs.spec import CostSpec, default_costs
 from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.methods import Method
-from pomdpcls._fitting.sample import Sample, warn_of_telling_gaps
+from pomdpcls._fitting.sample import Sample, bias_warning
 from pomdpcls._fitting.sensitivity import pooled_cost, read_target, search_factor
 from pomdpcls._policies.evaluation import Evaluation
 from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls._policies.walk import mean_cost
+from pomdpcls._show.notes import absence_warning
+from pomdpcls._tables.cases import Cases
 
 _FOLDS = 5
-_OPTIONS = ("states", "max_leaves", "time_limit")  # those that go to the method's model and solver
+_OPTIONS = (
+    "states",
+    "form",
+    "max_leaves",
+    "missing",
+    "time_limit",
+)  # those that go to the method's model and solver
 
 
 @dataclass(eq=False, repr=False)  # a default is then also the value in a pickle from before its option
@@ -38,9 +46,11 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
     ----------
     costs: the prices of tests and the costs of verdicts. By default errors cost 1 and tests 0.001.
     method: a model and its solver, as a `Method` or by a name such as "auto", "rdbc" or "ao-star".
-    bins: "infogain:N", "uniform:N" or "quantile:N"; by default the method's own choice.
+    bins: "adaptive:N", "infogain:N", "uniform:N" or "quantile:N"; by default the method's own choice.
     states: the RDBC's hidden states: a number, one for each class, or "auto". Other methods have none.
-    max_leaves: the most leaves that the policy of "auto" may have.
+    form: the form of the policy of "auto": a "tree" or a staged "score". By default the method chooses.
+    max_leaves: the most leaves that the tree of "auto" may have, besides its plans for unavailable tests.
+    missing: "informative" lets "auto" take having no result as evidence, as the exact methods do.
     min_sensitivity: one class and its least cross-validated sensitivity, as {"sick": 0.9}.
     cv: the folds behind `cv_cost_` and `min_sensitivity`, as a number or a scikit-learn splitter.
         "auto" estimates `cv_cost_` only for the method "auto" without a time limit, and None never does.
@@ -58,7 +68,9 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
     _: KW_ONLY
     bins: str | None = None
     states: int | Sequence[int] | str | None = None
+    form: str = "auto"
     max_leaves: int | None = None
+    missing: str | None = None
     min_sensitivity: Mapping[Any, float] | None = None
     cv: Any = "auto"
     time_limit: float | None = None
@@ -71,11 +83,12 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         sample = Sample.of(self._checked(X), _checked_classes(y), self.costs, sample_weight)
         costs = self.costs or default_costs(sample.table.columns, sample.labels.unique())
         cases = sample.cases(costs, method.bins)
-        warn_of_telling_gaps(cases)
+        if warning := bias_warning(cases):
+            warn(warning)
         given = X if isinstance(X, pd.DataFrame) else sample.table.to_numpy()
         validate_data(self, given, skip_check_array=True)
         self.model_, self.classes_ = method.model.fit(cases), np.array(cases.classes)
-        self._learner, self._names, self._estimates = learner, sample.table.columns, {}
+        self._learner, self._names, self._estimates = learner, sample.table.columns, dict[str, float]()
         self._cv = _FOLDS if self.cv in ("auto", None) else self.cv
         by_default = learner.name == "auto" and not self.time_limit
         estimates = by_default if self.cv == "auto" else self.cv is not None
@@ -83,17 +96,26 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         self.sensitivity_price_: float | None = None
         if self.min_sensitivity is None:
             self.solution_ = learner.solve(self.model_, costs)
-            return self
-        label, level = read_target(self.min_sensitivity, cases.classes)
+        else:
+            self.solution_ = self._sensitive(sample, cases, costs, self.min_sensitivity)
+        if self.missing is None and (warning := absence_warning(self.solution_.policy.stepper)):
+            warn(warning)
+        return self
+
+    def _sensitive(
+        self, sample: Sample, cases: Cases, costs: CostSpec, target: Mapping[Any, float]
+    ) -> Solution:
+        """Plan with one class's errors weighted until its cross-validated sensitivity is high enough."""
+        learner = self._learner
+        label, level = read_target(target, cases.classes)
         folds = list(sample.folds(self._cv, learner.seed))
         plain, chosen = search_factor(learner, folds, costs, label, level)
         solution = learner.solve_scaled(self.model_, costs, chosen.factor, label)
         planner = f"{solution.planner}; errors on {label} weighted {chosen.factor:.3g} times, "
         planner += f"for a cross-validated sensitivity of {chosen.sensitivity:.3f}"
         cost = mean_cost(solution.policy.stepper, cases)
-        self.solution_ = Solution(solution.policy, cost, seconds=solution.seconds, planner=planner)
         self._estimates["cost"], self.sensitivity_price_ = chosen.cost, chosen.cost - plain.cost
-        return self
+        return Solution(solution.policy, cost, seconds=solution.seconds, planner=planner)
 
     @property
     def policy_(self) -> Policy:

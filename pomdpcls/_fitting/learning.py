@@ -4,7 +4,7 @@ import copy
 from dataclasses import replace
 from typing import Any
 
-from pomdpcls._base import InputError, all_or_nothing
+from pomdpcls._base import InputError, all_or_nothing, fold
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._fitting.methods import METHODS, Method, method_name
 from pomdpcls._fitting.sample import Sample
@@ -12,13 +12,14 @@ from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls.models._base import Model
 
 _ADVISORY = ("states", "random_state")  # options that a method without a use for them passes over
+_TRAITS = ("form", "missing")  # a class without the option may still say how it always works
 
 
 class Learner:
     """A method with its options.
 
     An option replaces the attribute of its name in the method's model, its solver or both, so a new one needs
-    no code here. One that is left at None, or a seed of 0, changes nothing.
+    no code here. One that is left at None, a seed of 0 or the form "auto" changes nothing.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class Learner:
         # A named method is made only when it is needed, so that a fitted estimator opens without JAX.
         self._given, self._bins = method if isinstance(method, Method) else None, bins
         options["random_state"] = random_state or None
+        options["form"] = None if fold(options.get("form")) == "auto" else options.get("form")
         if self.name == "naive-bayes":
             options["states"] = None  # it has one for each class by definition
         self._options = {name: value for name, value in options.items() if value is not None}
@@ -36,9 +38,16 @@ class Learner:
         """Return a fresh copy of the method, with the options set."""
         method = copy.deepcopy(self._given) or METHODS[self.name]()
         for name, value in self._options.items():
-            parts = [part for part in (method.model, method.solver) if hasattr(part, name)]
+            # An RDBC has a form of its own, which is another matter.
+            owners = (method.solver,) if name == "form" else (method.model, method.solver)
+            parts = [part for part in owners if hasattr(part, name)]
+            if name in _TRAITS and not any(name in vars(part) for part in parts):
+                if any(fold(getattr(part, name)) == fold(value) for part in parts):
+                    continue
+                parts = []
             if not parts and name not in _ADVISORY:
-                raise InputError(f"{self.name} cannot honour {name}; auto can")
+                wanted = f"{name}={value!r}" if name in _TRAITS else name
+                raise InputError(f"{self.name} cannot honour {wanted}; auto can")
             for part in parts:
                 object.__setattr__(part, name, value)  # most solvers are frozen
         return method if self._bins is None else replace(method, bins=self._bins)

@@ -51,11 +51,11 @@ _WITH_AND_WITHOUT_LAPLACE: dict[str, dict[str, Any]] = {
 }
 
 METHODS: dict[str, Callable[[], Method]] = {
-    "auto": lambda: Method(models.SmoothedModel(), solvers.Rollout(), "quantile:16"),
+    "auto": lambda: Method(models.SmoothedModel(), solvers.Rollout(form="auto"), "adaptive:32"),
     "rdbc": lambda: Method(
         models.RDBC(8, form="mixture", restarts=4, average=True, smoothing=0.15, blur=0.12),
         solvers.PBVI(),
-        "quantile:8",
+        "adaptive:8",
     ),
     "rdbc-paper": lambda: Method(models.RDBC(10), solvers.PBVI("paper"), "uniform:5"),
     "naive-bayes": lambda: Method(models.RDBC(1), solvers.PBVI(), "quantile:5"),

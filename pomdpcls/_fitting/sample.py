@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from pomdpcls._base import InputError, is_number, warn
+from pomdpcls._base import InputError, is_number
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.evaluation import Evaluation
@@ -66,20 +66,19 @@ class Sample(NamedTuple):
             yield self.take(np.delete(rows, fold)), self.take(np.sort(rows[fold]))
 
 
-def warn_of_telling_gaps(cases: Cases) -> None:
-    """Warn where having no result goes with the class (chi-squared, 5% over all columns together)."""
+def bias_warning(cases: Cases) -> str:
+    """Say where having no result goes with the class (chi-squared, 5% over all columns together)."""
     gaps = cases.codes == MISSING
     tested = np.flatnonzero((gaps.sum(axis=0) >= 5) & ((~gaps).sum(axis=0) >= 5))
     if not len(tested):
-        return
+        return ""
     masses = cases.masses[:, cases.masses.any(axis=0)]
     missing, sizes = gaps[:, tested].T @ masses, masses.sum(axis=0)
     rate = missing.sum(axis=1, keepdims=True) / sizes.sum()
     statistic = ((missing - rate * sizes) ** 2 / (sizes * rate * (1 - rate))).sum(axis=1)
     telling = tested[chdtrc(len(sizes) - 1, statistic) < 0.05 / len(tested)]
-    if len(telling):
-        names = ", ".join(cases.columns[column].name for column in telling)
-        warn(
-            f"being missing goes with the class in {names}: whoever ordered these tests knew more than the "
-            "table shows, so the estimated costs are biased and may not hold under a new protocol"
-        )
+    names = ", ".join(cases.columns[column].name for column in telling)
+    return names and (
+        f"being missing goes with the class in {names}: whoever ordered these tests knew more than the "
+        "table shows, so the estimated costs are biased and may not hold under a new protocol"
+    )

@@ -120,4 +120,4 @@ class AlphaStepper(Stepper):
 
     def forks(self, state: State, move: Move, codes: Sequence[int], share: float) -> list[Fork]:
         probs = self._filter.outcomes(state.place.belief, move.column).sum(axis=1)
-        return [((code,), share * probs[code]) for code in codes if code != MISSING]
+        return [((code,), 0.0 if code == MISSING else share * probs[code]) for code in codes]

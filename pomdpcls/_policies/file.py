@@ -10,9 +10,10 @@ from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors, cost_state
 from pomdpcls._policies.fallback import Fallback
+from pomdpcls._policies.score import NEVER, Score, ScoreStepper, Stage
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree, TreeStepper
-from pomdpcls._tables.bins import MOST_COLUMNS, MOST_RESULTS
+from pomdpcls._tables.bins import MISSING, MOST_COLUMNS, MOST_RESULTS
 from pomdpcls._tables.stored import pack_classes, pack_columns, unpack_classes, unpack_columns
 
 _MOST_TESTS = 2 * MOST_COLUMNS  # panels may offer a column twice
@@ -28,13 +29,29 @@ def save_stepper(stepper: Stepper, path: PathLike) -> None:
         "costs": tariff.costs.to_dict(),
     }
     if isinstance(stepper, TreeStepper):
-        content["form"], arrays = "tree", stepper.tree._asdict()
+        content["form"], arrays = (
+            "tree",
+            {name: part for name, part in stepper.tree._asdict().items() if part is not None},
+        )
+    elif isinstance(stepper, ScoreStepper):
+        stages, arrays = stepper.score.stages, _score_arrays(stepper.score)
+        content |= {"form": "score", "results": pack_columns([stage.column for stage in stages])}
     elif isinstance(stepper, AlphaStepper):
         arrays = {name: array for name, array in stepper.alpha._asdict().items() if array is not None}
         content |= {"form": "alpha", "max_steps": int(arrays.pop("max_steps"))}
     else:
         raise InputError(f"a {type(stepper).__name__} cannot be saved")
-    write_container(path, "policy", content, stepper.fallback._asdict() | arrays)
+    content |= {"reason": stepper.reason} if stepper.reason else {}
+    version = 2 if "counts" in arrays else 1  # the oldest that holds the policy, which more programs can read
+    write_container(path, "policy", content, stepper.fallback._asdict() | arrays, version)
+
+
+def _score_arrays(score: Score) -> dict[str, Any]:
+    """Return a score's arrays. Each stage's rows of points follow those of the one before."""
+    fields = dict(zip(Stage._fields, zip(*score.stages, strict=True), strict=True))
+    arrays = {name: np.array(parts) for name, parts in fields.items() if name not in ("column", "points")}
+    whole = {"start": score.start, "prior": score.prior, "offsets": score.offsets}
+    return whole | arrays | {"points": np.concatenate(fields["points"])}
 
 
 def load_stepper(path: PathLike) -> Stepper:
@@ -47,8 +64,11 @@ def _stepper(stored: Stored) -> Stepper:
     require(len(content["costs"]["tests"]) <= _MOST_TESTS, "too many tests")
     costs = CostSpec.from_dict(content["costs"])
     tariff = Tariff(costs, unpack_columns(content["columns"]), unpack_classes(content["classes"]))
-    build = {"tree": _tree_stepper, "alpha": _alpha_stepper}[content["form"]]
-    return build(stored, tariff, _fallback(stored, tariff))
+    build = {"tree": _tree_stepper, "score": _score_stepper, "alpha": _alpha_stepper}[content["form"]]
+    stepper = build(stored, tariff, _fallback(stored, tariff))
+    stepper.reason = content.get("reason", "")
+    require(isinstance(stepper.reason, str), "the reason is not text")
+    return stepper
 
 
 def _fallback(stored: Stored, tariff: Tariff) -> Fallback:
@@ -70,7 +90,40 @@ def _tree_stepper(stored: Stored, tariff: Tariff, fallback: Fallback) -> TreeSte
     verdicts = stored.integers("verdicts", (nodes,), 0, len(tariff.verdicts))
     probabilities = stored.probabilities("probabilities", (nodes, len(tariff.classes)))
     tree = Tree(moves, verdicts, children, probabilities, stored.probabilities("shares", (nodes,), axis=None))
+    if "counts" in stored.arrays:
+        spares = stored.array("spares", "b", (nodes,))
+        require((children[spares, MISSING] != OFF_PLAN).all(), "a spare is missing")
+        tree = tree._replace(counts=stored.floats("counts", probabilities.shape, 0.0), spares=spares)
     return TreeStepper(tariff, fallback, tree)
+
+
+def _score_stepper(stored: Stored, tariff: Tariff, fallback: Fallback) -> ScoreStepper:
+    columns, classes = unpack_columns(stored.content["results"]), len(tariff.classes)
+    count, ends = len(columns), np.cumsum([column.size + 1 for column in columns])
+    moves = stored.integers("move", (count,), LEAF, len(tariff.moves))
+    unavailable = stored.integers("unavailable", (count,), 0, count + 1)
+    onward = (np.arange(count) < unavailable) & (unavailable < count)
+    require(((moves == LEAF) | onward).all(), "the score has a loop or no end")
+    for move, column in zip(moves, columns, strict=True):
+        own = column if move == LEAF else tariff.columns[tariff.moves[move].column]
+        require((own.name, own.categories) == (column.name, column.categories), "a stage has other results")
+    fields = (
+        moves.tolist(),
+        columns,
+        np.split(stored.integers("points", (ends[-1], classes), -NEVER, NEVER), ends[:-1]),
+        stored.floats("unit", (count,), 0.0, 1e100).tolist(),
+        stored.integers("margins", (count, classes), 0, NEVER + 1),
+        stored.integers("verdicts", (count, classes + 1), 0, len(tariff.verdicts)),
+        unavailable.tolist(),
+        stored.probabilities("masses", (count, classes + 1, classes), axis=None),
+        stored.floats("counts", (count, classes + 1, classes), 0.0),
+    )
+    start, prior = (
+        stored.integers("start", (classes,), -NEVER, NEVER),
+        stored.probabilities("prior", (classes,)),
+    )
+    stages = tuple(map(Stage._make, zip(*fields, strict=True)))
+    return ScoreStepper(tariff, fallback, Score(start, prior, stored.floats("offsets", (classes,)), stages))
 
 
 def _alpha_stepper(stored: Stored, tariff: Tariff, fallback: Fallback) -> AlphaStepper:

@@ -112,8 +112,8 @@ class Session:
         return action if isinstance(action, Move) else None
 
     def _after(self, state: State, move: Move, value: float) -> State:
-        code = self._tariff.columns[move.column].codes(np.array([value]))[0]
-        return self._policy.stepper.observe(state, move, int(code))
+        stepper = self._policy.stepper
+        return stepper.observe(state, move, int(stepper.column(state, move).codes(np.array([value]))[0]))
 
     def _settled(self, state: State, answers: tuple[_Answer, ...]) -> _Point:
         """Go on to the next question; a second look at a result already given needs none."""

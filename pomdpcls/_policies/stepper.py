@@ -12,7 +12,7 @@ from pomdpcls._base.arrays import Codes, Floats, Indices
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback
-from pomdpcls._tables.bins import MISSING
+from pomdpcls._tables.bins import MISSING, Column
 
 
 class State(NamedTuple):
@@ -25,7 +25,7 @@ class State(NamedTuple):
 
 
 class Ending(NamedTuple):
-    """The cases that took one path, and how it ended."""
+    """The cases that took one path, and how it ended. The state may hold probabilities for each of them."""
 
     rows: Indices
     state: State
@@ -39,6 +39,7 @@ class Stepper(ABC):
     """A plan, with the fallback that takes over where a case leaves it. Each form of policy is a subclass."""
 
     repeats = False  # whether reading a column again orders, and pays for, its test again
+    reason = ""  # why no test is ordered, if the solver knows better than the costs tell
 
     def __init__(self, tariff: Tariff, fallback: Fallback) -> None:
         self.tariff, self.fallback = tariff, fallback
@@ -73,18 +74,20 @@ class Stepper(ABC):
 
     def observe(self, state: State, move: Move, code: int) -> State:
         """Return the state after `move` gave the result `code`, which may be MISSING or UNSEEN."""
-        charged = code != MISSING and self.charges(state, move)
-        ordered = (*state.ordered, move.test) if charged else state.ordered
         reached = None if state.place is None else self._advance(state, move, code)
         if reached is None:
             probabilities = state.probabilities
             if code >= 0 and move.column not in state.read:
                 probabilities = self.fallback.update(probabilities, move.column, code)
             reached = None, probabilities
-        return State(reached[0], reached[1], ordered, state.read | {move.column})
+        return self._paid(state, move, code)._replace(place=reached[0], probabilities=reached[1])
 
-    def endings(self, rows: int, codes: Callable[[int, Indices], Codes]) -> Iterator[Ending]:
-        """Run many cases, a step for each distinct path. `codes(column, rows)` buys results."""
+    def column(self, state: State, move: Move) -> Column:
+        """Return the bins under which the move's result is read."""
+        return self.tariff.columns[move.column]
+
+    def endings(self, rows: int, values: Callable[[int, Indices], Floats]) -> Iterator[Ending]:
+        """Run many cases, a step for each distinct path. `values(column, rows)` buys results."""
         pending = [(self.start(), np.arange(rows))]
         while pending:
             state, here = pending.pop()
@@ -92,13 +95,17 @@ class Stepper(ABC):
             if not isinstance(step, Move):
                 yield Ending(here, state, step)
                 continue
-            results = self._branches(state, codes(step.column, here))
+            results = self._branches(state, self.column(state, step).codes(values(step.column, here)))
             for code in np.flatnonzero(np.bincount(results + 2)) - 2:
                 pending.append((self.observe(state, step, int(code)), here[results == code]))
 
     def capped(self, state: State) -> bool:
         """Tell whether the verdict in this state is forced by a cap on steps."""
         return False
+
+    def telling_gaps(self) -> set[int]:
+        """Return the columns in which having no result is taken as evidence."""
+        return set()
 
     @abstractmethod
     def _planned(self, state: State) -> Move | int:
@@ -107,6 +114,16 @@ class Stepper(ABC):
     @abstractmethod
     def _advance(self, state: State, move: Move, code: int) -> tuple[Any, Floats] | None:
         """Return the place and class probabilities after a result, or None if the plan ends there."""
+
+    def _paid(self, state: State, move: Move, code: int) -> State:
+        """Return the state with the move on its bill, unless it had no result."""
+        charged = code != MISSING and self.charges(state, move)
+        ordered = (*state.ordered, move.test) if charged else state.ordered
+        return state._replace(ordered=ordered, read=state.read | {move.column})
+
+    def _allowed(self, move: int, ordered: tuple[int, ...]) -> bool:
+        tariff = self.tariff
+        return not tariff.features or tariff.prices(tariff.mask(ordered))[tariff.move_tests[move]] < np.inf
 
     def _branches(self, state: State, codes: Codes) -> Codes:
         """Map results that lead to one state to one of them, so that their cases stay together."""

@@ -20,7 +20,8 @@ class Tree(NamedTuple):
     """A tree as flat arrays. Node 0 is the root, and a child comes after its parent.
 
     Several results may share a child, and a node may read again, at no charge, a column that was
-    bought above it.
+    bought above it. A spare is a child for MISSING that was planned over all of its parent's cases, as if
+    none had a result; its figures are those of them all.
     """
 
     moves: NDArray[np.int64]  # (nodes,) index into the tariff's moves, or LEAF
@@ -28,11 +29,20 @@ class Tree(NamedTuple):
     children: NDArray[np.int64]  # (nodes, results + 1) or OFF_PLAN; the last is for MISSING
     probabilities: Floats  # (nodes, classes)
     shares: Floats  # (nodes,) the probability of reaching the node, under the model
+    counts: Floats | None = None  # (nodes, classes) the real cases that reach the node
+    spares: Bools | None = None  # (nodes,) whether the node has a spare
 
     @property
     def leaves(self) -> int:
-        """The number of leaves."""
-        return int((self.moves == LEAF).sum())
+        """The number of leaves, without those of spares."""
+        children = self.children.copy()
+        if self.spares is not None:
+            children[self.spares, MISSING] = OFF_PLAN
+        return int((self.moves == LEAF)[reachable(children, np.array([0]))].sum())
+
+    def has_spare(self, node: int) -> bool:
+        """Tell whether a node's child for MISSING is a spare."""
+        return self.spares is not None and bool(self.spares[node])
 
     def branches(self, node: int) -> list[int]:
         """Return a node's distinct children, in the order of its results."""
@@ -44,7 +54,7 @@ class Tree(NamedTuple):
         kept = reachable(children, np.array([0]))
         children = np.where(children == OFF_PLAN, OFF_PLAN, (np.cumsum(kept) - 1)[children])
         tree = self._replace(moves=np.where(stop, LEAF, self.moves), children=children)
-        return Tree._make(field[kept] for field in tree)
+        return Tree._make(None if field is None else field[kept] for field in tree)
 
 
 class TreeStepper(Stepper):
@@ -59,10 +69,25 @@ class TreeStepper(Stepper):
 
     def _planned(self, state: State) -> Move | int:
         move = self.tree.moves[state.place]
-        return int(self.tree.verdicts[state.place]) if move == LEAF else self.tariff.moves[move]
+        # An unseen result is paid for and leads to a spare, which may then be beyond the budget.
+        if move == LEAF or (self.tree.spares is not None and not self._allowed(move, state.ordered)):
+            return int(self.tree.verdicts[state.place])
+        return self.tariff.moves[move]
+
+    def telling_gaps(self) -> set[int]:
+        """Absence tells if it alone turns the verdict, or halves the risk of it."""
+        tree, outcomes, found = self.tree, self.fallback.outcomes, set()
+        risks = tree.probabilities @ (outcomes - outcomes.min(axis=1, keepdims=True))
+        for node in np.flatnonzero((tree.moves != LEAF) & (tree.children[:, MISSING] != OFF_PLAN)):
+            child = tree.children[node, MISSING]
+            verdict = tree.verdicts[child]
+            if verdict != tree.verdicts[node] or 2 * risks[child, verdict] < risks[node, verdict]:
+                found.add(self.tariff.moves[tree.moves[node]].column)
+        return found
 
     def _advance(self, state: State, move: Move, code: int) -> tuple[int, Floats] | None:
-        child = OFF_PLAN if code == UNSEEN else int(self.tree.children[state.place, code])
+        planned = code != UNSEEN or self.tree.has_spare(state.place)
+        child = int(self.tree.children[state.place, max(code, MISSING)]) if planned else OFF_PLAN
         return None if child == OFF_PLAN else (child, self.tree.probabilities[child])
 
     def _branches(self, state: State, codes: Codes) -> Codes:
@@ -76,10 +101,9 @@ class TreeStepper(Stepper):
         tree, groups = self.tree, dict[tuple[int, int], list[int]]()
         for code in codes:
             child = int(tree.children[state.place, code])
-            if child != OFF_PLAN or code != MISSING or len(codes) == 1:
-                # A missing result is not charged, and the fallback weighs each result for itself.
-                apart = code if code == MISSING or child == OFF_PLAN else len(tree.children[0])
-                groups.setdefault((child, apart), []).append(code)
+            # A missing result is not charged, and the fallback weighs each result for itself.
+            apart = code if code == MISSING or child == OFF_PLAN else len(tree.children[0])
+            groups.setdefault((child, apart), []).append(code)
         counted, shared = {OFF_PLAN}, []
         for (child, _), group in groups.items():
             shared.append((tuple(group), 0.0 if child in counted else float(tree.shares[child])))

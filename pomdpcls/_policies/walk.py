@@ -23,8 +23,7 @@ class Walk:
     def __init__(self, stepper: Stepper, index: pd.Index, values: Callable[[int], Floats]) -> None:
         """Run the cases. `values(column)` gives a column's values, and is called only once it is bought."""
         self.tariff, self.index, self._values = stepper.tariff, index, values
-        columns = self.tariff.columns
-        self.endings = list(stepper.endings(len(index), lambda c, rows: columns[c].codes(values(c)[rows])))
+        self.endings = list(stepper.endings(len(index), lambda column, rows: values(column)[rows]))
         self.paths = np.empty(len(index), dtype=np.intp)
         for path, ending in enumerate(self.endings):
             self.paths[ending.rows] = path
@@ -39,7 +38,10 @@ class Walk:
 
     def probabilities(self) -> Floats:
         """Return each case's class probabilities at its verdict."""
-        return np.array([ending.state.probabilities for ending in self.endings])[self.paths]
+        probabilities = np.empty((len(self.paths), len(self.tariff.classes)))
+        for ending in self.endings:
+            probabilities[ending.rows] = ending.state.probabilities
+        return probabilities
 
     def test_costs(self, labels: Floats, classes: Sequence[Any]) -> Floats:
         """Return what each case's tests cost, given its class probabilities."""

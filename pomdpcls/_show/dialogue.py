@@ -3,7 +3,9 @@
 from typing import Any
 
 from pomdpcls._base import InputError, find, fold, likeliest, money, printable
+from pomdpcls._policies.score import ScoreStepper
 from pomdpcls._policies.session import Session
+from pomdpcls._show.cards import Scorecard
 from pomdpcls._show.outline import price_in_words
 from pomdpcls._tables.bins import Column
 from pomdpcls._tables.columns import MISSING_SPELLINGS
@@ -18,6 +20,8 @@ class Dialogue(Session):
     def standing(self) -> str:
         """Say how likely each class is, and what has been spent."""
         classes = likeliest(self._tariff.classes, self.probabilities.values())
+        if isinstance(stepper := self._policy.stepper, ScoreStepper):
+            classes += f"; {Scorecard(stepper).totals(self._trail[-1].state.place.totals)}"
         return f"{classes}; spent so far {money(self.spent)}"
 
     def request(self) -> str:

@@ -1,37 +1,19 @@
-"""A policy as a picture that reads from left to right, with one row for each path."""
-
-import textwrap
-from typing import Any
+"""A policy as a picture. A tree reads from left to right, with a row for each path; a score reads down."""
 
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.lines import Line2D
-from matplotlib.patches import FancyBboxPatch, Rectangle
-from matplotlib.textpath import text_to_path
-from matplotlib.transforms import Affine2D
 
-from pomdpcls._base import PathLike, likeliest, per_cent, write_atomically
+from pomdpcls._base import PathLike, write_atomically
 from pomdpcls._costs.tariff import Move
+from pomdpcls._policies.score import ScoreStepper
 from pomdpcls._policies.stepper import Stepper
-from pomdpcls._show.figures import (
-    COLOURS,
-    FAINT,
-    INK,
-    LINE,
-    PALE,
-    format_of,
-    house_style,
-    inline_svg,
-    rendered,
-)
+from pomdpcls._show.canvas import ELBOW, GAP, MARGIN, SIZE, SMALL, Canvas, Figures, width_of
+from pomdpcls._show.cards import Scorecard
+from pomdpcls._show.figures import FAINT, INK, format_of, house_style, inline_svg, rendered
+from pomdpcls._show.notes import card_notes, outline_notes
 from pomdpcls._show.outline import Outline, Step, unroll
-from pomdpcls._show.text import notes
 
 MOST_PATHS = 200
-
-# Lengths are in points.
-_ROW, _MARGIN, _GAP, _ELBOW, _BAR = 34.0, 16.0, 8.0, 14.0, 56.0
-_SIZE, _SMALL = 10.0, 8.5
+_ROW, _LINE, _EXIT = 34.0, 14.0, 27.0  # heights, in points
 
 
 def write_drawing(stepper: Stepper, path: PathLike, depth: int | None) -> None:
@@ -46,52 +28,91 @@ def inline_drawing(stepper: Stepper) -> str:
 
 def _drawing(stepper: Stepper, format: str, depth: int | None) -> bytes:
     with house_style():
-        return rendered(_Sheet(unroll(stepper, depth, MOST_PATHS)).figure(), format)
+        figure = _score(stepper, depth) if isinstance(stepper, ScoreStepper) else _trees(stepper, depth)
+        return rendered(figure, format)
 
 
-def _width(text: str, size: float = _SIZE, weight: str = "normal") -> float:
-    font = FontProperties(size=size, weight=weight)
-    return float(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0])
+def _trees(stepper: Stepper, depth: int | None) -> Figure:
+    canvas, outlines, right, bottom = Canvas(stepper.tariff), unroll(stepper, depth, MOST_PATHS), 0.0, 0.0
+    for outline in outlines:
+        tree = _Branching(canvas, outline, bottom + MARGIN)
+        right, bottom = max(right, tree.draw()), tree.bottom
+    return canvas.finished(right, bottom, outline_notes(outlines))
 
 
-class _Sheet:
-    """A figure being drawn, in points from its top left corner."""
+def _score(stepper: ScoreStepper, depth: int | None) -> Figure:
+    canvas, scorecard = Canvas(stepper.tariff), Scorecard(stepper)
+    cards, rows = scorecard.cards(depth), []
+    lines = [
+        width_of(results) + 2 * GAP + width_of(points) for card in cards for results, points in card.points
+    ]
+    edge = MARGIN + max(*lines, *(width_of(card.title, weight="bold") for card in cards), 0.0) + 2 * GAP
+    exits = [exit for card in cards for exit in card.exits]
+    left = edge + ELBOW + max(width_of(exit.condition) for exit in exits) + 2 * GAP
+    width = max(width_of(exit.then, weight="bold") for exit in exits) + 2 * GAP
+    top = heading = canvas.paragraph(GAP, left + width, scorecard.opening(), SIZE, INK) + 2 * GAP
+    for before, card in zip([cards[0], *cards], cards, strict=False):
+        if card.spare and not before.spare:
+            canvas.text(MARGIN, (top := top + _ROW) - GAP, "Only when a test is unavailable", weight="bold")
+        top, height = top + GAP, max(_LINE * (len(card.points) + 1) + 2 * GAP, _EXIT * len(card.exits) + GAP)
+        canvas.panel(MARGIN, top, edge - MARGIN, height)
+        canvas.text(MARGIN + GAP, top + _LINE, card.title, weight="bold")
+        for line, (results, points) in enumerate(card.points, 2):
+            canvas.text(MARGIN + GAP, top + _LINE * line + 2, results)
+            canvas.text(edge - GAP, top + _LINE * line + 2, points, ha="right")
+        for line, exit in enumerate(card.exits):
+            middle, share = top + _EXIT * (line + 0.7), 0.0 if exit.masses is None else exit.masses.sum()
+            canvas.line([edge, left], [middle, middle], share)
+            canvas.text(edge + ELBOW, middle - 9, exit.condition)
+            canvas.box(left, middle, width, (exit.then, ""), exit.verdict)
+            if exit.masses is not None and share:
+                rows.append(Figures(middle, share, exit.masses / share, exit.counts, card.ordered))
+        top += height
+    right = canvas.table(left + width + 2 * GAP, heading, rows)
+    return canvas.finished(right, top + GAP, card_notes(stepper, cards))
 
-    def __init__(self, outline: Outline) -> None:
-        self.outline, self._figure = outline, Figure()
-        self._from_top = Affine2D().scale(1 / 72, -1 / 72)
-        self._points = self._from_top + self._figure.dpi_scale_trans
-        self.ends = list(outline.root.ends())
-        self.rows = {id(end): _MARGIN + _ROW * (row + 1) for row, end in enumerate(self.ends)}
-        self.verdicts_at = self._reach(outline.root, _MARGIN)
+
+class _Branching:
+    """An outline, laid out from `top` down."""
+
+    def __init__(self, canvas: Canvas, outline: Outline, top: float) -> None:
+        self.canvas, self.outline, self.top, self.ends = canvas, outline, top, list(outline.root.ends())
+        self.rows = {id(end): top + _ROW * (row + 1) for row, end in enumerate(self.ends)}
+        self.bottom = top + _ROW * (len(self.ends) + 0.5)
+        self.verdicts_at = self._reach(outline.root, MARGIN)
         self.verdict_width = max(map(self._box_width, self.ends))
 
-    def figure(self) -> Figure:
-        """Draw everything."""
-        self._step(self.outline.root, _MARGIN)
-        width = self._table(self.verdicts_at + self.verdict_width + 2 * _GAP)
-        bottom = _MARGIN + _ROW * (len(self.ends) + 0.5)
-        for line in textwrap.wrap(" ".join(notes(self.outline)).replace("`", ""), int(width / 5.2)):
-            bottom += 1.5 * _SMALL
-            self._text(_MARGIN, bottom, line, size=_SMALL, color=FAINT)
-        self._figure.set_size_inches(width / 72, (bottom + _MARGIN) / 72)
-        self._from_top.translate(0, (bottom + _MARGIN) / 72)
-        return self._figure
+    def draw(self) -> float:
+        """Draw the steps and their figures, and return where they end on the right."""
+        canvas, outline, heading = self.canvas, self.outline, self.top + GAP
+        self._step(outline.root, MARGIN)
+        canvas.text(MARGIN, heading - GAP, outline.title, weight="bold")
+        ending = "verdict" if all(end.decides for end in self.ends) else "then"
+        canvas.text(
+            self.verdicts_at + self.verdict_width / 2, heading, ending, SMALL, ha="center", color=FAINT
+        )
+        rows = [
+            Figures(
+                self.rows[id(end)], end.usual_share, end.state.probabilities, end.counts, end.state.ordered
+            )
+            for end in self.ends
+        ]
+        return canvas.table(self.verdicts_at + self.verdict_width + 2 * GAP, heading, rows)
 
     def _box_width(self, step: Step) -> float:
         title, remark = self._caption(step)
-        return max(_width(title, weight="bold"), _width(remark, _SMALL)) + 2 * _GAP
+        return max(width_of(title, weight="bold"), width_of(remark, SMALL)) + 2 * GAP
 
     def _caption(self, step: Step) -> tuple[str, str]:
         verb, name, remark = self.outline.instruction(step)
-        if step.decides:
+        if step.decides or step.plan:
             return name, remark
         lead = {"order": "costs ", "repeat": "again: ", "check": ""}[verb]
         return name + ("" if step.branches else " …"), lead + remark
 
     def _branches_at(self, step: Step, left: float) -> float:
-        labels = max(_width(branch.condition) for branch in step.branches)
-        return left + self._box_width(step) + _ELBOW + labels + 2 * _GAP
+        labels = max(width_of(branch.condition) for branch in step.branches)
+        return left + self._box_width(step) + ELBOW + labels + 2 * GAP
 
     def _reach(self, step: Step, left: float) -> float:
         """Return how far to the right the last steps of its paths begin."""
@@ -102,67 +123,17 @@ class _Sheet:
 
     def _step(self, step: Step, left: float) -> float:
         """Draw a step and all that follows it, and return its height on the page."""
+        canvas, caption = self.canvas, self._caption(step)
         if not step.branches:
-            self._box(step, self.verdicts_at, self.rows[id(step)], self.verdict_width)
+            verdict = None if isinstance(step.action, Move) else step.action
+            canvas.box(self.verdicts_at, self.rows[id(step)], self.verdict_width, caption, verdict)
             return self.rows[id(step)]
         right, next_left = left + self._box_width(step), self._branches_at(step, left)
         heights = [self._step(branch, next_left) for branch in step.branches]
-        middle, fork = (heights[0] + heights[-1]) / 2, right + _ELBOW
+        middle, fork = (heights[0] + heights[-1]) / 2, right + ELBOW
         for branch, height in zip(step.branches, heights, strict=True):
             end = next_left if branch.branches else self.verdicts_at
-            xs, ys = [right, fork, fork, end], [middle, middle, height, height]
-            self._add(Line2D(xs, ys, color=LINE, lw=0.9 + 4 * branch.share, solid_capstyle="butt", zorder=0))
-            self._text(fork + _GAP, height - 9, branch.condition)
-        self._box(step, left, middle, right - left)
+            canvas.line([right, fork, fork, end], [middle, middle, height, height], branch.share)
+            canvas.text(fork + GAP, height - 9, branch.condition)
+        canvas.box(left, middle, right - left, caption, None)
         return middle
-
-    def _box(self, step: Step, left: float, middle: float, width: float) -> None:
-        title, remark = self._caption(step)
-        fill = PALE
-        if not isinstance(step.action, Move):  # a verdict that is no class, such as "refer", is grey
-            is_class = step.action < len(self.outline.stepper.tariff.classes)
-            fill = COLOURS[step.action % len(COLOURS)] if is_class else FAINT
-        half = 14 if remark else 11
-        edge, ink, faint = (fill, "white", "white") if step.decides else (FAINT, INK, FAINT)
-        shape = f"round,pad=0,rounding_size={half if step.decides else 4}"
-        self._add(FancyBboxPatch((left, middle - half), width, 2 * half, shape, fc=fill, ec=edge, lw=0.8))
-        self._text(
-            left + width / 2, middle - 5.5 * bool(remark), title, ha="center", weight="bold", color=ink
-        )
-        self._text(left + width / 2, middle + 6.5, remark, ha="center", size=_SMALL, color=faint)
-
-    def _table(self, left: float) -> float:
-        """Draw each path's figures, and return the page's width."""
-        outline, classes = self.outline, self.outline.stepper.tariff.classes
-        totals = [outline.bill(end)[1] for end in self.ends]
-        likely = [likeliest(classes, end.state.probabilities, 2) for end in self.ends]
-        shares_at = left + _width("100%")
-        totals_at = shares_at + 2 * _GAP + max(map(_width, [*totals, "test cost"]))
-        bars_at = totals_at + 2 * _GAP
-        ending = "verdict" if outline.depth is None else "then"
-        for x, heading, align in (
-            (self.verdicts_at + self.verdict_width / 2, ending, "center"),
-            (shares_at, "cases", "right"),
-            (totals_at, "test cost", "right"),
-            (bars_at, "class probabilities", "left"),
-        ):
-            self._text(x, _MARGIN + _GAP, heading, ha=align, size=_SMALL, color=FAINT)
-        for end, total, words in zip(self.ends, totals, likely, strict=True):
-            middle, start = self.rows[id(end)], bars_at
-            self._text(shares_at, middle, per_cent(end.share), ha="right")
-            self._text(totals_at, middle, total, ha="right")
-            for label, length in enumerate(_BAR * end.state.probabilities):
-                if length > 0.1:
-                    colour = COLOURS[label % len(COLOURS)]
-                    self._add(Rectangle((start, middle - 4), length, 8, fc=colour, lw=0))
-                start += length
-            self._text(bars_at + _BAR + _GAP, middle, words, size=_SMALL, color=FAINT)
-        return bars_at + _BAR + _GAP + max(_width(words, _SMALL) for words in likely) + _MARGIN
-
-    def _text(self, x: float, middle: float, text: str, size: float = _SIZE, **style: Any) -> None:
-        if text:
-            self._figure.text(x, middle + 0.35 * size, text, size=size, transform=self._points, **style)
-
-    def _add(self, artist: Any) -> None:
-        artist.set_transform(self._points)
-        self._figure.add_artist(artist)

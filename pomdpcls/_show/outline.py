@@ -1,12 +1,15 @@
 """A policy unrolled into the steps that a person follows. Text and pictures are both made from it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain, count, product
+from string import ascii_uppercase
 from typing import NamedTuple
 
 import numpy as np
 
 from pomdpcls._base import InputError, fold, money, printable
+from pomdpcls._base.arrays import Floats
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.stepper import State, Stepper
 from pomdpcls._policies.tree import TreeStepper
@@ -35,11 +38,22 @@ class Step:
     action: Move | int  # the next move, or the verdict
     condition: str = ""
     branches: list["Step"] = field(default_factory=list)
+    counts: Floats | None = None  # the real cases of each class that come here, if the policy knows
+    improvised: bool = False  # no plan foresaw this, so tests are chosen one at a time from here
+    spare: "Step | None" = (
+        None  # the plan for an unavailable test, which is shown apart unless it is a verdict
+    )
+    plan: str = ""  # the letter of that plan
 
     @property
     def share(self) -> float:
         """The share of all cases that come here, under the model."""
         return self.way.share
+
+    @property
+    def usual_share(self) -> float | None:
+        """The share, or None on a path that the model's cases never take."""
+        return None if self.spare or self.improvised else self.share
 
     @property
     def state(self) -> State:
@@ -51,12 +65,15 @@ class Step:
         """Whether this step gives a verdict."""
         return not isinstance(self.action, Move)
 
+    def below(self) -> Iterator["Step"]:
+        """Yield this step and all that are shown after it."""
+        yield self
+        for branch in self.branches:
+            yield from branch.below()
+
     def ends(self) -> Iterator["Step"]:
         """Yield the last step shown of every path."""
-        if not self.branches:
-            yield self
-        for branch in self.branches:
-            yield from branch.ends()
+        return (step for step in self.below() if not step.branches)
 
 
 class Outline(NamedTuple):
@@ -65,6 +82,7 @@ class Outline(NamedTuple):
     stepper: Stepper
     root: Step
     depth: int | None
+    title: str = ""  # of a plan for an unavailable test
 
     @property
     def tariff(self) -> Tariff:
@@ -72,25 +90,38 @@ class Outline(NamedTuple):
         return self.stepper.tariff
 
     def instruction(self, step: Step) -> tuple[str, str, str]:
-        """Return what to do at a step as a verb, a name and a remark: order, glucose, 17.61."""
-        tariff, action = self.tariff, step.action
-        if not isinstance(action, Move):
-            remark = "at the cap on steps" if self.stepper.capped(step.state) else ""
-            return "decide", printable(tariff.verdicts[action]), remark
-        test, column = printable(tariff.tests[action.test]), printable(tariff.columns[action.column].name)
-        if tariff.known[action.test]:
-            return "check", column, "known"
-        if not self.stepper.charges(step.state, action):
-            return "check", column, "already paid"
-        price = price_in_words(tariff, step.state.ordered, action.test)
-        verb = "repeat" if action.test in step.state.ordered else "order"
-        return verb, test, price + ("" if fold(test) == fold(column) else f"; read {column}")
+        """Return what to do at a step, as `instruction` does."""
+        return (
+            ("follow", f"plan {step.plan}", "")
+            if step.plan
+            else instruction(self.stepper, step.state, step.action)
+        )
 
-    def bill(self, step: Step) -> tuple[list[float], str]:
-        """Return the price of each test on the way to a step, and their total in words."""
-        bought = self.tariff.bought(step.state.ordered)
-        prices, extras = self.tariff.bill(bought).tolist(), self.tariff.most_extra[bought].sum()
-        return prices, money(sum(prices)) + (f" to {money(sum(prices) + extras)}" if extras else "")
+
+def instruction(stepper: Stepper, state: State, action: Move | int) -> tuple[str, str, str]:
+    """Return an action as a verb, a name and a remark: order, glucose, 17.61."""
+    tariff = stepper.tariff
+    if not isinstance(action, Move):
+        return (
+            "decide",
+            printable(tariff.verdicts[action]),
+            "at the cap on steps" if stepper.capped(state) else "",
+        )
+    test, column = printable(tariff.tests[action.test]), printable(tariff.columns[action.column].name)
+    if tariff.known[action.test]:
+        return "check", column, "known"
+    if not stepper.charges(state, action):
+        return "check", column, "already paid"
+    price = price_in_words(tariff, state.ordered, action.test)
+    verb = "repeat" if action.test in state.ordered else "order"
+    return verb, test, price + ("" if fold(test) == fold(column) else f"; read {column}")
+
+
+def bill(tariff: Tariff, ordered: tuple[int, ...]) -> tuple[list[float], str]:
+    """Return the price of each of the tests, and their total in words."""
+    bought = tariff.bought(ordered)
+    prices, extras = tariff.bill(bought).tolist(), tariff.most_extra[bought].sum()
+    return prices, money(sum(prices)) + (f" to {money(sum(prices) + extras)}" if extras else "")
 
 
 def price_in_words(tariff: Tariff, ordered: tuple[int, ...], test: int) -> str:
@@ -104,19 +135,40 @@ def price_in_words(tariff: Tariff, ordered: tuple[int, ...], test: int) -> str:
     return text
 
 
-def unroll(stepper: Stepper, depth: int | None, most_paths: int) -> Outline:
-    """Unroll a policy to `depth` steps or, without one, as far as it stays within `most_paths`."""
+def check_depth(depth: int | None) -> None:
+    """Refuse a depth that is out of range."""
     if depth is not None and not 1 <= depth <= MOST_DEPTH:
         raise InputError(f"the depth must be from 1 to {MOST_DEPTH}, not {depth}")
+
+
+def unroll(stepper: Stepper, depth: int | None, most_paths: int) -> list[Outline]:
+    """Unroll a policy to `depth` steps or, without one, as far as it stays within `most_paths`.
+
+    The plans for unavailable tests follow, each with a letter, while there are paths left for them.
+    """
+    check_depth(depth)
     if depth is None and not isinstance(stepper, TreeStepper):
         most_paths = min(most_paths, LEGIBLE_PATHS)
-    root = _step(stepper, _Way((), stepper.start(), 1.0, {}))
+    outlines = [_unrolled(stepper, _step(stepper, _Way((), stepper.start(), 1.0, {})), depth, most_paths)]
+    letters = map("".join, chain.from_iterable(product(ascii_uppercase, repeat=size) for size in count(1)))
+    left = most_paths - len(list(outlines[0].root.ends()))
+    for outline in outlines:
+        for step in outline.root.ends():
+            if step.spare and not step.decides and left > 0:
+                step.plan = next(letters)
+                spare = _unrolled(stepper, step.spare, depth, most_paths)
+                outlines.append(spare._replace(title=f"Plan {step.plan}, with {step.condition}"))
+                left -= len(list(spare.root.ends()))
+    return outlines
+
+
+def _unrolled(stepper: Stepper, root: Step, depth: int | None, most_paths: int) -> Outline:
     level, paths, reached = [] if root.decides else [root], 1, 0
     while level and reached < (depth or MOST_DEPTH):
         grown = []
         for step in level:
             grown.append(_branches(stepper, step))
-            paths += len(grown[-1]) - 1
+            paths += sum(not branch.improvised for branch in grown[-1]) - 1
             if paths > most_paths and reached:
                 if depth is None:
                     return Outline(stepper, root, reached)
@@ -129,7 +181,7 @@ def unroll(stepper: Stepper, depth: int | None, most_paths: int) -> Outline:
 
 
 def _goes_on(step: Step) -> bool:
-    return not step.decides and step.state.place is not None
+    return not (step.decides or step.improvised or step.spare)
 
 
 def _step(stepper: Stepper, way: _Way) -> Step:
@@ -141,7 +193,11 @@ def _step(stepper: Stepper, way: _Way) -> Step:
         if len(ways) > 1:
             break
         way = way._replace(state=ways[0].state)
-    return Step(way, action)
+    place, tree = way.state.place, stepper.tree if isinstance(stepper, TreeStepper) else None
+    counts = None if tree is None or tree.counts is None or place is None else tree.counts[place]
+    return Step(
+        way, action, counts=counts, improvised=place is None or (tree is None and MISSING in way.codes)
+    )
 
 
 def _looks_again(stepper: Stepper, state: State, move: Move | int) -> bool:
@@ -168,6 +224,13 @@ def _branches(stepper: Stepper, step: Step) -> list[Step]:
         codes = branch.way.codes
         text = f"{described.name} unavailable" if codes == (MISSING,) else described.describe(codes)
         branch.condition = printable(text)
+    if isinstance(stepper, TreeStepper) and stepper.tree.has_spare(step.state.place):
+        spare, others = (
+            branches[-1],
+            sum(branch.counts for branch in branches[:-1] if branch.counts is not None),
+        )
+        way, counts = spare.way._replace(share=0.0), None if step.counts is None else step.counts - others
+        branches[-1] = replace(spare, way=way, counts=counts, spare=replace(spare, condition=""))
     return branches
 
 
@@ -197,4 +260,5 @@ def _joined(branches: list[Step], adjacent: bool) -> list[Step]:
             state=twin.state._replace(probabilities=probabilities),
             share=twin.share + branch.share,
         )
+        twin.counts = None if twin.counts is None or branch.counts is None else twin.counts + branch.counts
     return joined

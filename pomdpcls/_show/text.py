@@ -5,9 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pomdpcls._base import aligned, likeliest, money, per_cent, printable
+from pomdpcls._base.arrays import Floats
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._policies.score import ScoreStepper
 from pomdpcls._policies.stepper import Stepper
-from pomdpcls._show.outline import Outline, Step, unroll
-from pomdpcls._show.worth import explain_no_tests
+from pomdpcls._show.cards import Scorecard
+from pomdpcls._show.notes import card_notes, outline_notes
+from pomdpcls._show.outline import Outline, Step, bill, unroll
 
 MOST_PATHS = 2000
 _MOST_CLASS_COLUMNS = 4
@@ -15,40 +19,64 @@ _MOST_CLASS_COLUMNS = 4
 
 def describe(stepper: Stepper, depth: int | None = None) -> str:
     """Return the protocol: each step with its share of cases, class probabilities and spending."""
-    outline = unroll(stepper, depth, MOST_PATHS)
-    classes = stepper.tariff.classes
-    headings = list(map(printable, classes)) if len(classes) <= _MOST_CLASS_COLUMNS else ["likeliest classes"]
-    rows = [["", "cases", *headings, "test cost"], *_rows(outline, outline.root, "", "")]
-    table = aligned(rows, left=(0, len(rows[0]) - 1))
-    return "\n\n".join([table, *(textwrap.fill(note, 100) for note in notes(outline))])
+    tariff, rows = stepper.tariff, list[list[str]]()
+    if isinstance(stepper, ScoreStepper):
+        scorecard = Scorecard(stepper)
+        cards, opening, counted = scorecard.cards(depth), [textwrap.fill(scorecard.opening(), 100)], True
+        for before, card in zip([cards[0], *cards], cards, strict=False):
+            rows += [[""], ["Only when a test is unavailable:"]] if card.spare and not before.spare else []
+            rows += [[card.title], *([f"     {results}: {points}"] for results, points in card.points)]
+            for exit in card.exits:
+                rows.append([f"   {'└─' if exit is card.exits[-1] else '├─'} {exit.condition}: {exit.then}"])
+                if exit.masses is not None and exit.masses.any():
+                    rows[-1] += _figures(
+                        tariff, exit.masses.sum(), exit.masses / exit.masses.sum(), exit.counts
+                    )
+                    rows[-1] += [] if exit.verdict is None else [bill(tariff, card.ordered)[1]]
+        notes = card_notes(stepper, cards)
+    else:
+        outlines, opening = unroll(stepper, depth, MOST_PATHS), []
+        for outline in outlines:
+            rows += [[""], [f"{outline.title}:"]] if outline.title else []
+            rows += _rows(outline, outline.root, "", "")
+        notes, counted = outline_notes(outlines), outlines[0].root.counts is not None
+    few = len(tariff.classes) <= _MOST_CLASS_COLUMNS
+    classes = list(map(printable, tariff.classes)) if few else ["likeliest classes"]
+    headings = ["", "cases", *classes, *["real cases"] * counted, "test cost"]
+    table = aligned(
+        [row + [""] * (len(headings) - len(row)) for row in [headings, *rows]], (0, len(headings) - 1)
+    )
+    return "\n\n".join([*opening, table, *(textwrap.fill(note, 100) for note in notes)])
 
 
-def notes(outline: Outline) -> list[str]:
-    """Return what a reader must know besides the steps."""
-    ends, found = list(outline.root.ends()), []
-    if all(end.decides and not outline.bill(end)[0] for end in ends):
-        found.append(explain_no_tests(outline.stepper, [end.state for end in ends[:20]]))
-    if outline.depth is not None:
-        beyond = sum(end.share for end in ends if not end.decides)
-        found.append(f"Shown to depth {outline.depth}; {per_cent(beyond)} of cases go on beyond it.")
-    if not all(end.decides for end in ends):
-        found.append("A path marked … goes on; `pomdpcls ask` follows it to the end.")
-    return found
+def real_cases(counts: Floats) -> str:
+    """Write the real cases of each class, as in 12 + 3."""
+    texts = [f"{count:.1f}".removesuffix(".0") for count in counts.clip(0)]
+    return "none" if set(texts) == {"0"} else " + ".join(texts)
+
+
+def _figures(tariff: Tariff, share: float, probabilities: Floats, counts: Floats | None) -> list[str]:
+    few = len(probabilities) <= _MOST_CLASS_COLUMNS
+    classes = list(map(per_cent, probabilities)) if few else [likeliest(tariff.classes, probabilities, 3)]
+    return [per_cent(share), *classes, *([] if counts is None else [real_cases(counts)])]
 
 
 def _rows(outline: Outline, step: Step, lead: str, indent: str) -> Iterator[list[str]]:
     verb, name, remark = outline.instruction(step)
     text = f"{verb} {name} ({remark})" if remark else f"{verb} {name}"
-    text += "" if step.branches or step.decides else " …"
+    text += "" if step.branches or step.decides or step.plan else " …"
     text = f"{lead}{step.condition}: {text}" if step.condition else text[0].upper() + text[1:]
-    classes, probabilities = outline.stepper.tariff.classes, step.state.probabilities
-    few = len(classes) <= _MOST_CLASS_COLUMNS
-    figures = list(map(per_cent, probabilities)) if few else [likeliest(classes, probabilities, 3)]
-    prices, total = outline.bill(step)
+    share, *figures = _figures(outline.tariff, step.share, step.state.probabilities, step.counts)
+    prices, total = bill(outline.tariff, step.state.ordered)
     counts = Counter(map(money, prices))
     items = (f"{count} × {price}" if count > 1 else price for price, count in counts.items())
     itemised = f"{total} = {' + '.join(items)}" if len(prices) > 1 else total
-    yield [text, per_cent(step.share), *figures, "" if step.branches else itemised]
+    yield [
+        text,
+        "" if step.usual_share is None else share,
+        *figures,
+        "" if step.branches or step.plan else itemised,
+    ]
     for branch in step.branches:
         fork, rail = ("└─ ", "   ") if branch is step.branches[-1] else ("├─ ", "│  ")
         yield from _rows(outline, branch, indent + fork, indent + rail)

@@ -15,14 +15,17 @@ _MOST_TESTS = 12
 
 def explain_no_tests(stepper: Stepper, states: Sequence[State]) -> str:
     """Explain why nothing is ordered in any of `states`, where the policy gives its verdicts."""
+    if stepper.reason:
+        return f"No test is ordered, because {printable(stepper.reason)}."
     options = [option for state in states for option in _options(stepper, state)]
     if not options:
         return "No test is ordered, because the costs leave none to order within their limits."
     useful = [(price / saving, price, saving, tests) for price, saving, tests in options if saving > 0]
     if not useful:
         return (
-            "No test is ordered, because no result would change the verdict, whatever the price: the tests "
-            "tell the classes apart too little, or the outcome costs favour one verdict too much."
+            "No test is ordered, because the method found no result that would change the verdict, whatever "
+            "the price: in these bins the tests tell the classes apart too little, or the outcome costs "
+            "favour one verdict too much. Finer bins, or tests that tell only together, may have been missed."
         )
     factor, price, saving, tests = min(useful)
     names = " with ".join(printable(stepper.tariff.tests[test]) for test in tests)
@@ -35,7 +38,7 @@ def explain_no_tests(stepper: Stepper, states: Sequence[State]) -> str:
         )
     times = f"{float(f'{factor:.2g}'):g}" if factor >= 1.15 else f"{factor:.2f}"
     return (
-        f"No test is ordered, because none saves as much as it costs. {best}. "
+        f"No test is ordered, because none was found that saves as much as it costs. {best}. "
         f"Errors would have to be about {times} times as costly before it paid."
     )
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base import Clock
+from pomdpcls._base import Clock, warn
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.methods import Method, method_name
-from pomdpcls._fitting.sample import Sample, warn_of_telling_gaps
+from pomdpcls._fitting.sample import Sample, bias_warning
 from pomdpcls._policies.evaluation import MEANS
+from pomdpcls._show.notes import absence_warning
 from pomdpcls._studies.baselines import BASELINES
 from pomdpcls._studies.runs import Runner
 from pomdpcls._studies.statistics import chess_scores, margin, replicas, wins_ties_losses
@@ -34,6 +35,7 @@ class Comparison:
     confusions: dict[str, pd.DataFrame]  # by method, summed over the splits
     usage: pd.DataFrame  # the share of cases for which each method (row) orders each test (column)
     settings: dict[str, Any]  # what it takes to repeat the comparison
+    warnings: tuple[str, ...] = ()  # what may mislead in the data, or in a method's policies
 
     @property
     def means(self) -> pd.DataFrame:
@@ -104,7 +106,8 @@ def compare(
     sample = Sample.of(X, y, costs)
     cases = sample.cases(costs, bins or "quantile:2")  # finds bad input before any long run
     verdicts = Tariff(costs, cases.columns, cases.classes).verdicts
-    warn_of_telling_gaps(cases)
+    if bias := bias_warning(cases):
+        warn(bias)
     parts = [tuple(map(sample.take, rows)) for rows in replicas(y, splits, groups=groups, seed=seed)]
     keys = [(name, split) for split in range(splits) for name in learners]
     tasks = [(learners[name], *parts[split], costs, cases.classes, verdicts) for name, split in keys]
@@ -113,6 +116,10 @@ def compare(
     def by_method(part: str) -> dict[str, list[Any]]:
         return {name: [results[name, split][part] for split in range(splits)] for name in learners}
 
+    absences = {name: max(found, key=len) for name, found in by_method("absence").items()}
+    warnings = [f"with {name}, {absence}" for name, absence in absences.items() if absence]
+    for warning in warnings:
+        warn(warning)
     axes = pd.Index(cases.classes, name="class"), pd.Index(verdicts, name="verdict")
     runs = [{"method": name, "split": split, **run["figures"]} for (name, split), run in results.items()]
     return Comparison(
@@ -122,6 +129,7 @@ def compare(
         {name: pd.DataFrame(np.sum(runs, 0), *axes) for name, runs in by_method("confusion").items()},
         pd.DataFrame({name: pd.DataFrame(runs).mean() for name, runs in by_method("usage").items()}).T,
         {"methods": list(chosen), "splits": splits, "seed": seed, "bins": bins, **options},
+        tuple(filter(None, [bias, *warnings])),
     )
 
 
@@ -147,5 +155,6 @@ def _score(
         "figures": {**score.to_dict(), "capped": score.capped, "seconds": seconds},
         "case_costs": score.case_costs.tolist(),
         "confusion": confusion.to_numpy().tolist(),
+        "absence": absence_warning(policy.stepper),
         "usage": score.usage.to_dict(),
     }

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import xlogy
@@ -39,6 +40,7 @@ class Greedy:
 
     criterion: str = "voi"
     time_limit: float | None = None
+    form: ClassVar[str] = "tree"
 
     def solve(self, model: Model, costs: CostSpec) -> Solution:
         """Return the greedy policy."""

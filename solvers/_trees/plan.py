@@ -12,6 +12,7 @@ from pomdpcls._base import Clock, InputError
 from pomdpcls._base.arrays import Bools, Floats
 from pomdpcls._costs.tariff import Move
 from pomdpcls._policies.policy import Policy, Solution
+from pomdpcls._policies.score import ScoreStepper
 from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree
 from pomdpcls._tables.bins import MISSING
 from pomdpcls.solvers._trees.problem import Problem
@@ -132,6 +133,10 @@ def following(problem: Problem, moves: Any, children: Any) -> Plan:
 def unrolled(problem: Problem, policy: Policy) -> Plan:
     """Unroll a known policy over the problem's states."""
     tariff, stepper = problem.tariff, policy.stepper
+    if isinstance(stepper, ScoreStepper):
+        raise InputError(
+            'the policy to start from is a score, which has bins of its own; give it form="tree"'
+        )
     if (stepper.tariff.columns, stepper.tariff.moves) != (tariff.columns, tariff.moves):
         raise InputError("the policy to start from must have the same tests and bins as the model")
 

@@ -9,15 +9,18 @@ from reference import FEATURES, random_problem
 from scipy.stats import norm
 
 from pomdpcls import Cases, CostSpec, DiagnosisClassifier, InputError, data
+from pomdpcls._base import Clock
 from pomdpcls._costs.features import CostFeature
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls.models import SmoothedModel
-from pomdpcls.models._smoothed.copula import resemble
+from pomdpcls.models._smoothed.copula import complete, resemble
 from pomdpcls.solvers import Greedy, Rollout
+from pomdpcls.solvers._trees.evidence import Evidence
 from pomdpcls.solvers._trees.greedy import greedy_plan
 from pomdpcls.solvers._trees.problem import problem_of
 from pomdpcls.solvers._trees.rollout import look_ahead, solver
-from pomdpcls.solvers._trees.rollout.trim import Subtrees
+from pomdpcls.solvers._trees.rollout.trees import TreePlanner
+from pomdpcls.solvers._trees.rollout.trim import Prunings
 
 PIMA = data.load("pima")
 OUTCOMES = {0: {1: 100}, 1: {0: 100}}
@@ -79,15 +82,20 @@ def test_looking_ahead_reports_its_true_cost_and_on_average_is_within_2_per_cent
 @given(st.integers(0, 10**6))
 def test_trimming_finds_the_best_pruning_of_every_size(seed):
     plain = random_problem(seed, columns=3)
-    plan = greedy_plan(problem_of(plain.model, plain.spec, "test", CostFeature), "mc-infogain", lambda: False)
-    steps, best = np.flatnonzero(plan.reached() & (plan.tree.moves >= 0)), {}
-    for flags in product([False, True], repeat=len(steps)):
-        pruned = plan.stopping(np.isin(np.arange(len(plan.stops)), steps[np.array(flags, dtype=bool)]))
-        best[pruned.finished().leaves] = min(best.get(pruned.finished().leaves, np.inf), pruned.cost())
-    for most in best:
-        trimmed = Subtrees(plan).smallest(0, most)
-        assert trimmed.finished().leaves <= most
-        assert trimmed.cost() == pytest.approx(min(cost for leaves, cost in best.items() if leaves <= most))
+    problem = problem_of(plain.model, plain.spec, "test", CostFeature)
+    plan = greedy_plan(problem, "mc-infogain", lambda: False)
+    tree, best = TreePlanner(Evidence(problem, None), Clock(None)).adopt(plan), {}
+
+    def every_pruning(node):
+        yield 1, node.stop
+        for parts in product(*map(every_pruning, node.kids)) if node.kids else ():
+            yield sum(leaves for leaves, _ in parts), node.spend + sum(cost for _, cost in parts)
+
+    for leaves, cost in every_pruning(tree):
+        best[leaves] = min(best.get(leaves, np.inf), cost)
+    for leaves, cost in best.items():
+        pruned = Prunings(tree).of(leaves)
+        assert (pruned.leaves, pruned.cost) == (leaves, pytest.approx(cost))
 
 
 def test_fewer_leaves_cost_more():
@@ -111,7 +119,8 @@ def test_imagined_cases_keep_each_columns_values_gaps_and_correlations():
     random = np.random.default_rng(0)
     values = random.multivariate_normal([0, 0, 0], [[1, 0.8, 0], [0.8, 1, 0], [0, 0, 1]], 500)
     values[:50, 2] = np.nan
-    rows, parents = resemble(values, np.ones(500), 5000, 0.6, random)
+    donors, parents = resemble(values, np.ones(500), 5000, 0.6, random)
+    rows = np.take_along_axis(values, donors, axis=0)
     np.testing.assert_array_equal(np.sort(rows, axis=0)[::10], np.sort(values, axis=0))
     assert np.array_equal(np.isnan(rows), np.isnan(values[parents]))
     assert np.corrcoef(rows[:, :2].T)[0, 1] == pytest.approx(0.8, abs=0.06)
@@ -136,3 +145,13 @@ def test_the_same_seed_gives_the_same_policy_whatever_the_order_of_rows():
 def test_a_table_past_the_limit_is_refused():
     with pytest.raises(InputError, match="1001 test columns and the limit is 1000"):
         DiagnosisClassifier().fit(np.zeros((4, 1001)), [0, 1, 0, 1])
+
+
+def test_gaps_are_filled_with_the_spread_and_correlation_of_the_results_that_were_lost():
+    random = np.random.default_rng(0)
+    whole = random.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 3000)
+    values = np.where(np.arange(3000)[:, None] < [0, 1000], np.nan, whole)
+    filled = np.take_along_axis(values, complete(values, np.ones(3000), random), axis=0)
+    assert np.array_equal(filled[1000:], whole[1000:])
+    assert np.corrcoef(filled[:1000].T)[0, 1] == pytest.approx(0.8, abs=0.15)
+    assert filled[:1000, 1].std() == pytest.approx(1, abs=0.1)

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from pomdpcls._policies.policy import Policy
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 FORMS = {"tree": chained, "alpha": alpha, "repeating": lambda: alpha(4)}
+FORMS |= {name: partial(Policy.load, SAMPLES / f"{name}.policy") for name in ("tree-2", "score-2")}
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +79,13 @@ def test_the_samples_of_format_1_still_load(name, verdicts, costs):
     X = [[90, "no", 10], [120, "no", 10], [150, "yes", 99], [200, "yes", 10]]
     result = Policy.load(SAMPLES / f"{name}-1.policy").diagnose(X)
     assert (result["prediction"].tolist(), result["test_cost"].tolist()) == (verdicts, costs)
+
+
+@pytest.mark.parametrize(("name", "costs"), [("tree", [8, 8, 15, 11, 8]), ("score", [8, 16, 15, 11, 8])])
+def test_the_samples_of_format_2_still_load(name, costs):
+    X = [[90, "no", 10], [120, "yes", 90], [135, None, 99], [None, "yes", 110], [200, "no", None]]
+    result = Policy.load(SAMPLES / f"{name}-2.policy").diagnose(X)
+    assert (result["prediction"].tolist(), result["test_cost"].tolist()) == (["well", *["sick"] * 4], costs)
 
 
 @given(st.sampled_from(list(FORMS)), st.integers(0, 10**6), st.integers(1, 255), st.booleans())
@@ -141,6 +150,8 @@ def test_wrong_json_under_a_right_checksum_never_crashes(saved, form, data):
     [
         ("tree", "children", (2, 0), 0, "loop"),
         ("tree", "children", (2, 0), 2, "loop"),
+        ("score-2", "unavailable", 0, 0, "loop"),
+        ("score-2", "move", -1, 0, "no end"),
         ("alpha", "mask", (2, 0), 0, "loop"),
         ("alpha", "want", (slice(None), 0), 4, "no plan can always be followed"),
     ],
@@ -156,7 +167,7 @@ def test_a_plan_without_an_end_is_refused(saved, tmp_path, form, name, place, va
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (sealed(b"{}\n", b"pomdpcls policy 2\n"), "newer pomdpcls.*upgrade"),
+        (sealed(b"{}\n", b"pomdpcls policy 3\n"), "newer pomdpcls.*upgrade"),
         (sealed(b"{}\n", b"pomdpcls model 1\n"), "a model file, and a policy file is needed"),
         (sealed(b"[" * 100_000 + b"\n"), "not a valid policy file"),
         (sealed(b'{"arrays": {"a": {"type": "|O", "shape": [1]}}}\n12345678'), "unknown type"),

@@ -1,6 +1,7 @@
 import io
 import re
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -9,8 +10,9 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.image import imread
 from small_policies import LIKELIHOODS, alpha, chained, tree_of, untested
 
+from pomdpcls import Policy
 from pomdpcls._base.errors import InputError
-from pomdpcls._show.drawing import _Sheet
+from pomdpcls._show import drawing
 from pomdpcls._show.figures import house_style
 from pomdpcls._show.outline import unroll
 from pomdpcls._tables.cases import Cases
@@ -39,25 +41,32 @@ def texts(svg):
 
 
 def test_chained_cuts_are_one_step_and_a_second_look_is_narrowed_and_free():
-    assert str(chained()).splitlines() == [
-        "                                                 cases  sick  well  test cost",
-        "Order glucose (15.00 + 2.00 for blood)            100%   49%   51%",
-        "├─ glucose ≤ 101: decide well                      25%   20%   80%  17.00",
-        "├─ 101 < glucose ≤ 154: order smoker (1.00)        50%   50%   50%",
-        "│  ├─ smoker = no: check glucose (already paid)    30%   30%   70%",
-        "│  │  ├─ 101 < glucose ≤ 130: decide well          20%   10%   90%  18.00 = 17.00 + 1.00",
-        "│  │  └─ 130 < glucose ≤ 154: decide sick          10%   70%   30%  18.00 = 17.00 + 1.00",
-        "│  └─ smoker = yes: order insulin (20.00)          20%   80%   20%",
-        "│     ├─ insulin ≤ 80.5: decide well                5%   40%   60%  38.00 = 17.00 + 1.00 + 20.00",
-        "│     └─ insulin > 80.5: decide sick               15%   90%   10%  38.00 = 17.00 + 1.00 + 20.00",
-        "└─ glucose > 154: decide sick                      25%   80%   20%  17.00",
+    table, *notes = str(chained()).split("\n\n")
+    assert table.splitlines() == [
+        "                                                   cases  sick  well  test cost",
+        "Order glucose (15.00 + 2.00 for blood)              100%   49%   51%",
+        "├─ glucose ≤ 101: decide well                        25%   20%   80%  17.00",
+        "├─ 101 < glucose ≤ 154: order smoker (1.00)          50%   50%   50%",
+        "│  ├─ smoker = no: check glucose (already paid)      30%   30%   70%",
+        "│  │  ├─ 101 < glucose ≤ 130: decide well            20%   10%   90%  18.00 = 17.00 + 1.00",
+        "│  │  └─ 130 < glucose ≤ 154: decide sick            10%   70%   30%  18.00 = 17.00 + 1.00",
+        "│  ├─ smoker = yes: order insulin (20.00)            20%   80%   20%",
+        "│  │  ├─ insulin ≤ 80.5: decide well                  5%   40%   60%  38.00 = 17.00 + 1.00 + 20.00",
+        "│  │  ├─ insulin > 80.5: decide sick                 15%   90%   10%  38.00 = 17.00 + 1.00 + 20.00",
+        "│  │  └─ insulin unavailable: decide sick                  80%   20%  18.00 = 17.00 + 1.00",
+        "│  └─ smoker unavailable: order insulin (20.00) …          50%   50%  17.00",
+        "├─ glucose > 154: decide sick                        25%   80%   20%  17.00",
+        "└─ glucose unavailable: order smoker (1.00) …              49%   51%  0.00",
     ]
+    assert "may be any on the price list" in " ".join(notes[0].split())
 
 
 def test_following_the_printed_protocol_gives_the_policys_verdicts_shares_and_costs(pima):
     X, policy = pima
     diagnosed, reaching, covered = policy.diagnose(X), [X], 0
-    for line in str(policy).splitlines()[2:]:
+    for line in str(policy).split("\n\n")[0].splitlines()[2:]:
+        if "unavailable" in line:
+            continue
         lead, condition, action, share = re.match(r"(.*?[├└]─ )(.*?): (.*?) +<?(\d+)%", line).groups()
         del reaching[len(lead) // 3 :]
         rows = (
@@ -82,11 +91,11 @@ def test_an_unrolled_policy_states_its_depth_its_repeats_and_its_cap():
     assert "smoker = no: repeat smoker (1.00)" in shown
     assert "Shown to depth 2; 37% of cases go on" in shown  # one yes and one no: 2 × (0.21 + 0.16) / 2
     assert "at the cap on steps" in str(alpha(4))
-    assert sum(end.share for end in unroll(alpha(4).stepper, None, 60).root.ends()) == pytest.approx(1)
+    assert sum(end.share for end in unroll(alpha(4).stepper, None, 60)[0].root.ends()) == pytest.approx(1)
 
 
 def test_a_policy_too_large_to_show_is_cut_or_refused():
-    assert len(list(unroll(alpha(100).stepper, None, 5).root.ends())) <= 5
+    assert sum(not end.improvised for end in unroll(alpha(100).stepper, None, 5)[0].root.ends()) <= 5
     with pytest.raises(InputError, match="depth 50 has more than 5 paths"):
         unroll(alpha(100).stepper, 50, 5)
 
@@ -114,7 +123,7 @@ def test_a_policy_without_tests_says_how_costly_errors_would_have_to_be():
     ("options", "reason"),
     [
         ({"sick": 0.08}, "insulin with smoker|smoker with insulin"),
-        ({"sick": 0.001}, "no result would change the verdict"),
+        ({"sick": 0.001}, "found no result that would change the verdict"),
         ({"budget": 0.5}, "within their limits"),
         ({"error": 1000}, "no saving that it trusts"),
     ],
@@ -134,11 +143,12 @@ def test_odd_names_stay_text_in_the_protocol_and_the_drawings(tmp_path):
 
 
 @pytest.mark.slow
-def test_no_text_overlaps_or_leaves_the_page_at_sixty_paths(pima):
-    outline = unroll(pima[1].stepper, None, 200)
-    assert len(list(outline.root.ends())) >= 60
+@pytest.mark.parametrize("name", ["pima", "tree-2", "score-2"])
+def test_no_text_overlaps_or_leaves_the_page(pima, name):
+    policy = pima[1] if name == "pima" else Policy.load(Path(__file__).parents[1] / f"samples/{name}.policy")
     with house_style():
-        figure = _Sheet(outline).figure()
+        figure = (drawing._score if name == "score-2" else drawing._trees)(policy.stepper, None)
+        assert len(figure.texts) > (300 if name == "pima" else 30)
         renderer = RendererAgg(1, 1, figure.dpi)
         boxes = [text.get_window_extent(renderer).padded(-1) for text in figure.texts]
     assert all(figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1) for box in boxes)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 from pomdpcls._base import Clock, InputError
 from pomdpcls._costs.features import BY_CASE, BY_TESTS_DONE, CostFeature
@@ -40,6 +41,7 @@ class AOStar:
     start: Policy | None = None
     best_first: bool = False
     random_state: int | None = 0
+    form: ClassVar[str] = "tree"
 
     def solve(self, model: Model, costs: CostSpec) -> Solution:
         """Return the best policy found."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class ValueIteration:
 
     device: str | None = None
     time_limit: float | None = None
+    form: ClassVar[str] = "tree"
 
     def solve(self, model: Model, costs: CostSpec) -> Solution:
         """Return the optimal policy. Ties go to stopping, and then to the first test."""

@@ -1,0 +1,62 @@
+"""How much to smooth, judged on held-out cases. A class counts as the square root of its size."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._tables.cases import Cases
+from pomdpcls.models._smoothed.imagining import imagine
+from pomdpcls.models._smoothed.teacher import Teacher
+
+_BANDWIDTHS = (0.7, 0.55, 0.45)  # up to _FEW cases; with more they narrow as a kernel estimate's does
+_FEW = 500
+_EASIER, _HARDER = 1.5, 3.5  # the standard errors by which smoothing may move the error on held-out cases
+_TRIAL_ROWS = 4000
+
+
+def widest_harmless(cases: Cases, homes: Indices, teacher: Teacher, random: np.random.Generator) -> float:
+    """Return the widest bandwidth under which held-out cases stay about as easy to tell apart as they are.
+
+    `homes` holds each case's fold, or -1 if it is in none.
+    """
+
+    def error(donors: Indices, parents: Indices, weights: Floats) -> tuple[float, float]:
+        held_out = homes[parents] >= 0
+        donors, parents, truth = donors[held_out], parents[held_out], cases.labels[parents[held_out]]
+        squares = ((teacher.labels(donors, homes[parents]) - truth) ** 2).sum(axis=1)
+        shares = weights[held_out] * (truth @ _emphasis(cases))
+        shares /= shares.sum()
+        return shares @ squares, float(np.linalg.norm(shares * (squares - shares @ squares)))
+
+    *wider, narrowest = (width * min(1.0, (_FEW / cases.weights.sum()) ** 0.25) for width in _BANDWIDTHS)
+    if homes.max() < 0:
+        return wider[0]
+    real, noise = error(np.indices(cases.values.shape)[0], np.arange(len(cases)), cases.weights)
+    for width in wider:
+        if (
+            -_EASIER * noise
+            <= error(*imagine(cases, _TRIAL_ROWS, width, random))[0] - real
+            <= _HARDER * noise
+        ):
+            return width
+    return narrowest
+
+
+def probe_error(cases: Cases, real: Cases, trials: Sequence[tuple[Indices, Indices]]) -> float:
+    """Return the squared error, on each trial's `real` rows, of a small tree grown on its rows of `cases`."""
+    emphasis, error = _emphasis(real), 0.0
+    masses, truths = cases.masses * emphasis, real.masses @ emphasis
+    for rows, held_out in trials:
+        if len(rows) and len(held_out):
+            tree = DecisionTreeRegressor(max_leaf_nodes=32, min_samples_leaf=3, random_state=0)
+            weights = masses[rows].sum(axis=1)
+            tree.fit(cases.codes[rows], masses[rows] / weights[:, None], weights)
+            misses = tree.predict(real.codes[held_out]) - real.labels[held_out]
+            error += truths[held_out] @ (misses**2).sum(axis=1)
+    return error
+
+
+def _emphasis(cases: Cases) -> Floats:
+    return cases.masses.sum(axis=0).clip(1) ** -0.5

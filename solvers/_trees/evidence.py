@@ -1,0 +1,119 @@
+"""What `auto` plans on: a model's cases, and beside them the real ones, which must bear the plan out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdpcls._base.arrays import Bools, Floats, Indices
+from pomdpcls._tables.cases import Cases
+from pomdpcls.models._forms import Origin
+from pomdpcls.solvers._trees.problem import CaseProblem
+
+_FOLDS = 5
+_DOUBT = 1.2  # standard errors: one case alone is worth 1, and two are worth 1.4
+_LEAST_ABSENCE = 0.05  # plans allow for a test being unavailable at least this often
+
+
+class Book:
+    """Cases with their costs. A verdict's cost is a regret: what it adds to the least for the class."""
+
+    def __init__(self, problem: CaseProblem, cases: Cases) -> None:
+        ledger = problem.ledger if cases is problem.cases else problem.ledger_of(cases)
+        self._tariff, self._extras = problem.tariff, ledger.extras
+        self.values, self.slots, self.labels = cases.values, ledger.slots, ledger.labels
+        floors = cases.labels @ problem.fallback.outcomes.min(axis=1) - problem.shift
+        self.costs = ledger.costs - np.minimum(floors, ledger.costs.min(axis=1))[:, None]
+        self.counts = cases.masses
+        # Real cases are weighed to the model's class shares, which `with_prevalence` may have changed.
+        wanted = problem.total(problem.everything)[problem.classes]
+        self.weights = self.counts @ (wanted / np.maximum(self.counts.sum(axis=0), 1e-300))
+
+    def prices(self, move: int, rows: Indices, done: Bools) -> Floats:
+        """Return what each row pays for a move after the tests `done`; nothing if it has no result."""
+        tariff, (test, column) = self._tariff, self._tariff.moves[move]
+        prices = np.full(len(rows), 0.0 if done[test] else tariff.listed(done)[test])
+        if tariff.extras:
+            prices += self._extras[rows] @ (tariff.applying(done) & (tariff.extra_tests == test))
+        return np.where(np.isnan(self.values[rows, column]), 0.0, prices)
+
+
+class Group(NamedTuple):
+    """The cases that reach one point of a plan, and what has happened to them."""
+
+    rows: Indices  # of the model, shuffled, so that any prefix is a sample
+    real: Indices
+    done: Bools  # (tests,)
+    read: frozenset[int] = frozenset()  # the columns that have given a result
+    barred: frozenset[int] = frozenset()  # and those that were unavailable
+
+    def without(self, column: int) -> "Group":
+        """Return the same cases, had a column been unavailable to them all."""
+        return self._replace(barred=self.barred | {column})
+
+
+class Evidence:
+    """A problem's cases as `model`, and those that it came from as `real`. They may be the same."""
+
+    def __init__(self, problem: CaseProblem, origin: Origin | None) -> None:
+        self.problem, self.tariff, self.exact = problem, problem.tariff, origin is None
+        self.smoothed = origin is not None and origin.smoothed
+        self.model = Book(problem, problem.cases)
+        self.real = Book(problem, origin.cases) if origin else self.model
+        self.filled = (
+            Book(problem, origin.filled) if origin and origin.filled is not origin.cases else self.real
+        )
+        self._origin, self.mass = origin, float(self.model.weights.sum())
+        self._gaps = self.real.weights @ np.isnan(self.real.values) / self.mass
+        self._rows = np.random.default_rng(0).permutation(len(problem.cases))
+        self.everyone = Group(self._rows, np.arange(len(self.real.weights)), self.tariff.mask([]))
+        outcomes, masses = problem.fallback.outcomes, self.model.counts.sum(axis=0)
+        self.regrets = outcomes - outcomes.min(axis=1, keepdims=True)  # (classes, verdicts)
+        stakes = self.regrets[:, : len(masses)].sum(axis=1) + 1e-300
+        stakes = np.maximum(stakes / stakes.max(), 1e-6)
+        self.stakes = stakes * self.mass / (stakes @ masses)  # what errors on each class cost; 1 on average
+
+    def open_moves(self, group: Group) -> Indices:
+        """Return the moves whose columns are not known to be unavailable."""
+        return np.flatnonzero(~np.isin(self.tariff.move_columns, list(group.barred)))
+
+    def allows(self, group: Group, move: int) -> bool:
+        """Tell whether the costs allow a move."""
+        return bool(np.isfinite(self.tariff.prices(group.done)[self.tariff.moves[move].test]))
+
+    def after(self, group: Group, move: int) -> Group:
+        """Return the same cases once a move has given a result."""
+        test, column = self.tariff.moves[move]
+        return group._replace(done=group.done | self.tariff.mask([test]), read=group.read | {column})
+
+    def supports(self, real: Indices) -> bool:
+        """Tell whether these real cases bear out a branch: one must take it."""
+        return bool(self.real.counts[real].any())
+
+    def noise(self, real: Indices, differences: Floats) -> float:
+        """Return the standard error of a sum of differences over real cases, or 0 if they count as exact."""
+        return float(np.linalg.norm(self.real.weights[real] * differences)) * (not self.exact)
+
+    def convinces(self, real: Indices, savings: Floats) -> bool:
+        """Tell whether real cases save enough: more if they are the only witness, without smoothing."""
+        doubt = 0.0 if self.smoothed else _DOUBT * self.noise(real, savings)
+        return bool(self.real.weights[real] @ savings > doubt)
+
+    def absence(self, column: int) -> float:
+        """Return the chance of a column being unavailable that a plan allows for."""
+        return float(np.clip(self._gaps[column], _LEAST_ABSENCE, 0.5))
+
+    def trials(self) -> Sequence[tuple[Group, Indices]]:
+        """Return groups to plan on, each with the real rows that it knows nothing of."""
+        everyone, shuffled = self.everyone, self._rows
+        folds = ((np.delete(shuffled, np.s_[n::_FOLDS]), shuffled[n::_FOLDS]) for n in range(_FOLDS))
+        return [
+            (
+                everyone._replace(
+                    rows=self._rows[np.isin(self._rows, rows)], real=np.delete(everyone.real, out)
+                ),
+                out,
+            )
+            for rows, out in (self._origin.trials if self._origin else folds)
+            if len(rows) and len(out)
+        ]

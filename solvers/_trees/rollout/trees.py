@@ -1,0 +1,114 @@
+"""From a grown tree to one that can be handed over: small, borne out, and ready for unavailable tests."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pomdpcls._base import Clock
+from pomdpcls._policies.tree import LEAF, OFF_PLAN
+from pomdpcls.solvers._trees.evidence import Evidence, Group
+from pomdpcls.solvers._trees.plan import Plan
+from pomdpcls.solvers._trees.rollout.look_ahead import QUICK, THOROUGH, Effort, LookAhead
+from pomdpcls.solvers._trees.rollout.nodes import Node
+from pomdpcls.solvers._trees.rollout.trim import Prunings, polished, supported
+
+_LEAF_COST = 2e-4  # what a leaf must save, as a share of the total cost
+_SLACK = 3e-3  # the share of the total cost that is given up for a smaller tree, however many cases there are
+_NOISE = 0.1  # or these standard errors of the difference among the real cases, if that is more
+_LADDER = (0.15, 0.05, 0.015, 0.005)  # leaf costs for small trees, as shares of what testing saves
+_MOST_POLISHED = 12
+_RARE = 0.02  # the share of cases below which those without a result may end in a leaf only for being few
+
+
+class TreePlanner:
+    """Plans trees on one body of evidence."""
+
+    def __init__(self, evidence: Evidence, clock: Clock) -> None:
+        self.evidence, self.clock, self._look = evidence, clock, LookAhead(evidence, clock)
+        self.rough_cost = self._look.rough_cost()  # per case
+        self.leaf_cost = _LEAF_COST * self.rough_cost * evidence.mass
+
+    def main(self, group: Group, effort: Effort = THOROUGH) -> Node:
+        """Return the smallest tree that is within noise of the best one found."""
+        return self.smallest(self._grown(group, self._share(group) * self.leaf_cost, effort))
+
+    def charged(self, tree: Node) -> float:
+        """Return a tree's cost with a charge for each leaf."""
+        return tree.cost + self.leaf_cost * tree.leaves
+
+    def adopt(self, plan: Plan) -> Node:
+        """Return another planner's tree as nodes."""
+        tree, root = plan.finished(), Node.leaf(self.evidence, self.evidence.everyone)
+
+        def shape(node: int) -> Node:
+            if tree.moves[node] == LEAF:
+                return root
+            kids = tree.branches(node)
+            sides = np.array(
+                [OFF_PLAN if kid == OFF_PLAN else kids.index(kid) for kid in tree.children[node]]
+            )
+            return replace(root, move=tree.moves[node], sides=sides, kids=tuple(map(shape, kids)))
+
+        return supported(root.like(shape(0)))
+
+    def smallest(self, best: Node) -> Node:
+        """Return the smallest pruning whose extra cost is slight, or lost in the noise of the real cases."""
+        prunings, (book, rows) = Prunings(best), (self.evidence.real, best.group.real)
+        extra, paid = prunings.costs - prunings.costs.min(), best.paid(book, rows)
+        leaves = int(np.argmax(extra <= _SLACK * best.cost))
+        while leaves > 1:
+            fewer = int(np.argmin(extra[: leaves - leaves // 8]))
+            noise = self.evidence.noise(rows, prunings.of(fewer).paid(book, rows) - paid)
+            if extra[fewer] > _NOISE * noise:
+                break
+            leaves = fewer
+        return prunings.of(leaves)
+
+    def limited(self, largest: Node, most: int) -> Node:
+        """Return the best tree of at most so many leaves, with its spares.
+
+        Each size must beat the best smaller one both under the model and on the real cases, and no candidate
+        depends on `most`, so that a higher limit never costs more.
+        """
+        group, real, saving = largest.group, self.evidence.real, largest.stop - largest.cost
+        grown = (self._grown(group, max(share * saving, self.leaf_cost), THOROUGH) for share in _LADDER)
+        pool, gaps = [Prunings(tree) for tree in (largest, *grown)], np.isnan(real.values).any()
+        best, least = largest.stopped(), real.weights @ largest.stopped().paid(real, group.real)
+        for leaves in range(2, min(most, max(largest.leaves, 2)) + 1):
+            trees = [prunings.of(leaves) for prunings in pool if leaves < len(prunings.costs)]
+            trees = [tree for tree in trees if tree.leaves <= leaves]
+            if leaves <= _MOST_POLISHED and not self.clock.expired():
+                trees = [supported(polished(tree, 0.0)) for tree in trees]
+            for tree in sorted(trees, key=lambda tree: tree.cost):
+                if tree.cost >= best.cost:
+                    break
+                tree = self.with_spares(tree) if gaps else tree
+                if (cost := real.weights @ tree.paid(real, group.real)) <= least:
+                    best, least = tree, cost
+        return best if gaps else self.with_spares(best)
+
+    def with_spares(self, node: Node, chance: float = 1.0) -> Node:
+        """Plan for each test being unavailable, over all the cases that reach it.
+
+        The less `chance` that a plan is needed, the more each of its leaves must save.
+        """
+        if not node.kids:
+            return node
+        absent = node.kids[-1]
+        if node.sides[-1] != OFF_PLAN and not absent.kids and self._share(absent.group) < _RARE:
+            node = replace(node, sides=np.append(node.sides[:-1], OFF_PLAN), kids=node.kids[:-1])
+        node = replace(node, kids=tuple(self.with_spares(kid, chance) for kid in node.kids))
+        if node.column in node.group.read or node.sides[-1] != OFF_PLAN:
+            return node
+        group, chance = node.group.without(node.column), chance * self.evidence.absence(node.column)
+        spare = self._grown(group, self.leaf_cost / chance, QUICK)
+        return replace(node, spare=self.with_spares(self.smallest(spare), chance))
+
+    def _share(self, group: Group) -> float:
+        return float(self.evidence.model.weights[group.rows].sum()) / self.evidence.mass
+
+    def _grown(self, group: Group, leaf_cost: float, effort: Effort) -> Node:
+        tree = self._look.grow(group, leaf_cost, effort)
+        if not self.clock.expired():
+            tree = polished(Prunings(tree).at(leaf_cost / 2), leaf_cost / 2)
+        return Prunings(supported(tree)).at(leaf_cost)

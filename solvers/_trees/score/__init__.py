@@ -1,0 +1,1 @@
+"""Staged scores: the form of policy for evidence that adds up."""

@@ -1,0 +1,119 @@
+"""A reader who follows a printed protocol to the letter, and knows nothing else of the policy."""
+
+import math
+import operator
+import re
+
+import pandas as pd
+
+SIGNS = {"≤": operator.le, ">": operator.gt, "≥": operator.ge}
+
+
+def lines_of(text):
+    """The first column of the table, without its heading and the notes."""
+    lines = text.splitlines()
+    first = next(n for n, line in enumerate(lines) if line.startswith(" ") and " cases " in line) + 1
+    last = next(
+        (n for n, line in enumerate(lines) if re.match("Shares and|No test|A path|A result", line)), None
+    )
+    return [re.match(r"[ │]*(?:[├└]─ )?.*?(?=  |$)", line)[0] for line in lines[first:last] if line]
+
+
+def fits(condition, case):
+    if match := re.fullmatch(r"(\S+) unavailable", condition):
+        return pd.isna(case[match[1]])
+    if match := re.fullmatch(r"(\S+) has a result", condition):
+        return pd.notna(case[match[1]])
+    if match := re.fullmatch(r"(\S+) = (.*)", condition):
+        value = case[match[1]]
+        return (value if isinstance(value, str) else f"{value:.10g}") in match[2].split(" or ")
+    if " or " in condition:
+        return any(fits(part, case) for part in condition.split(" or "))
+    low, name, sign, limit = re.fullmatch(r"(?:(\S+) < )?(\S+) ([≤>≥]) (\S+)", condition).groups()
+    return SIGNS[sign](case[name], float(limit)) and (low is None or case[name] > float(low))
+
+
+def wanted(action):
+    """The test that an action orders, or None, and the column that it reads."""
+    verb, name, remark = re.fullmatch(r"(\w+) (\S+) \((.*)\)", action).groups()
+    return name if verb.lower() == "order" else None, remark.partition("; read ")[2] or name
+
+
+def follow_tree(text, case):
+    """Return the verdict and the tests that were paid for."""
+    lines, tests, at = lines_of(text), [], 0
+    while True:
+        lead, _, action = re.fullmatch(r"([ │]*[├└]─ )?(?:(.*): )?(.*)", lines[at]).groups("")
+        if action.lower().startswith("decide "):
+            return action[7:], tuple(tests)
+        if action.startswith("follow plan "):
+            at = 1 + next(n for n, line in enumerate(lines) if line.startswith(f"Plan {action[12:]}, "))
+            continue
+        test, column = wanted(action)
+        tests += [test] * (test is not None and pd.notna(case[column]))
+        ways = []
+        for below, line in enumerate(lines[at + 1 :], at + 1):
+            branch = re.match(r"([ │]*[├└]─ )(.*): ", line)
+            if not branch or len(branch[1]) <= len(lead):
+                break
+            ways += [below] * (len(branch[1]) == len(lead) + 3 and fits(branch[2], case))
+        (at,) = ways
+
+
+def follow_score(text, case, allowed=lambda test, tests: True):
+    """Return the verdict and the tests that were paid for. The one total of two classes has the name ""."""
+    opening, lines, tests, number = " ".join(text.split("\n\n")[0].split()), lines_of(text), [], "1"
+    starts = re.search(r"total of (-?\d+)|starting at: (.*?)\. A", opening)
+    totals = amounts(starts[1] or starts[2])
+    while True:
+        at = next(n for n, line in enumerate(lines) if line.startswith(f"{number}. "))
+        end = next(n for n, line in enumerate(lines) if n > at and "└─" in line)
+        rows = [line.strip(" ├└─").split(": ") for line in lines[at + 1 : end + 1]]
+        exits = [row for row, line in zip(rows, lines[at + 1 :], strict=False) if "─" in line]
+        action, absent = lines[at].partition(". ")[2], False
+        if action != "Decide":
+            test, column = wanted(action)
+            absent = pd.isna(case[column]) or (test is not None and not allowed(test, tests))
+            if not absent:
+                tests += [test] * (test is not None and test not in tests)
+                add_points(totals, rows[: -len(exits)], case, column)
+        then = exits[-1][1] if absent else next(then for rule, then in exits if holds(rule, totals))
+        if then.startswith("decide "):
+            return then[7:], tuple(tests)
+        added, number = re.fullmatch(r"(?:add (.*), )?go to (\d+)", then).groups("0")
+        add(totals, added)
+
+
+def amounts(text):
+    parts = (part.rpartition(" ") for part in text.removesuffix(" more").removesuffix(" in all").split(", "))
+    return {name: int(amount) for name, _, amount in parts}
+
+
+def add(totals, text, times=1):
+    for name, amount in amounts(text).items():
+        if amount:
+            totals[name] += times * amount
+
+
+def add_points(totals, rows, case, column):
+    steps = len(rows) == 3 and re.fullmatch(r"each (\S+) above (\S+), or part of it", rows[1][0])
+    if steps and not fits(rows[2][0], case):
+        add(totals, rows[0][1])
+        add(
+            totals,
+            rows[1][1],
+            max(0, math.ceil(round((case[column] - float(steps[2])) / float(steps[1]), 9))),
+        )
+    else:
+        (points,) = (points for condition, points in rows[:: 2 if steps else 1] if fits(condition, case))
+        add(totals, points)
+
+
+def holds(rule, totals):
+    if rule in ("otherwise", "then", "always"):
+        return True
+    if "" in totals:
+        return fits(rule, {"total": totals[""]})
+    name, margin = re.fullmatch(r"(\S+) (?:leads by (\d+) or more|is the highest)", rule).groups("0")
+    highest, second = sorted(totals.values())[:-3:-1]
+    return max(totals, key=totals.get) == name and highest - second >= int(margin)
