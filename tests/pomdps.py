@@ -1,8 +1,11 @@
 """Small models, and their values found by brute force."""
 
+import signal
+
 import numpy as np
 
 from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.solvers._points.general.solver import PointBased
 
 TIGER_VALUE = 19.371368  # by pomdp-solve
 
@@ -53,3 +56,19 @@ def promise_excess(pomdp, policy):
         earned = pomdp.rewards[action] + pomdp.discount * future @ pomdp.transitions[action].T
         excess = max(excess, (policy.vectors[rows] - earned).max())
     return excess
+
+
+def solve_rounds(pomdp, rounds, **options):
+    """Press Ctrl-C after the bounds have moved `rounds` times, which no machine's speed affects."""
+    seen = set()
+
+    def watch(progress):
+        seen.add(progress[:3])
+        if len(seen) > rounds:
+            signal.raise_signal(signal.SIGINT)
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return PointBased(**options).solve(pomdp, watch)
+    finally:
+        signal.signal(signal.SIGINT, usual)

@@ -11,6 +11,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from pomdpcls._base.errors import InputError
 
 Devices = tuple[Any, ...]  # of jax.Device, which is not a static type
+# Tuning matrix products would take most of the time that a GPU's program needs to compile.
+QUICK_COMPILING = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 ROWS = "rows"  # the one mesh axis: beliefs for a backup, sequences for EM
 
 
@@ -24,7 +26,7 @@ def choose_devices(name: str | None = None) -> Devices:
     except RuntimeError:
         raise InputError(
             f"JAX finds no {kind} here: use the device cpu or, for an NVIDIA GPU, run "
-            'pip install ".[cuda]" in the checkout'
+            'pip install ".[cuda]" in the checkout (".[cuda13]" for CUDA 13)'
         ) from None
     if not index:
         return found
@@ -42,14 +44,24 @@ def replicate(arrays: Any, devices: Devices) -> Any:
     return jax.device_put(arrays, NamedSharding(_mesh(devices), PartitionSpec()))
 
 
+def split(devices: Devices, axis: int) -> NamedSharding:
+    """Return the sharding that gives each device a share of one axis."""
+    return NamedSharding(_mesh(devices), PartitionSpec(*[None] * axis, ROWS))
+
+
 def shard_rows(arrays: Any, devices: Devices) -> Any:
     """Split a tree of arrays along their first axis, whose length the number of devices must divide."""
-    return jax.device_put(arrays, NamedSharding(_mesh(devices), PartitionSpec(ROWS)))
+    return jax.device_put(arrays, split(devices, 0))
 
 
 def over_rows(function: Callable[[Any, Any], Any], devices: Devices) -> Callable[[Any, Any], Any]:
     """Let each device run `function(common, rows)` on its share of the rows, and join the results' rows."""
     if len(devices) == 1:
         return function
-    mesh, whole, split = _mesh(devices), PartitionSpec(), PartitionSpec(ROWS)
-    return jax.shard_map(function, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
+    mesh, whole, rows = _mesh(devices), PartitionSpec(), PartitionSpec(ROWS)
+    return jax.shard_map(function, mesh=mesh, in_specs=(whole, rows), out_specs=rows, check_vma=False)
+
+
+def memory_of(device: Any) -> int:
+    """Return the bytes that JAX may use on an accelerator, or 0 for a device that does not say."""
+    return int((device.memory_stats() or {}).get("bytes_limit", 0))

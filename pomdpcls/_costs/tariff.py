@@ -31,6 +31,33 @@ class Extra(NamedTuple):
     sources: Bools  # (tests,) it applies once any of these has been ordered
 
 
+class PriceList(NamedTuple):
+    """The arrays behind `Tariff.prices`. They may be NumPy's or JAX's, so compiled code shares the rule."""
+
+    base: Any
+    members: Any
+    fees: Any
+    most_extra: Any
+    known: Any
+    requires: Any  # or None
+    budget: Any
+    max_tests: Any
+
+    def listed(self, done: Any) -> Any:
+        """See `Tariff.listed`."""
+        return self.base + (~(done @ self.members) * self.fees) @ self.members.T
+
+    def prices(self, done: Any) -> Any:
+        """See `Tariff.prices`."""
+        listed, where = self.listed(done), done.__array_namespace__().where
+        spent = done @ (self.base + self.most_extra) + (done @ self.members) @ self.fees
+        allowed = spent[..., None] + listed + self.most_extra <= self.budget
+        allowed &= self.known | ((done & ~self.known).sum(axis=-1, keepdims=True) < self.max_tests)
+        if self.requires is not None:
+            allowed &= ~(~done @ self.requires.T)
+        return where(done, 0.0, where(allowed, listed, np.inf))
+
+
 class Tariff:
     """Which tests are allowed after which others, at what price, and what each verdict costs.
 
@@ -76,6 +103,8 @@ class Tariff:
         self.verdicts = (*classes, *others)
         self._verdict_names = (*names, *others)
         self.features = self._features()
+        rules = self.known, self.requires if self.requires.any() else None, self.budget, self.max_tests
+        self.price_list = PriceList(self.base, self.members, self.fees, self.most_extra, *rules)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """All but these three is worked out again, so that a pickle outlives changes to the rest."""
@@ -88,18 +117,11 @@ class Tariff:
 
     def listed(self, done: Bools) -> Floats:
         """Return each test's price after the tests `done` (..., tests), with its fee if that is still due."""
-        return self.base + (~(done @ self.members) * self.fees) @ self.members.T
+        return self.price_list.listed(done)
 
     def prices(self, done: Bools) -> Floats:
         """Return `listed`, but 0 for a test that is done and infinite for one that is not allowed."""
-        if not self.features:
-            return np.where(done, 0.0, self.base)
-        listed, spent = self.listed(done), done @ self.ceilings + (done @ self.members) @ self.fees
-        allowed = spent[..., None] + listed + self.most_extra <= self.budget
-        allowed &= self.known | ((done & ~self.known).sum(axis=-1, keepdims=True) < self.max_tests)
-        if CostFeature.PREREQUISITES in self.features:
-            allowed &= ~(~done @ self.requires.T)
-        return np.where(done, 0.0, np.where(allowed, listed, np.inf))
+        return self.price_list.prices(done) if self.features else np.where(done, 0.0, self.base)
 
     def mask(self, tests: Sequence[int]) -> Bools:
         """Return the cost state after `tests`."""

@@ -1,6 +1,7 @@
-"""A model on the device, with dense or sparse transitions, and the backup's two products with it.
+"""A model on the device, and the backup's products with it.
 
-The axes are named as in `_backup`.
+Axes: T tables, A actions, S states, Z observations, E possible transitions, N beliefs. Most models have one
+table. One whose beliefs stay within blocks of states has one for each block, and S counts a block's states.
 """
 
 from collections.abc import Sequence
@@ -13,16 +14,26 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
+from pomdpcls._base.arrays import padded
 from pomdpcls._base.devices import Devices, choose_devices, replicate
 
 
 class SparseTransitions(NamedTuple):
-    """The transitions that can happen; every field is (entries,)."""
+    """The transitions that can happen, padded with ones that cannot; every field is (T, A, E)."""
 
-    actions: Array
-    sources: Array
-    targets: Array
-    probabilities: Array
+    sources: Any
+    targets: Any
+    probabilities: Any
+
+    @staticmethod
+    def of(tables: Sequence[Sequence[sparse.sparray]]) -> "SparseTransitions":
+        """List the entries of each table's matrices."""
+        entries = [[matrix.tocoo() for matrix in table] for table in tables]
+        width = max(matrix.nnz for table in entries for matrix in table)
+        return SparseTransitions._make(
+            np.array([[padded(getattr(matrix, name), width, dtype) for matrix in table] for table in entries])
+            for name, dtype in {"row": np.int32, "col": np.int32, "data": np.float64}.items()
+        )
 
 
 @jax.tree_util.register_dataclass
@@ -30,18 +41,20 @@ class SparseTransitions(NamedTuple):
 class Dynamics:
     """A model as the backup reads it, held on its devices. Build it with `prepare`."""
 
-    transitions: Array | SparseTransitions  # if dense, (A, S, S')
-    observations: Array  # (A, Z, S')
-    # (Z, W) the states that can show each observation, padded with ones that cannot; or all states, as (1, S)
-    supports: Array
-    rewards: Array  # (A, S)
+    transitions: Array | SparseTransitions | None  # if dense, (A, S, S'); None if the state never moves
+    observations: Array  # (T, A, Z, S')
+    rewards: Array  # (T, A, S)
     terminal: Array  # (A,)
     discount: Array  # ()
     devices: Devices = field(metadata={"static": True})
 
+    def astype(self, dtype: Any) -> "Dynamics":
+        """Return the same model in another floating-point type."""
+        return _floats_as(self, dtype)
+
 
 def prepare(
-    transitions: np.ndarray | Sequence[sparse.sparray],
+    transitions: np.ndarray | Sequence[sparse.sparray] | SparseTransitions | None,
     observations: np.ndarray,
     rewards: np.ndarray,
     discount: float = 1.0,
@@ -54,63 +67,73 @@ def prepare(
 
     `transitions` is an (A, S, S') array or A sparse matrices, `observations` is (A, S', Z) and may be padded
     with observations that never occur, `rewards` is (A, S), and `terminal` (A,) marks actions with no future.
+    With several tables the transitions are listed already, and the next two have an axis T in front.
     """
     devices = devices or choose_devices()
-    shown = np.asarray(observations, dtype).transpose(0, 2, 1)
-    dynamics = (
-        _entries(transitions, dtype) if sparse.issparse(transitions[0]) else np.asarray(transitions, dtype),
-        shown,
-        _supports(shown.max(axis=0) > 0),
-        np.asarray(rewards, dtype),
-        np.zeros(len(shown), bool) if terminal is None else np.asarray(terminal, bool),
-        np.asarray(discount, dtype),
+    if transitions is not None and sparse.issparse(transitions[0]):
+        transitions = SparseTransitions.of([transitions])  # type: ignore[list-item]
+    arrays = (
+        transitions,
+        np.array(observations, float, ndmin=4).swapaxes(2, 3),
+        np.array(rewards, float, ndmin=3),
+        np.zeros(rewards.shape[-2], bool) if terminal is None else np.asarray(terminal, bool),
+        np.asarray(discount, float),
     )
-    with jax.enable_x64(shown.dtype == np.float64):
-        return Dynamics(*replicate(dynamics, devices), devices)  # type: ignore[call-arg]
+    with jax.enable_x64(dtype == np.float64):
+        return Dynamics(*replicate(_floats_as(arrays, dtype), devices), devices)  # type: ignore[call-arg]
 
 
-def _supports(possible: np.ndarray) -> np.ndarray:
-    width, states = max(1, possible.sum(axis=1).max()), possible.shape[1]
-    if states <= 32 or 2 * width > states:  # one product for all observations beats leaving out so few
-        return np.arange(states, dtype=np.int32)[None]
-    return np.sort(np.argsort(~possible, axis=1, kind="stable")[:, :width]).astype(np.int32)
+def _floats_as(arrays: Any, dtype: Any) -> Any:
+    return jax.tree.map(lambda array: array.astype(dtype) if array.dtype.kind == "f" else array, arrays)
 
 
-def _entries(transitions: Any, dtype: Any) -> SparseTransitions:
-    stacked = sparse.vstack(transitions, format="coo")
-    actions, sources = np.divmod(stacked.row.astype(np.int32), stacked.shape[1])
-    return SparseTransitions(actions, sources, stacked.col.astype(np.int32), stacked.data.astype(dtype))
+def of_table(array: Array, tables: Array | None, actions: Array | None = None) -> Array:
+    """Return each belief's part of a (T, A, ...) array, for all actions or for its own. It may broadcast."""
+    if len(array) == 1:
+        return array if actions is None else array[0, actions]
+    return array[tables] if actions is None else array[tables, actions]
 
 
-def predict(dynamics: Dynamics, beliefs: Array) -> Array:
-    """The distribution of the next state, (N, A, S')."""
-    moves = dynamics.transitions
+def predict(dynamics: Dynamics, beliefs: Array, tables: Array | None = None) -> Array:
+    """The distribution of the next state after every action, (N, A, S')."""
+    moves, (_, actions, states) = dynamics.transitions, dynamics.rewards.shape
+    if moves is None:
+        return jnp.broadcast_to(beliefs[:, None], (len(beliefs), actions, states))
     if not isinstance(moves, SparseTransitions):
         return jnp.einsum("ns,ast->nat", beliefs, moves, precision="highest")
-    actions, states = dynamics.rewards.shape
-    flow = beliefs.T[moves.sources] * moves.probabilities[:, None]
-    arrived = jax.ops.segment_sum(flow, moves.actions * states + moves.targets, actions * states)
+    moves = moves._replace(targets=moves.targets + states * jnp.arange(actions, dtype=jnp.int32)[:, None])
+    sources, targets, probs = (of_table(part, tables).reshape(-1, part[0].size) for part in moves)
+    if len(sources) > 1:
+        return _flow(beliefs, sources, targets, probs, actions * states).reshape(-1, actions, states)
+    # The beliefs share their entries, so each entry moves a whole row.
+    arrived = jax.ops.segment_sum(beliefs.T[sources[0]] * probs.T, targets[0], actions * states)
     return arrived.T.reshape(-1, actions, states)
 
 
-def _future(dynamics: Dynamics, vectors: Array, actions: Array, successors: Array) -> Array:
-    """The value (N, S') of arriving in each state, before its observation is seen."""
-    supports, following = dynamics.supports, successors[:, :, None]
-    if len(supports) == 1:
-        return (jnp.where(following < 0, 0, vectors[successors]) * dynamics.observations[actions]).sum(axis=1)
-    probs = jnp.take_along_axis(dynamics.observations, supports[None], axis=2)[actions]
-    shares = jnp.where(following < 0, 0, vectors[following, supports]) * probs
-    return jax.ops.segment_sum(shares.reshape(len(actions), -1).T, supports.ravel(), vectors.shape[1]).T
-
-
-def plan_values(dynamics: Dynamics, vectors: Array, actions: Array, successors: Array) -> Array:
-    """The vectors (N, S) of plans that take `actions` (N,) and then follow `successors` (N, Z)."""
-    future = _future(dynamics, vectors, actions, successors)
+def advance(dynamics: Dynamics, beliefs: Array, tables: Array | None, actions: Array) -> Array:
+    """The distribution of the next state after each belief's own action, (N, S')."""
     moves = dynamics.transitions
+    if not isinstance(moves, SparseTransitions):
+        return predict(dynamics, beliefs)[jnp.arange(len(actions)), actions]
+    sources, targets, probs = (of_table(part, tables, actions) for part in moves)
+    return _flow(beliefs, sources, targets, probs, beliefs.shape[1])
+
+
+def plan_values(dynamics: Dynamics, following: Array, actions: Array, tables: Array | None = None) -> Array:
+    """The vectors (N, S) of plans that take `actions` (N,), and then the plans `following` (N, Z, S')."""
+    moves, shown = dynamics.transitions, of_table(dynamics.observations, tables, actions)
+    future = jnp.where(dynamics.terminal[actions, None], 0, (following * shown).sum(axis=1))
     if isinstance(moves, SparseTransitions):
-        flow = future.T[moves.targets] * moves.probabilities[:, None] * (moves.actions[:, None] == actions)
-        expected = jax.ops.segment_sum(flow, moves.sources, future.shape[1]).T
-    else:
-        expected = jnp.einsum("nt,ast->nas", future, moves, precision="highest")
-        expected = expected[jnp.arange(len(actions)), actions]
-    return dynamics.rewards[actions] + dynamics.discount * expected
+        sources, targets, probs = (of_table(part, tables, actions) for part in moves)
+        future = _flow(future, targets, sources, probs, future.shape[1])
+    elif moves is not None:
+        future = jnp.einsum("nt,ast->nas", future, moves, precision="highest")
+        future = future[jnp.arange(len(actions)), actions]
+    return of_table(dynamics.rewards, tables, actions) + dynamics.discount * future
+
+
+def _flow(rows: Array, origins: Array, ends: Array, shares: Array, size: int) -> Array:
+    """Send shares of each row's entries to `size` places. The other arrays are (N, E)."""
+    sent = jnp.take_along_axis(rows, origins, axis=1, mode="promise_in_bounds") * shares
+    each = jnp.arange(len(rows), dtype=jnp.int32)[:, None]
+    return jnp.zeros((len(rows), size), rows.dtype).at[each, ends].add(sent, mode="promise_in_bounds")

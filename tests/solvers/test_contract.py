@@ -9,7 +9,7 @@ from pomdpcls import InputError
 from pomdpcls._costs import tariff
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls.solvers import PBVI, AOStar, Greedy, Rollout, Solver, ValueIteration, grow_tree
-from pomdpcls.solvers._points.diagnosis.sweeps import Sweeper
+from pomdpcls.solvers._points.diagnosis import solver as pbvi
 from pomdpcls.solvers._trees.problem import CaseProblem
 
 
@@ -25,7 +25,7 @@ def test_a_cost_feature_that_a_solver_has_not_named_is_refused(solver, monkeypat
 
 def test_ctrl_c_leaves_pbvi_its_first_sweep(monkeypatch):
     model, costs = random_rdbc(0, chain=True), random_costs(0)
-    monkeypatch.setattr(Sweeper, "run", interrupting(Sweeper.run))
+    monkeypatch.setattr(pbvi, "exact_plans", interrupting(pbvi.exact_plans))
     solution = PBVI().solve(model, costs)
     assert not solution.optimal
     assert true_cost(model, solution.policy) == pytest.approx(solution.expected_cost)

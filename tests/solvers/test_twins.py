@@ -59,7 +59,7 @@ def test_the_beliefs_in_ao_stars_graph_are_the_filters(chain, seed):
 @pytest.mark.parametrize("dense", [False, True])
 def test_the_backups_prediction_is_the_filters(dense):
     model, beliefs = random_pomdp(0, 0.9), np.random.default_rng(0).dirichlet(np.ones(4), 5)
-    moves = [matrix.toarray() for matrix in model.transitions] if dense else model.transitions
+    moves = np.array([matrix.toarray() for matrix in model.transitions]) if dense else model.transitions
     expected = [BayesFilter(moves, model.observations).predict(beliefs, action) for action in range(3)]
     found = predict(prepare(moves, model.observations, model.rewards), beliefs)
     np.testing.assert_allclose(found, np.stack(expected, axis=1), atol=1e-6)

@@ -5,25 +5,26 @@ iteration solves for that value, which plain value iteration would only approach
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
 from pomdpcls._base import Clock
 from pomdpcls._base.arrays import Floats, Indices, draw, padded
-from pomdpcls._base.devices import Devices
+from pomdpcls._base.devices import QUICK_COMPILING, Devices, over_rows
 from pomdpcls.models._rdbc.pomdp import paper_arrays
-from pomdpcls.solvers._points.backup import back_up
+from pomdpcls.solvers._points.backup import choose
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
-from pomdpcls.solvers._points.dynamics import plan_values, prepare
+from pomdpcls.solvers._points.dynamics import Dynamics, plan_values, prepare
+from pomdpcls.solvers._points.ranking import at_once
 
 _MOST_ITERATIONS = 10  # on one set of beliefs
 _TOLERANCE = 5e-4  # as a share of the largest cost
 _EXPLORATION = 0.25
 _WALK = 16  # steps of each sampled episode
-
-_plan_values = jax.jit(plan_values)
 
 
 class Episodes(NamedTuple):
@@ -49,7 +50,7 @@ class PaperPlanner:
             transitions, observations, -costs, discount, terminal=stops, dtype=np.float64, devices=devices
         )
         restarts = np.where(stops[:, None], discount, np.zeros(costs.shape))
-        self._discounting = replace(self._dynamics, rewards=restarts)  # type: ignore[arg-type]
+        self._discounting = replace(self._dynamics, rewards=restarts[None])  # type: ignore[arg-type]
         self._discount, self._tolerance = discount, _TOLERANCE * np.abs(costs).max()
         # Each verdict, and each test repeated for ever.
         for_ever = np.where(stops[:, None], costs, costs / (1 - discount))
@@ -92,17 +93,34 @@ class PaperPlanner:
         restart = vectors[0, 0] - old.costs[0, 0]  # already discounted
         bonus = np.zeros((self._batch, actions))
         bonus[:, : self._verdicts] = -restart
-        count = np.int32(len(vectors))
-        backup = back_up(
-            self._dynamics, padded(beliefs, self._batch), padded(-vectors, room), count=count, bonus=bonus
-        )
-        with jax.enable_x64(True):
-            plan = (backup.actions, backup.successors)
-            costs = -np.asarray(_plan_values(self._dynamics, padded(-old.costs, room), *plan))
-            restarts = np.asarray(_plan_values(self._discounting, padded(old.restarts, room), *plan))
-        new = Episodes(costs, restarts, np.asarray(backup.actions))
+        filled = np.arange(room).clip(max=len(vectors) - 1)  # copies of the last plan keep the shapes fixed
+        arrays = padded(beliefs, self._batch), bonus, vectors[filled], old.costs[filled], old.restarts[filled]
+        new = jax.device_get(_back_up(self._dynamics, self._discounting, *arrays))
         both = Episodes._make(np.concatenate([a, b[: len(beliefs)]]) for a, b in zip(old, new, strict=True))
         scores = beliefs @ both.vectors().T
         kept = np.union1d(np.arange(actions), scores.argmin(axis=1))
         self.plans = Episodes._make(field[kept] for field in both)
         return float(((beliefs @ vectors.T).min(axis=1) - scores.min(axis=1)).max())
+
+
+@partial(jax.jit, compiler_options=QUICK_COMPILING)
+def _back_up(
+    dynamics: Dynamics,
+    discounting: Dynamics,
+    beliefs: Array,
+    bonus: Array,
+    vectors: Array,
+    costs: Array,
+    restarts: Array,
+) -> Episodes:
+    def on_device(common: tuple[Any, ...], rows: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+        (dynamics, discounting, vectors, costs, restarts), (beliefs, bonus) = common, rows
+        actions, _, after = choose(dynamics, beliefs, partial(at_once, -vectors.T[None], None), bonus)
+        return (
+            -plan_values(dynamics, -costs[after], actions),
+            plan_values(discounting, restarts[after], actions),
+            actions,
+        )
+
+    common = dynamics, discounting, vectors, costs, restarts
+    return Episodes(*over_rows(on_device, dynamics.devices)(common, (beliefs, bonus)))

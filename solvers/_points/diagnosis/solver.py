@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
+import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -11,16 +12,18 @@ from pomdpcls._base.devices import choose_devices
 from pomdpcls._costs.features import BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors
+from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors, usable
 from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls.models._base import Model, form_of, hidden_states_of
 from pomdpcls.models._forms import BeliefForm, CaseForm
 from pomdpcls.models._rdbc.pomdp import PAPER_DISCOUNT, with_terminal_state
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
-from pomdpcls.solvers._points.diagnosis.expected_cost import expected_cost
+from pomdpcls.solvers._points.diagnosis.exact import exact_plans
 from pomdpcls.solvers._points.diagnosis.paper import PaperPlanner
-from pomdpcls.solvers._points.diagnosis.plans import dependencies
-from pomdpcls.solvers._points.diagnosis.sweeps import Sweeper
+from pomdpcls.solvers._points.diagnosis.paper_cost import expected_cost
+from pomdpcls.solvers._points.diagnosis.plans import dependencies, verdict_plans
+from pomdpcls.solvers._points.diagnosis.sweeper import Sweeper
+from pomdpcls.solvers._points.diagnosis.tagged import dynamics_of
 
 MOST_CELLS = 20_000_000  # of states × tests × results × classes, and of the paper's transitions
 MOST_BELIEFS = 16_384
@@ -60,14 +63,20 @@ class PBVI:
         self._check_options()
         plan = self._plan_as_paper if self.mode == "paper" else self._plan
         # NumPy's products here are small, and its idle threads would spin on the cores that JAX needs.
-        with Clock(self.time_limit).listening() as clock, threadpool_limits(1, "blas"):
+        with Clock(self.time_limit).listening() as clock, threadpool_limits(1, "blas"), jax.enable_x64(True):
             solution = plan(*self._space(model, costs), clock)
         return replace(solution, seconds=clock.seconds)
 
     def _plan(self, form: CaseForm | BeliefForm, space: BeliefSpace, clock: Clock) -> Solution:
-        sweeper = Sweeper(space, self._batch(space), choose_devices(self.device))
-        optimal = sweeper.run(self.sweeps, clock)
-        alpha = TaggedVectors(*space.hidden, *sweeper.plans[:4], 0)
+        dynamics = dynamics_of(space, choose_devices(self.device))
+        batch, hidden = self._batch(space), space.hidden
+        verdicts = verdict_plans(
+            space.tariff, (hidden.labels @ space.moves.outcomes).T, hidden.emissions.shape[2]
+        )
+        exact = exact_plans(space, dynamics, verdicts, batch, clock)
+        sweeper = Sweeper(space, dynamics, verdicts, batch)
+        plans, optimal = exact or sweeper.run(self.sweeps, clock), exact is not None
+        alpha = TaggedVectors(*hidden, -plans.vectors, plans.actions, plans.mask, plans.want, 0)
         policy = Policy(AlphaStepper(space.tariff, form.fallback(space.tariff), alpha))
         if isinstance(form, CaseForm):  # its hidden states are the training rows, which no policy may hold
             from pomdpcls.solvers._trees.plan import unrolled
@@ -75,8 +84,12 @@ class PBVI:
 
             plan = unrolled(problem := CaseProblem(form, space.tariff, "PBVI"), policy)
             policy, cost = problem.policy(plan.finished()), plan.cost() + problem.shift
+        elif optimal:
+            cost = float(
+                (alpha.vectors[usable(alpha.mask, alpha.want, space.root().states[0])] @ hidden.start).min()
+            )
         else:
-            cost = expected_cost(alpha, space, space, _paths(space))
+            cost = sweeper.expected_cost(_paths(space))
         planner = "PBVI on every reachable belief" if optimal else "PBVI on sampled beliefs"
         return Solution(policy, cost, cost if optimal else None, optimal, planner=planner)
 
@@ -111,9 +124,12 @@ class PBVI:
 
     def _batch(self, space: BeliefSpace) -> int:
         _, states, results = space.hidden.emissions.shape
-        cells = max(4 * states, len(space.tariff.moves) * results * len(space.tariff.verdicts))
-        fitting = min(self.beliefs // _crowding(space), 2 ** int(np.log2(_BATCH_CELLS / cells)))
-        return min(self.beliefs, max(16, fitting))
+        cells = len(space.tariff.moves) * results * max(len(space.tariff.verdicts), states // 8)
+        fitting = min(
+            self.beliefs // _crowding(space), 2 ** int(np.log2(_BATCH_CELLS / max(cells, 4 * states)))
+        )
+        devices = len(choose_devices(self.device))
+        return -(-min(self.beliefs, max(16, fitting)) // devices) * devices
 
     def _check_options(self) -> None:
         if self.mode not in ("diagnosis", "paper"):

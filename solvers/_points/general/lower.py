@@ -1,165 +1,230 @@
-"""The lower bound without a horizon: plans that improve by sweeps of backups."""
+"""The lower bound: plans that improve on the device round by round, and the host's work between rounds."""
 
 from collections import deque
-from collections.abc import Iterator
-from itertools import chain
-from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
 from pomdpcls._base import Clock
-from pomdpcls._base.arrays import padded
+from pomdpcls._base.arrays import Floats, Indices, padded
 from pomdpcls._base.devices import Devices, replicate
-from pomdpcls.solvers._points.general.graph import PlanGraph, iterate_policy
+from pomdpcls.solvers._points.dynamics import prepare
+from pomdpcls.solvers._points.general.archive import closed_set, keeping, new_archive, reached, vectors_of
+from pomdpcls.solvers._points.general.controller import iterate_policy
+from pomdpcls.solvers._points.general.layout import lay_out
 from pomdpcls.solvers._points.general.policy import AlphaVectors, best_of
 from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans
-from pomdpcls.solvers._points.general.sweep import PlanBuffer, sweep
+from pomdpcls.solvers._points.general.round import one_round
+from pomdpcls.solvers._points.general.shape import (
+    MAX_POLICY_CELLS,
+    NARROW_SPECK,
+    SPECK,
+    choose_shape,
+    step_seconds,
+)
+from pomdpcls.solvers._points.general.state import DRAWS, Archive, Layer, Orders, Report, World
 
-MAX_POLICY_CELLS = 2**26  # 512 MB of vectors
-BACKUP_OVERHEAD = 400  # a backup's work besides scoring, as a number of vectors scored
-_MARGIN = 0.002  # the share of the gap that may be lost by refusing plans that gain little
-_FEWEST = 700  # idle plans stay in use up to this number, or rarely met beliefs would lose theirs
-_POLICY_ITERATION_CELLS = 10**8  # that each round of backups lets policy iteration spend
+_MARGIN = 0.002  # the share of the gap that may be lost by refusing plans that gain little, at first
+_GUIDED = 0.25  # the share of walkers that follow the upper bound; in the first round all do
+_LONG_WALKS = 8  # one round in so many walks twice as far, to find rewards beyond the usual depth
+_POLICY_ITERATION_CELLS = 10**8  # that each round lets policy iteration spend
+_FETCHING = 4e7  # numbers a second, at the least, when the policy is fetched at the end
+_TURN = 0.03  # seconds of rounds that are sent at once, so that a fast device need not wait for the host
 
 
-class StationaryPlans:
-    """Backups score only the plans in use; the graph remembers all those that they lead to."""
+class LowerBound:
+    """The plans so far. At first they are the blind ones, each of which repeats one action for ever.
 
-    def __init__(self, problem: HostPOMDP, devices: Devices, clock: Clock, precision: float) -> None:
-        self.problem, self.devices, self.clock = problem, devices, clock
-        on_cpu = devices[0].platform == "cpu"
-        cells, most = (2**25, 8192) if on_cpu else (2**27, 2**16)
-        self.room = int(np.clip(cells // problem.states, 32, most))
-        self._load(np.float64 if problem.states <= 32 else np.float32)
-        # An accelerator needs large batches to be busy. On a CPU small ones win, as each builds on the last,
-        # but with narrow supports a whole batch shares the cost of gathering the vectors' columns.
-        batch = 512 if not on_cpu else 16 if len(self.dynamics.supports) == 1 else 64
-        self.batch = min(batch * len(devices), self.room // 8)
-        self._batches = max(1, min(2**15 // problem.states, 32, self.room // (2 * self.batch)))
-        self._recent: deque[list[np.ndarray]] = deque(maxlen=4)
-        self._finishing = self._sweeping = 0.0  # seconds: to evaluate a plan, and for the longest sweep
-        self.work = self._rounds = 0
-        floor = problem.rewards.min(axis=1, keepdims=True).repeat(problem.states, 1) / (1 - problem.discount)
-        blind = problem.iterate(problem.blind_step, -1, precision / 100, clock, floor)
-        order = np.argsort(-(blind @ problem.start))[: self.room // 2]
-        self._restart(Plans(blind[order], order, np.indices((len(order), problem.signals), np.int32)[0]))
+    Call its methods under `jax.enable_x64`.
+    """
 
-    def _load(self, dtype: Any) -> None:
-        self.dtype, self.dynamics = dtype, self.problem.dynamics(dtype, self.devices)
-
-    def _restart(self, plans: Plans) -> None:
-        self.graph = PlanGraph(plans)
-        self.vectors = plans.vectors.astype(self.dtype)
-        self.nodes: np.ndarray = np.arange(len(self.graph))  # where each plan in use is in the graph
-        self._idle = np.zeros(len(self.graph), int)  # rounds since each was last of use
-        self._tidy_size = len(self.graph)
-
-    @property
-    def size(self) -> int:
-        return len(self.graph)
-
-    def is_full(self) -> bool:
-        return self._tidy_size * max(self.problem.states, self.problem.signals) > MAX_POLICY_CELLS
-
-    def best(self, beliefs: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """The value and action at each belief."""
-        values, choices = best_of(self.vectors, beliefs)
-        return values, self.graph.actions[self.nodes[choices]]
-
-    def _at_start(self) -> np.ndarray:
-        return self.vectors @ self.problem.start.astype(self.dtype)
+    def __init__(
+        self, problem: HostPOMDP, devices: Devices, clock: Clock, precision: float, seed: int, walking: bool
+    ) -> None:
+        self.problem, self.devices, self.clock, self.walking = problem, devices, clock, walking
+        self.layout, self._random = lay_out(problem), np.random.default_rng(seed)
+        self.shape = choose_shape(self.layout, devices, clock.limit, walking)
+        self._start = self.layout.locate(problem.start[None], 0)[0][0]
+        self._blind = problem.blind_values(precision / 100, clock)
+        self.value, self.size = float((self._blind[0] @ problem.start).max()), problem.actions
+        self.rounds = self.stalled = self._taken = 0
+        self.is_full = False
+        self._margin, self._speck = _MARGIN, NARROW_SPECK if self.shape.width else SPECK
+        self._given: deque[Layer] = deque()
+        self._trails: deque[Array] = deque(maxlen=4)
+        self._next_look, self._next_attempt, self._wait = 1, 4, 4
 
     def compile(self) -> None:
-        jax.block_until_ready(self._sweep(self._new_buffer(), [], 0.0))
+        """Put the model and the blind plans on the device, and compile the round."""
+        layout, (actions, states, _) = self.layout, self.layout.shape
+        dynamics = prepare(*layout.tables(), self.problem.discount, dtype=np.float64, devices=self.devices)
+        plans, blocks = self._blind_plans()
+        hopes = plans.vectors.reshape(-1, actions, states)
+        pool = np.argsort(-hopes @ (self._start + 1e-9), axis=1) + actions * np.arange(len(hopes))[:, None]
+        with jax.enable_x64(True):
+            arrays = layout.nexts.astype(np.int32), hopes, self._start
+            self._world = World(dynamics, *replicate(arrays, self.devices))
+            self._nothing = replicate(self._stacked([]), self.devices)
+            self._restart(plans, blocks, pool[:, : self.shape.pool])
+            self._archive = jax.block_until_ready(self._run(0, [], 0.0))[0]
+            self._look()
+        self._compiling = self.clock.seconds
 
-    def improve(self, levels: list[np.ndarray], gap: float) -> None:
-        """Back up the beliefs met at each step, the last step first."""
-        margin = _MARGIN * gap * (1 - self.problem.discount)
-        if self.dtype == np.float32 and margin < 1e-8 * abs(self._at_start().max()):
-            self._load(np.float64)
-            self.graph = PlanGraph(self.graph.evaluate(self.problem))
-            self.vectors = self.graph.known[self.nodes]
-        self._recent.append(levels)
-        self._idle += 1
-        self._rounds += 1
-        buffer = self._new_buffer()
-        self._sweeping /= 2
-        for batches in self._groups(levels):
-            if self.clock.expired():
-                break
-            if int(buffer.filled) + len(batches) * self.batch > self.room:
-                self._collect(buffer)
-                buffer = self._new_buffer()
-            self.work += len(batches) * self.batch * (int(buffer.filled) + BACKUP_OVERHEAD)
-            began = self.clock.seconds
-            buffer = jax.block_until_ready(self._sweep(buffer, batches, margin))
-            self._sweeping = max(self._sweeping, min(self.clock.seconds - began, self.clock.limit / 20))
-        self._collect(buffer)
+    def aim_at(self, hopes: list[Floats]) -> None:
+        """Take the upper bound that guides the walkers: (actions, states) for each step of a horizon."""
+        self._world = self._world._replace(hopes=replicate(self.layout.by_block(hopes), self.devices))
+        self._spread = max(hopes[0].max() - self._blind[0].min(), 1e-300)
 
-    def _groups(self, levels: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
-        batches = [row[i : i + self.batch] for row in levels[::-1] for i in range(0, len(row), self.batch)]
-        return (batches[i : i + self._batches] for i in range(0, len(batches), self._batches))
+    def _blind_plans(self) -> tuple[Plans, Indices]:
+        vectors, nexts = self.layout.by_block(self._blind), self.layout.nexts
+        blocks, actions = np.indices(nexts.shape).reshape(2, -1)
+        successors = np.tile(nexts.ravel() * nexts.shape[1] + actions, (self.layout.shape[2], 1)).T
+        return Plans(vectors.reshape(len(blocks), -1), actions, successors), blocks
 
-    def _new_buffer(self) -> PlanBuffer:
-        _, states, signals = self.problem.padded
-        fields = (
-            padded(self.vectors, (self.room, states), self.dtype),
-            np.zeros(self.room, np.int32),
-            np.zeros((self.room, signals), np.int32),
-            np.zeros(self.room, bool),
-            np.int32(len(self.vectors)),
+    def _restart(self, plans: Plans, blocks: Indices, pool: Indices) -> None:
+        self._archive = new_archive(plans, blocks, pool, self.shape, self.devices)
+        self._first, self.size, self._taken = np.arange(len(blocks)), len(blocks), 0
+
+    def suggest(self, layers: list[tuple[int, Floats]]) -> None:
+        """Have beliefs backed up in the next rounds. They come by step, the last step first."""
+        size = self.shape.given
+        for step, beliefs in layers:
+            placed = self.layout.locate(beliefs, step)
+            self._given += [
+                Layer._make(part[n : n + size] for part in placed) for n in range(0, len(beliefs), size)
+            ]
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether suggested beliefs are left for more than the next round."""
+        return len(self._given) >= self.shape.depth
+
+    def begin_rounds(self, gap: float) -> float:
+        """Set the device to work, and return at once with an estimate of the seconds that it will take."""
+        if self.stalled > 2:
+            self._margin = max(self._margin / 2, _MARGIN / 100)
+        if self.stalled > 8:
+            self._sharpen(gap * self._patience / (2 * self._spread))
+        self._began, seconds = self.clock.seconds, 0.0
+        while seconds < (_TURN if self.devices[0].platform != "cpu" else 1e-9):
+            steps = self._steps() * self.walking
+            room = steps if self.walking and not self.stalled else self.shape.depth - 1
+            given = [self._given.popleft() for _ in range(min(len(self._given), room))]
+            self._archive, trail, self._report = self._run(steps, given, gap)
+            self._trails.append(trail.beliefs)
+            self.rounds += 1
+            seconds += (1 + max(steps, len(given))) * step_seconds(self.layout, self.shape, self.devices)
+        return seconds
+
+    def _sharpen(self, gain: float) -> None:
+        """Give up the roughness that could hide a step's gain of this relative size."""
+        if gain < self._speck:
+            self._speck = SPECK
+        if gain < self.shape.resolution and self.clock.seconds + 2 * self._compiling < self.clock.limit:
+            self.shape = self.shape.exact()
+            self._nothing = replicate(self._stacked([]), self.devices)
+
+    @property
+    def _patience(self) -> float:
+        """One over the number of steps that count."""
+        return 1 / self.problem.horizon if self.problem.horizon else 1 - self.problem.discount
+
+    def _steps(self) -> int:
+        """About the effective horizon, reached gradually where that is long, and now and then twice it."""
+        if self.problem.horizon:
+            return self.problem.horizon - 1
+        steps = round(min(1.25 / self._patience, 150 + 5 * self.rounds))
+        return min(steps * (1 if (self.rounds + 1) % _LONG_WALKS else 2), self.shape.depth - 1)
+
+    def _run(self, steps: int, given: list[Layer], gap: float) -> tuple[Archive, Layer, Report]:
+        shape, random = self.shape, self._random
+        orders = Orders(
+            np.int32(steps),
+            np.int32(1 + max(steps, len(given))),
+            shape.dtype(gap),
+            np.float64(self._margin * gap * self._patience if gap else np.inf),
+            shape.dtype(self._speck),
+            random.random(shape.walkers) < (_GUIDED if self.rounds else 1),
+            random.random((shape.depth, DRAWS, shape.walkers), np.float32),
+            replicate(self._stacked(given), self.devices) if given else self._nothing,
         )
-        with jax.enable_x64(self.dtype == np.float64):
-            return PlanBuffer(*replicate(fields, self.devices))
+        return one_round(self._world, self._archive, orders, shape)
 
-    def _sweep(self, buffer: PlanBuffer, batches: list[np.ndarray], margin: float) -> PlanBuffer:
-        stacked = np.zeros((self._batches, self.batch, self.problem.padded[1]), self.dtype)
-        for place, batch in zip(stacked, batches, strict=False):
-            place[: len(batch), : batch.shape[1]] = batch
-        with jax.enable_x64(self.dtype == np.float64):
-            return sweep(self.dynamics, buffer, stacked, np.int32(len(batches)), self.dtype(margin))
+    def _stacked(self, given: list[Layer]) -> Layer:
+        """Put layers under the start's, so that the first of them is backed up first."""
+        size = self.shape.depth, self.shape.given
+        beliefs, blocks = np.zeros((*size, self.layout.shape[1]), self.shape.dtype), np.zeros(size, np.int32)
+        for depth, layer in enumerate(reversed(given), 1):
+            beliefs[depth, : len(layer.blocks)], blocks[depth, : len(layer.blocks)] = layer
+        return Layer(beliefs, blocks)
 
-    def _collect(self, buffer: PlanBuffer) -> None:
-        """Enter the buffer's new plans in the graph, and retire those that have been idle longest."""
-        old, filled = len(self.nodes), int(buffer.filled)
-        vectors, actions, successors = self.problem.unpad(buffer.vectors, buffer.actions, buffer.successors)
-        nodes = np.append(self.nodes, len(self.graph) + np.arange(filled - old)).astype(np.int32)
-        self.graph.add(actions[old:filled], nodes[successors[old:filled]])
-        self.vectors = vectors[:filled]
-        idle = np.append(self._idle, np.zeros(filled - old, int)) * ~np.asarray(buffer.used)[:filled]
-        # The first plan follows the observations that a belief rules out.
-        idle[[0, self._at_start().argmax()]] = -1
-        count = min(max((idle <= 0).sum(), min(_FEWEST, self.room // 8)), self.room // 2)
-        kept = np.sort(np.lexsort((-nodes, idle))[:count])
-        self.vectors, self.nodes, self._idle = self.vectors[kept], nodes[kept], idle[kept].clip(0)
-        if len(self.graph) > 1.25 * self._tidy_size:
-            self.nodes = self.graph.keep(self.nodes)
-            self._tidy_size = len(self.graph)
-            self._time_finishing()
-        self.clock.reserve = self._finishing * len(self.graph) + self._sweeping
+    def end_rounds(self, gap: float) -> None:
+        """Wait for the device. Ever more rarely, or when the archive fills, look at its plans."""
+        value, taken = jax.device_get(self._report)
+        self.stalled = 0 if value - self.value >= 1e-5 * gap else self.stalled + 1
+        added, self._taken, self.value = int(taken) - self._taken, int(taken), float(value)
+        self.size += added
+        if self.rounds >= self._next_look or self.size + 2 * added > self.shape.archive:
+            self._next_look = self.rounds + 1 + self.rounds // 4
+            self._look()
+            if self.walking and self.rounds >= self._next_attempt:
+                # Policy iteration is dear, so each failure doubles the wait for the next attempt.
+                self._wait = 6 + self.rounds // 4 if self.iterate_policy(gap) else 2 * self._wait
+                self._next_attempt = self.rounds + self._wait
+        turn = min(self.clock.seconds - self._began, self.clock.limit / 10)
+        self.clock.reserve = self.size * sum(self.layout.shape[1:]) / _FETCHING + turn
 
-    def _time_finishing(self) -> None:
-        """Time the evaluation of a few plans, so that the whole of it fits within the time limit."""
-        rows = slice(-self.batch, None)
-        vectors, actions = self.vectors[rows].astype(float), self.graph.actions[rows]
-        began = self.clock.seconds
-        self.problem.plan_values(vectors, actions, self.graph.successors[rows] % len(vectors))
-        seconds = 1.5 * (self.clock.seconds - began) / len(actions)
-        self._finishing = min(seconds, 1.3 * self._finishing or seconds)
+    def _look(self) -> None:
+        """Free the rows that no plan in use leads to, and copy the plans in use for `values`."""
+        self._pool = np.array(self._archive.pool)
+        live = reached(self._archive, np.append(self._first, self._pool))
+        self._archive, self.size, self._taken = keeping(self._archive, live, self.devices), len(live), 0
+        self.is_full = self.size > 0.9 * self.shape.archive
+        rows, places = np.unique(self._pool, return_inverse=True)
+        self._in_use, self._places = vectors_of(self._archive, rows), places.reshape(self._pool.shape)
+
+    def values(self, beliefs: Floats, step: int) -> Floats:
+        """Return what the plans earned at some beliefs when the host last looked."""
+        beliefs, blocks = self.layout.locate(beliefs, step)
+        values = np.empty(len(beliefs))
+        for block in np.unique(blocks):
+            vectors = self._in_use if len(self._places) == 1 else self._in_use[self._places[block]]
+            values[blocks == block] = best_of(vectors, beliefs[blocks == block])[0]
+        return values
 
     def iterate_policy(self, gap: float, loss: float = 0.0) -> bool:
-        """Replace the graph by a small controller, unless that loses more than `loss` at the start."""
-        cells = 3 * len(self.vectors) * self.problem.plan_cells / (1 - self.problem.discount)
-        if cells > _POLICY_ITERATION_CELLS * (1 + self._rounds):
+        """Replace the plans by a small controller, unless that loses more than `loss` at the start."""
+        problem, (_, states, signals) = self.problem, self.layout.shape
+        cells = 3 * self.shape.pool * problem.plan_cells / self._patience
+        if len(self.layout.nexts) > 1 or not 0 < cells <= _POLICY_ITERATION_CELLS * (1 + self.rounds):
             return False
-        beliefs = np.concatenate([self.problem.start[None], *chain(*self._recent)], dtype=self.dtype)
-        actions, goal = self.graph.actions[self.nodes], self._at_start().max() - loss
-        plans = iterate_policy(self.problem, self.vectors, actions, beliefs, goal, _MARGIN * gap, self.clock)
-        if plans is not None:
-            self._restart(plans)
-        return plans is not None
+        self._look()
+        actions = np.asarray(self._archive.actions)[np.unique(self._pool)]
+        vectors, actions, _ = self.layout.unpadded(Plans(self._in_use, actions, self._pool))
+        met = (np.asarray(trail)[:, :, : problem.states] for trail in self._trails)
+        beliefs = np.concatenate([problem.start[None], *(trail[trail.any(axis=2)] for trail in met)])
+        found = iterate_policy(
+            problem, vectors, actions, beliefs, self.value - loss, _MARGIN * gap, self.clock
+        )
+        if found is not None:
+            rows = np.arange(len(found.actions))
+            vectors, successors = (
+                padded(found.vectors, (len(rows), states)),
+                padded(found.successors, (len(rows), signals)),
+            )
+            self._restart(Plans(vectors, found.actions, successors), 0 * rows, rows[None])
+            self._first, self.value = rows[:0], float((found.vectors @ problem.start).max())
+            self._look()
+        return found is not None
 
     def policy(self) -> AlphaVectors:
-        self.nodes = self.graph.keep(self.nodes)
-        return AlphaVectors(*self.graph.evaluate(self.problem))
+        """Fetch the plans in use and all that they lead to, or only the start's best if that is many."""
+        if not self.rounds:
+            return self.layout.policy(*self._blind_plans(), self._blind)
+        pool = np.array(self._archive.pool)
+        rows = reached(self._archive, np.append(self._first, pool))
+        if len(rows) * self.problem.states > MAX_POLICY_CELLS / 2:
+            best = pool[0, (vectors_of(self._archive, pool[0]) @ self._start).argmax()]
+            rows = reached(self._archive, np.append(self._first, best))
+        return self.layout.policy(*closed_set(self._archive, rows), self._blind)

@@ -2,9 +2,11 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from pomdpcls._base import InputError, PathLike, write_atomically
 from pomdpcls.models._pomdp.tokens import INDEX, Tokens, quoted
@@ -39,7 +41,7 @@ class AlphaVectors:
     steps: np.ndarray | None = None  # (K,) with a horizon, the step at which each applies, in rising order
 
     def __repr__(self) -> str:
-        return f"AlphaVectors({len(self.vectors)} vectors over {self.vectors.shape[1]} states)"
+        return f"AlphaVectors({len(self.actions)} vectors over {self._states} states)"
 
     def __call__(self, belief: ArrayLike, step: int = 0) -> np.ndarray:
         """Return the index of the action to take at a belief (S,), or at each of a batch (N, S)."""
@@ -49,18 +51,25 @@ class AlphaVectors:
         """Return the highest vector's value at a belief, or at each of a batch."""
         return self._best(belief, step)[0][()]
 
+    @property
+    def _states(self) -> int:
+        return self.vectors.shape[1]
+
+    def _highest(self, beliefs: np.ndarray, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        return best_of(self.vectors[span], beliefs)
+
     def _span(self, step: int) -> slice:
         if self.steps is None:
-            return slice(0, len(self.vectors))
+            return slice(0, len(self.actions))
         if not 0 <= step <= self.steps[-1]:
             raise InputError(f"this policy is for steps 0 to {self.steps[-1]}, not {step}")
         return slice(*np.searchsorted(self.steps, [step, step + 1]))
 
     def _best(self, belief: ArrayLike, step: int) -> tuple[np.ndarray, np.ndarray]:
-        beliefs, states, span = np.asarray(belief, float), self.vectors.shape[1], self._span(step)
+        beliefs, states, span = np.asarray(belief, float), self._states, self._span(step)
         if beliefs.shape[-1:] != (states,) or not np.isfinite(beliefs).all():
             raise InputError(f"a belief must be {states} finite numbers; this one has shape {beliefs.shape}")
-        values, choices = best_of(self.vectors[span], beliefs.reshape(-1, states))
+        values, choices = self._highest(beliefs.reshape(-1, states), span)
         return values.reshape(beliefs.shape[:-1]), span.start + choices.reshape(beliefs.shape[:-1])
 
     def write(self, path: PathLike) -> None:
@@ -97,3 +106,35 @@ class AlphaVectors:
         if not vectors or len(actions) > len(vectors):
             raise tokens.error("expected a vector, but found the end of the file")
         return AlphaVectors(np.array(vectors), np.array(actions))
+
+
+class SparseAlphaVectors(AlphaVectors):
+    """Vectors that each pass a common floor in few states. The dense `vectors` are built on demand."""
+
+    _excess: sparse.csr_array
+    _floor: float
+
+    def __init__(
+        self, excess: sparse.csr_array, floor: float, actions: np.ndarray, successors: np.ndarray
+    ) -> None:
+        vars(self).update(_excess=excess, _floor=floor, actions=actions, successors=successors)
+
+    @cached_property
+    def vectors(self) -> np.ndarray:  # type: ignore[override]
+        dense = self._excess.toarray()
+        dense += self._floor
+        return dense
+
+    @property
+    def _states(self) -> int:
+        return self._excess.shape[1]
+
+    @cached_property
+    def _by_state(self) -> sparse.csr_array:
+        return self._excess.T.tocsr()
+
+    def _highest(self, beliefs: np.ndarray, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        parts = np.array_split(beliefs, 1 + len(beliefs) * len(self.actions) // 2**22)
+        scores = ((sparse.csr_array(part) @ self._by_state).toarray() for part in parts)
+        values, choices = zip(*((part.max(axis=1), part.argmax(axis=1)) for part in scores), strict=True)
+        return np.concatenate(values) + self._floor * beliefs.sum(axis=1), np.concatenate(choices)

@@ -7,15 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from pomdpcls._base import Clock
-from pomdpcls._base.arrays import draw, padded
+from pomdpcls._base.arrays import draw
 from pomdpcls._base.beliefs import BayesFilter
-from pomdpcls._base.devices import Devices
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.tables import MAX_CELLS
-from pomdpcls.solvers._points.dynamics import Dynamics, prepare
 
+_BLIND_CELLS = 4 * 10**8  # that the blind values may take; rounds and policy iteration do the rest
 _SPARSE_SHARE = 0.03  # of non-zero transitions, below which sparse products are the faster
-_SMALLEST = (4, 16, 8)  # actions, states, observations: small models share one compiled shape
 
 
 class Plans(NamedTuple):
@@ -33,7 +31,7 @@ class HostPOMDP:
         self.actions, self.states, self.signals = pomdp.shape
         self.horizon, self.discount, self.start = horizon, pomdp.discount, pomdp.start
         self.rewards = pomdp.rewards if pomdp.values == "reward" else -pomdp.rewards
-        self.observations = pomdp.observations
+        self.transitions, self.observations = pomdp.transitions, pomdp.observations
         cells = self.actions * self.states**2
         self.is_sparse = cells > MAX_CELLS or sum(m.nnz for m in pomdp.transitions) < _SPARSE_SHARE * cells
         self.moves: list[Any] = [m if self.is_sparse else m.toarray() for m in pomdp.transitions]
@@ -43,30 +41,7 @@ class HostPOMDP:
         # About how many numbers it takes to work out one plan's vector.
         self.plan_cells = sum(m.nnz for m in (*self._shown, *pomdp.transitions)) // self.actions + self.states
         self._showing = [matrix.tocoo().row for matrix in self._shown]
-        small = self.states <= _SMALLEST[1]
-        self.padded = tuple(np.maximum(pomdp.shape, _SMALLEST).tolist()) if small else pomdp.shape
         self._weights = np.random.default_rng(0).integers(1, 2**63, self.states, dtype=np.uint64)
-
-    def dynamics(self, dtype: Any, devices: Devices) -> Dynamics:
-        """The model for the backup. Padding adds copies of the last action, and things that never happen."""
-        actions, states, signals = self.padded
-        repeated = np.arange(actions).clip(max=self.actions - 1)
-        moves = [self.moves[action] for action in repeated]
-        return prepare(
-            moves if self.is_sparse else padded(np.array(moves), (actions, states, states), dtype),
-            padded(self.observations[repeated], (actions, states, signals), dtype),
-            padded(self.rewards[repeated], (actions, states), dtype),
-            self.discount,
-            dtype=dtype,
-            devices=devices,
-        )
-
-    def unpad(self, vectors: Any, actions: Any, successors: Any) -> Plans:
-        return Plans(
-            np.asarray(vectors)[:, : self.states],
-            np.asarray(actions).clip(max=self.actions - 1),
-            np.asarray(successors)[:, : self.signals],
-        )
 
     def plan_values(self, vectors: np.ndarray, actions: np.ndarray, successors: np.ndarray) -> np.ndarray:
         """The vectors of plans that take `actions` (N,) and then follow `successors` (N, Z)."""
@@ -147,6 +122,18 @@ class HostPOMDP:
             late = clock.expired() or clock.seconds > deadline
             if np.ptp(change) <= max(tolerance, noise) or late:
                 return values + (change.max() if side > 0 else change.min())
+
+    def blind_values(self, tolerance: float, clock: Clock) -> list[np.ndarray]:
+        """What each action earns at least if it is repeated for ever: (A, S) for each step of a horizon."""
+        if self.horizon:
+            return self.stages(self.blind_step)
+        values = self.rewards.min(axis=1, keepdims=True).repeat(self.states, 1) / (1 - self.discount)
+        for _ in range(max(20, _BLIND_CELLS // (self.actions * self.plan_cells + 10_000))):
+            before, values = values, self.blind_step(values)
+            change = (values - before) * self.discount / (1 - self.discount)
+            if np.ptp(change, axis=1).max() <= tolerance or clock.expired():
+                break
+        return [values + change.min(axis=1, keepdims=True)]
 
     def stages(self, step: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
         """The values at each step of a finite horizon, the first step first."""

@@ -3,25 +3,28 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pomdpcls._base import Clock, InputError, require_whole
+from pomdpcls._base import Clock, InputError, require_whole, warn
 from pomdpcls._base.devices import Devices, choose_devices
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.tables import MAX_CELLS
-from pomdpcls.solvers._points.general.lower import StationaryPlans
+from pomdpcls.solvers._points.general.lower import LowerBound
 from pomdpcls.solvers._points.general.policy import AlphaVectors
 from pomdpcls.solvers._points.general.pomdp import HostPOMDP
-from pomdpcls.solvers._points.general.search import Search
-from pomdpcls.solvers._points.general.stages import StagedPlans
+from pomdpcls.solvers._points.general.search import Search, expansions
 
 METHODS = ("guided", "pbvi", "qmdp")
 MAX_HORIZON = 10_000
 _LARGEST_VALUE = 1e30  # leaves float32 room for sums
+_BLIND = (
+    "this is the blind policy, which repeats one action whatever it observes: {} before the first round, "
+    "while the solver was compiling. Give it more time"
+)
 
 
 class Progress(NamedTuple):
@@ -95,14 +98,16 @@ class PointBased:
 
         # Idle BLAS threads spin, and would take a CPU's cores from the backups.
         threads = 1 if devices[0].platform == "cpu" else None
-        with clock.listening(), threadpool_limits(threads, "blas"):
+        with clock.listening(), threadpool_limits(threads, "blas"), jax.enable_x64(True):
             problem = HostPOMDP(pomdp, self.horizon)
             if self.method == "qmdp":
                 policy, lower, upper = self._qmdp(problem, clock)
                 stopped = "done"
             else:
-                policy, upper, stopped = self._point_based(problem, devices, clock, report)
-                lower = float(policy.value(problem.start))
+                plans, upper, stopped = self._point_based(problem, devices, clock, report)
+                policy, lower = plans.policy(), plans.value
+                if not plans.rounds and stopped != "precision":
+                    warn(_BLIND.format("Ctrl-C came" if clock.interrupted else "the time limit ended"))
         return POMDPSolution(policy, *in_units(lower, upper), clock.seconds, stopped)
 
     def _check(self, pomdp: POMDP) -> None:
@@ -139,27 +144,43 @@ class PointBased:
 
     def _point_based(
         self, problem: HostPOMDP, devices: Devices, clock: Clock, report: Callable[[float, float, int], None]
-    ) -> tuple[AlphaVectors, float, str]:
-        kind: Any = StagedPlans if problem.horizon else partial(StationaryPlans, precision=self.precision)
-        plans = kind(problem, devices, clock)
-        compiling = _in_background(plans.compile)
+    ) -> tuple[LowerBound, float, str]:
+        """The device raises the lower bound, round by round, while the host lowers the upper."""
+        lower = LowerBound(problem, devices, clock, self.precision, self.seed, self.method == "guided")
+        compiling = _in_background(lower.compile)
         informed = self._bound(problem, clock, problem.mdp_step, problem.informed_step)
-        search = Search(problem, plans, informed, clock, self.seed)
-        rounds = search.rounds(guided=self.method == "guided")
-        lower, upper = search.bounds()
-        # The final evaluation in float64 can move the lower bound a little, so aim inside the precision.
-        while upper - lower > (goal := max(0.95 * self.precision, 1e-12 * abs(upper))):
-            if clock.expired() or plans.is_full():
-                stopped = "interrupt" if clock.interrupted else "time limit"
-                return plans.policy(), upper, "memory limit" if plans.is_full() else stopped
-            if wait([compiling], timeout=0.02).done:
-                compiling.result()
-                next(rounds)
-                lower, upper = (bounds := search.bounds())[0], min(upper, bounds[1])
-            report(lower, upper, plans.size)
-        if isinstance(plans, StationaryPlans) and self.method == "guided":
-            plans.iterate_policy(goal / 100, loss=min(goal - (upper - lower), goal / 100))
-        return plans.policy(), upper, "precision"
+        upper, sweeps = (
+            Search(problem, lower, informed, clock, self.seed),
+            expansions(problem, clock, self.seed),
+        )
+        while not (ending := self._ending(lower, upper.value, clock)) and not wait([compiling], 0.02).done:
+            report(lower.value, upper.value, lower.size)
+        if not ending:
+            compiling.result()
+            lower.aim_at(informed)
+        while not ending:
+            if not lower.walking and not lower.is_busy:
+                lower.suggest(next(sweeps))
+            gap = upper.value - lower.value
+            upper.tighten(seconds=lower.begin_rounds(gap))
+            lower.end_rounds(gap)
+            report(lower.value, upper.value, lower.size)
+            ending = self._ending(lower, upper.value, clock)
+        if ending == "precision" and lower.walking and lower.rounds:
+            spare = self._goal(upper.value) - (upper.value - lower.value)
+            lower.iterate_policy(self.precision / 100, loss=min(spare, self.precision / 100))
+        return lower, upper.value, ending
+
+    def _goal(self, upper: float) -> float:
+        return max(0.999 * self.precision, 1e-12 * abs(upper))
+
+    def _ending(self, lower: LowerBound, upper: float, clock: Clock) -> str:
+        """Say why the solve must end, if it must."""
+        if upper - lower.value <= self._goal(upper):
+            return "precision"
+        if lower.is_full:
+            return "memory limit"
+        return "interrupt" if clock.interrupted else "time limit" if clock.spent() else ""
 
 
 def _in_background(job: Callable[[], None]) -> Future[None]:

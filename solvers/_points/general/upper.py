@@ -10,7 +10,6 @@ from pomdpcls._base import Clock
 from pomdpcls.solvers._points.general.pomdp import HostPOMDP
 
 _SHORTLIST = 3
-_LINK_OVERHEAD = 500  # a link's work besides ranking the points, as a number of points ranked
 
 
 class Sawtooth:
@@ -23,7 +22,7 @@ class Sawtooth:
         actions, signals = problem.actions, problem.signals
         cells = max(problem.states, actions * signals) * (problem.horizon or 1)
         room = int(np.clip(2**24 // cells, 1, 2**15))
-        self.size = self.work = 0
+        self.size, self._seconds = 0, 0.0
         self.points, self._powers = np.zeros((2, room, problem.states))
         self.bounds = np.zeros((room, actions))
         self.highest = np.zeros(room)  # each point's highest bound
@@ -45,6 +44,11 @@ class Sawtooth:
                 self.size += 1
             places[row] = self._places.get(key, -1)
         return places
+
+    def spent(self) -> float:
+        """Return a reckoning of the seconds that it has worked since the last call."""
+        seconds, self._seconds = self._seconds, 0.0
+        return seconds + 1e-4
 
     def values(self, beliefs: np.ndarray) -> np.ndarray:
         targets, shares, rest = self.split(beliefs)
@@ -69,7 +73,10 @@ class Sawtooth:
         self._weights[places[rows], actions[rows], seen] = probs * shares
         self._targets[places[rows], actions[rows], seen] = targets
         self.bounds[places, actions] = np.minimum(self.bounds[places, actions], bounds)
-        self.work += len(places) * (self.following.size + _LINK_OVERHEAD) // problem.actions
+        points, states = self.following.size, problem.states
+        self._seconds += (
+            4e-4 + len(rows) * (points * (states + 100) + 500 * states * (problem.actions + 6)) / 2e10
+        )
 
     def settle(self, tolerance: float, clock: Clock) -> None:
         """Run value iteration on the remembered links, which costs far less than finding them."""
@@ -80,7 +87,7 @@ class Sawtooth:
             np.minimum(bounds, linked, out=bounds)
             fall = (values - bounds.max(axis=1)).max()
             values[:] = bounds.max(axis=1)
-            self.work += self.size
+            self._seconds += 1e-5 + weights.size * 3e-9
             if fall <= tolerance or clock.expired():
                 break
         certain = np.flatnonzero(np.count_nonzero(self.points[: self.size], axis=1) == 1)

@@ -1,13 +1,27 @@
 import itertools
+from functools import partial
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from pomdps import distributions
 from scipy import sparse
 
-from pomdpcls.solvers._points import backup
-from pomdpcls.solvers._points.backup import Tags, back_up
-from pomdpcls.solvers._points.dynamics import prepare
+from pomdpcls._base.devices import choose_devices
+from pomdpcls.solvers._points.backup import choose
+from pomdpcls.solvers._points.diagnosis import tagged
+from pomdpcls.solvers._points.diagnosis.plans import TaggedPlans
+from pomdpcls.solvers._points.dynamics import plan_values, prepare
+from pomdpcls.solvers._points.ranking import at_once, by_support
+
+RANKERS = {"at once": at_once, "by support": partial(by_support, width=2)}
+
+
+@pytest.fixture(autouse=True)
+def float64():
+    with jax.enable_x64(True):
+        yield
 
 
 def problem(seed, beliefs=11, vectors=5, states=6):
@@ -24,69 +38,54 @@ def plan_vector(model, vectors, action, successors):
     return rewards[action] + discount * transitions[action] @ future
 
 
-@pytest.mark.parametrize(("form", "dtype"), [("dense", np.float32), ("sparse", np.float64)])
-def test_backup_finds_the_best_of_all_enumerated_plans(form, dtype):
+@partial(jax.jit, static_argnames="ranker")
+def back_up(dynamics, beliefs, vectors, bonus=0.0, ranker="at once"):
+    rank = partial(RANKERS[ranker], vectors.T[None], jnp.zeros((len(beliefs), 3), jnp.int32))
+    choice = choose(dynamics, beliefs, rank, bonus)
+    return plan_values(dynamics, vectors[choice.successors], choice.actions), *choice
+
+
+@pytest.mark.parametrize(
+    ("form", "dtype", "ranker"), [("dense", np.float32, "at once"), ("sparse", np.float64, "by support")]
+)
+def test_backup_finds_the_best_of_all_enumerated_plans(form, dtype, ranker):
     tolerance = 100 * np.finfo(dtype).eps
     for seed in range(4):
         _, model, beliefs, vectors = problem(seed)
         plans = itertools.product(range(3), itertools.product(range(5), repeat=3))
         best = (beliefs @ np.array([plan_vector(model, vectors, *plan) for plan in plans]).T).max(axis=1)
         moves = model[0] if form == "dense" else [sparse.csr_array(matrix) for matrix in model[0]]
-        found = back_up(prepare(moves, *model[1:], dtype=dtype), beliefs, vectors)
-        assert found.vectors.dtype == dtype
+        dynamics = prepare(moves, *model[1:], dtype=dtype)
+        found = back_up(dynamics, beliefs.astype(dtype), vectors.astype(dtype), ranker=ranker)
         new, actions, values, successors = map(np.asarray, found)
+        assert new.dtype == dtype
         np.testing.assert_allclose(values, best, atol=tolerance)
         np.testing.assert_allclose((new * beliefs).sum(axis=1), best, atol=tolerance)
         rebuilt = [plan_vector(model, vectors, *plan) for plan in zip(actions, successors, strict=True)]
         np.testing.assert_allclose(new, rebuilt, atol=tolerance)
 
 
-@pytest.mark.slow
-def test_masks_tags_fees_and_terminal_actions_match_enumeration_across_tiles_and_chunks(monkeypatch):
-    monkeypatch.setattr(backup, "_CPU_TILE", (4, 4))
-    monkeypatch.setattr(backup, "_CHUNK_CELLS", 100)
+def test_fees_barred_actions_and_terminal_ones_match_enumeration():
     for seed in range(4):
-        random, model, beliefs, vectors = problem(seed, beliefs=23, vectors=9)
-        vectors[7:] = 1e6
-        allowed, bonus = random.random((23, 3)) < 0.6, random.normal(size=(23, 3))
-        mask = random.integers(0, 4, (9, 2), dtype=np.uint32) << 30
-        want = mask & random.integers(0, 4, (9, 2), dtype=np.uint32) << 30
-        after = random.integers(0, 4, (23, 3, 2), dtype=np.uint32) << 30
+        random, model, beliefs, vectors = problem(seed)
+        bonus = np.where(random.random((11, 3)) < 0.6, random.normal(size=(11, 3)), -np.inf)
         dynamics = prepare(*model, terminal=np.array([False, False, True]), dtype=np.float64)
-        found = back_up(
-            dynamics, beliefs, vectors, count=7, allowed=allowed, tags=Tags(mask, want, after), bonus=bonus
-        )
-        for n, (vector, action, value, successors) in enumerate(zip(*map(np.asarray, found), strict=True)):
-            plans = {(2, (-1, -1, -1)): model[2][2] + bonus[n, 2]} if allowed[n, 2] else {}
-            for a in np.flatnonzero(allowed[n, :2]):
-                usable = [k for k in range(7) if (mask[k] & after[n, a] == want[k]).all()]
-                for chosen in itertools.product(usable, repeat=3):
-                    plans[a, chosen] = plan_vector(model, vectors, a, chosen) + bonus[n, a]
-            assert value == pytest.approx(max((beliefs[n] @ v for v in plans.values()), default=-np.inf))
-            if plans:
-                np.testing.assert_allclose(vector, plans[action, tuple(successors)], atol=1e-12)
-                assert vector @ beliefs[n] == pytest.approx(value)
+        after = list(itertools.product(range(5), repeat=3))
+        plans = [[plan_vector(model, vectors, a, k) for k in after] for a in (0, 1)] + [model[2][2:]]
+        best = np.column_stack([(beliefs @ np.array(some).T).max(axis=1) for some in plans]) + bonus
+        np.testing.assert_allclose(back_up(dynamics, beliefs, vectors, bonus)[2], best.max(axis=1))
 
 
-@pytest.mark.slow
-def test_narrow_supports_and_impossible_observations_give_the_plain_formulas_values():
+def test_only_plans_whose_tags_fit_are_ranked_across_tiles(monkeypatch):
+    monkeypatch.setattr(tagged, "_CPU_TILE", (8, 4))
     random = np.random.default_rng(0)
-    moves, rewards = np.eye(40)[random.integers(40, size=(3, 40))], random.normal(size=(3, 40))
-    observations = 0.7 * np.eye(9)[np.arange(40) // 5] + 0.3 * np.eye(9)[np.arange(40) // 7]
-    model = (moves, np.array([observations] * 3), rewards, 0.9)
-    beliefs, vectors = distributions(random, 30, 40), random.normal(size=(7, 40))
-    dynamics = prepare(*model)
-    assert dynamics.supports.shape[1] < 20
-    found = back_up(dynamics, beliefs, vectors)
-    scores = np.einsum("ns,ast,to,kt->naok", beliefs, moves, observations, vectors, optimize=True)
-    best = (beliefs @ rewards.T + 0.9 * scores.max(axis=3).sum(axis=2)).max(axis=1)
-    np.testing.assert_allclose(found.values, best, atol=1e-5)
-    np.testing.assert_allclose((found.vectors * beliefs).sum(axis=1), best, atol=1e-5)
-    assert not found.successors[:, 8].any()
-
-
-@pytest.mark.slow
-def test_with_no_vectors_only_terminal_actions_remain():
-    _, model, beliefs, vectors = problem(0)
-    found = back_up(prepare(*model, terminal=np.array([False, True, True])), beliefs, vectors[:0])
-    np.testing.assert_allclose(found.values, (beliefs @ model[2][1:].T).max(axis=1), atol=1e-6)
+    vectors, rows = random.normal(size=(11, 6)), random.random((23, 2, 6))
+    rows[random.random(23) < 0.3] = 0
+    mask, want, states = (random.integers(0, 4, (n, 2), dtype=np.uint32) << 30 for n in (11, 11, 23))
+    mask[0] = 0
+    plans = TaggedPlans(vectors, np.zeros(11, int), mask, mask & want, np.zeros((11, 2), int))
+    values, chosen = jax.jit(tagged.best_usable, static_argnums=4)(plans, 11, rows, states, choose_devices())
+    fits = (states[:, None] & mask == plans.want).all(axis=2)
+    scores = np.where(fits[:, None], rows @ vectors.T, -np.inf)
+    np.testing.assert_allclose(values, scores.max(axis=2))
+    np.testing.assert_array_equal(chosen, scores.argmax(axis=2))

@@ -15,7 +15,7 @@ from pomdpcls._policies.walk import mean_cost
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models import EmpiricalModel
 from pomdpcls.solvers import PBVI, AOStar, Greedy
-from pomdpcls.solvers._points.diagnosis.beliefs import thin
+from pomdpcls.solvers._points.diagnosis.paper_cost import thin
 
 FEATURES = [None, "groups", "budget", "cap", "requires", "known", "panel"]
 seeds = st.integers(0, 10_000)

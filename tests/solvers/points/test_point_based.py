@@ -1,34 +1,17 @@
 import csv
-import signal
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pomdps import TIGER_VALUE, promise_excess, random_pomdp, tiger, tree_value
+from pomdps import TIGER_VALUE, promise_excess, random_pomdp, solve_rounds, tiger, tree_value
 
-from pomdpcls._base.errors import InputError
+from pomdpcls._base.errors import DataWarning, InputError
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.rock_sample import rock_sample
 from pomdpcls.solvers._points.general import lower
 from pomdpcls.solvers._points.general.policy import AlphaVectors
 from pomdpcls.solvers._points.general.solver import PointBased
-
-
-def solve_rounds(pomdp, rounds, **options):
-    """Press Ctrl-C after the bounds have moved `rounds` times, which no machine's speed affects."""
-    seen = set()
-
-    def watch(progress):
-        seen.add(progress[:3])
-        if len(seen) > rounds:
-            signal.raise_signal(signal.SIGINT)
-
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        return PointBased(**options).solve(pomdp, watch)
-    finally:
-        signal.signal(signal.SIGINT, usual)
 
 
 @pytest.mark.parametrize("method", ["guided", "pbvi"])
@@ -102,14 +85,16 @@ def test_float32_gives_way_to_float64_for_a_precision_that_it_cannot_reach():
 
 
 def test_a_limit_too_short_for_any_backup_still_gives_true_bounds():
-    solution = PointBased(time_limit=1e-9).solve(tiger())
+    with pytest.warns(DataWarning, match="blind policy.*the time limit ended before the first round"):
+        solution = PointBased(time_limit=1e-9).solve(tiger())
     assert solution.stopped == "time limit"
     assert solution.lower == pytest.approx(-20) and solution.upper > TIGER_VALUE
     assert promise_excess(tiger(), solution.policy) < 1e-10
 
 
 def test_a_policy_that_outgrows_its_memory_ends_the_solve(monkeypatch):
-    monkeypatch.setattr(lower, "MAX_POLICY_CELLS", 20)
+    usual = lower.choose_shape
+    monkeypatch.setattr(lower, "choose_shape", lambda *given: usual(*given)._replace(pool=32, archive=40))
     solution = PointBased().solve(tiger())
     assert solution.stopped == "memory limit"
     assert -20 < solution.lower < TIGER_VALUE < solution.upper
