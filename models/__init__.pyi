@@ -1,6 +1,7 @@
 from ._base import Model as Model
 from ._empirical import EmpiricalModel as EmpiricalModel
 from ._forms import HiddenStates as HiddenStates
+from ._mdp import MDP as MDP
 from ._pomdp.model import POMDP as POMDP
 from ._pomdp.rock_sample import rock_sample as rock_sample
 from ._pomegranate.model import PomegranateModel as PomegranateModel

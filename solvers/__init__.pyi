@@ -1,4 +1,5 @@
 from ._base import Solver as Solver
+from ._mdp.solver import MDPSolution as MDPSolution
 from ._points.diagnosis.solver import PBVI as PBVI
 from ._points.general.policy import AlphaVectors as AlphaVectors
 from ._points.general.solver import PointBased as PointBased

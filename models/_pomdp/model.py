@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pomdpcls._base import InputError, PathLike
 from pomdpcls._base.arrays import draw
 from pomdpcls._base.beliefs import BayesFilter
-from pomdpcls.models._pomdp.reader import read_pomdp
+from pomdpcls.models._pomdp.reader import read_cassandra
 from pomdpcls.models._pomdp.tables import POMDPTables
 from pomdpcls.models._pomdp.writer import write_pomdp
 
@@ -44,7 +44,7 @@ class POMDP(POMDPTables):
     @classmethod
     def read(cls, path: PathLike) -> Self:
         """Read a file in Cassandra's `.pomdp` format."""
-        return read_pomdp(path, cls)
+        return read_cassandra(path, cls)
 
     def write(self, path: PathLike) -> None:
         """Write a file in Cassandra's `.pomdp` format, at full precision."""

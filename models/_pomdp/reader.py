@@ -1,4 +1,4 @@
-"""Reading Cassandra's `.pomdp` format."""
+"""Reading Cassandra's format, for POMDPs and MDPs."""
 
 import itertools
 import math
@@ -24,21 +24,24 @@ KEYWORDS = ("discount", "values", *_SETS, "start", *_AXES)
 T = TypeVar("T")
 
 
-def read_pomdp(path: PathLike, build: Callable[..., T]) -> T:
-    """Return what `build` makes of a file's tables, or raise an `InputError` that gives the line at fault."""
-    return _Reader(Tokens(path)).read(build)
+def read_cassandra(path: PathLike, pomdp: Callable[..., T] | None, mdp: Callable[..., T] | None = None) -> T:
+    """Return what `pomdp` makes of a file's tables, or `mdp` if it has no observations.
+
+    An `InputError` gives the line at fault.
+    """
+    return _Reader(Tokens(path), pomdp, mdp).read()
 
 
 class _Reader:
-    def __init__(self, tokens: Tokens) -> None:
-        self.tokens = tokens
+    def __init__(self, tokens: Tokens, pomdp: Any, mdp: Any) -> None:
+        self.tokens, self.pomdp, self.mdp = tokens, pomdp, mdp
         self.header: dict[str, Any] = {}
         self.sizes: dict[str, int] = {}
         self.names: dict[str, dict[str, int]] = {kind: {} for kind in _SETS}
         self.tables: dict[str, WildcardTable] = {}
         self.has_reset = False
 
-    def read(self, build: Callable[..., T]) -> T:
+    def read(self) -> Any:
         while self.tokens.peek():
             keyword, variant = self._keyword()
             if keyword in _AXES:
@@ -49,7 +52,7 @@ class _Reader:
                 self._declare(keyword)
             else:
                 self.header[keyword] = self._discount() if keyword == "discount" else self._values()
-        return self._model(build)
+        return self._model()
 
     def _keyword(self) -> tuple[str, str]:
         keyword = self.tokens.take()
@@ -89,6 +92,10 @@ class _Reader:
     def _declare(self, kind: str) -> None:
         if kind in self.sizes:
             raise self.tokens.error(f"{kind} are declared twice")
+        if kind == "observations" and not self.pomdp:
+            raise self.tokens.error("a model with observations is a POMDP: read it with POMDP.read")
+        if kind == "observations" and self.tables:
+            raise self.tokens.error("a line 'observations: ...' must come before the first T or R")
         words = list(itertools.islice(self._list(), MAX_NAMES + 1))
         counted = len(words) == 1 and words[0].isascii() and words[0].isdecimal()
         if counted and not INDEX.fullmatch(words[0]):
@@ -154,18 +161,27 @@ class _Reader:
             raise self.tokens.error(f"{token} is not a probability")
         return value
 
+    @property
+    def _is_mdp(self) -> bool:
+        return bool(self.mdp) and "observations" not in self.sizes
+
     def _rules(self, table: str) -> WildcardTable:
         if table not in self.tables:
-            self._need(*_SETS)
-            self.tables[table] = WildcardTable([self.sizes[kind] for kind in _AXES[table]])
+            self._need(*_SETS[:2] if self._is_mdp and table != "O" else _SETS)
+            self.tables[table] = WildcardTable(
+                [self.sizes[kind] for kind in _AXES[table] if kind in self.sizes]
+            )
         return self.tables[table]
 
     def _entry(self, table: str) -> None:
-        rules, axes = self._rules(table), _AXES[table]
+        rules = self._rules(table)
+        axes = _AXES[table][: len(rules.shape)]
         place = [self._index(axes[0], self.tokens.take())]
         while len(place) < len(axes) and self.tokens.peek() == ":":
             self.tokens.take()
             place.append(self._index(axes[len(place)], self.tokens.take()))
+        if self._is_mdp and table == "R" and (self.tokens.peek(), self.tokens.peek(1)) == (":", "*"):
+            self.tokens.take(), self.tokens.take()  # a wildcard for the observations that it does not have
         rest = rules.shape[len(place) :]
         if len(rest) > 2:
             raise self.tokens.error("an R entry needs at least an action and a state: 'R: action : state'")
@@ -222,16 +238,22 @@ class _Reader:
     def _name(self, kind: str, index: int) -> str:
         return list(self.names[kind])[index] if self.names[kind] else str(index)
 
-    def _model(self, build: Callable[..., T]) -> T:
-        moves, shown, rewards = self._matrices("T"), self._matrices("O"), self._rules("R")
+    def _model(self) -> Any:
+        tables, rewards = (
+            [self._matrices(table) for table in ("T" if self._is_mdp else "TO")],
+            self._rules("R"),
+        )
         if "discount" not in self.header:
             raise self.tokens.error("the file ends without a discount: add a line such as 'discount: 0.95'")
-        if rewards.depends_on(3) and sum(m.nnz for m in moves) * self.sizes["observations"] > MAX_CELLS:
+        cells = sum(matrix.nnz for matrix in tables[0]) * self.sizes.get("observations", 0)
+        if cells > MAX_CELLS and rewards.depends_on(3):
             raise self.tokens.error(
                 f"rewards that depend on the observation are past the size limit of {MAX_CELLS:,} entries"
             )
-        names: dict[str, Any] = {f"{kind[:-1]}_names": list(self.names[kind]) or None for kind in _SETS}
+        names: dict[str, Any] = {f"{kind[:-1]}_names": list(self.names[kind]) or None for kind in self.sizes}
         try:
-            return build(moves, shown, rewards.values_at, **self.header, **names)
+            return (self.mdp if self._is_mdp else self.pomdp)(
+                *tables, rewards.values_at, **self.header, **names
+            )
         except InputError as error:
             raise self.tokens.error(str(error)) from None

@@ -12,6 +12,7 @@ from pomdpcls._base.arrays import ROUNDING
 
 MAX_CELLS = 20_000_000  # of any one table: observations, possible transitions, or their rewards
 MAX_NAMES = 1_000_000  # of states, of actions or of observations
+EXACT = 1e-14  # a row that misses 1 by less is left as it is
 RewardFunction = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], ArrayLike]
 
 
@@ -40,7 +41,7 @@ class POMDPTables:
         action_names: Sequence[str] | None = None,
         observation_names: Sequence[str] | None = None,
     ) -> None:
-        moves, shown = _matrices(transitions, "transitions"), _matrices(observations, "observations")
+        moves, shown = as_matrices(transitions, "transitions"), as_matrices(observations, "observations")
         actions, (states, signals) = len(moves), shown[0].shape
         if moves[0].shape != (states, states) or len(shown) != actions:
             raise InputError(
@@ -48,16 +49,13 @@ class POMDPTables:
                 f"observations), not {(actions, *moves[0].shape)} and {(len(shown), states, signals)}"
             )
         check_size(states, actions, signals)
-        if not 0 <= discount <= 1:
-            raise InputError(f"the discount must be from 0 to 1, not {discount}")
-        if values not in ("reward", "cost"):
-            raise InputError(f"values must be 'reward' or 'cost', not {values!r}")
+        check_objective(discount, values)
         self.discount, self.values = float(discount), values
-        self.state_names = _names(state_names, states, "state")
-        self.action_names = _names(action_names, actions, "action")
-        self.observation_names = _names(observation_names, signals, "observation")
-        self.transitions = tuple(_normalised(m, f"transitions[{a}]") for a, m in enumerate(moves))
-        dense = [_normalised(m, f"observations[{a}]").toarray() for a, m in enumerate(shown)]
+        self.state_names = as_names(state_names, states, "state")
+        self.action_names = as_names(action_names, actions, "action")
+        self.observation_names = as_names(observation_names, signals, "observation")
+        self.transitions = tuple(normalised(m, f"transitions[{a}]") for a, m in enumerate(moves))
+        dense = [normalised(m, f"observations[{a}]").toarray() for a, m in enumerate(shown)]
         self.observations = np.stack(dense)
         self.start = np.full(states, 1 / states) if start is None else self._beliefs(start, "start").ravel()
         if len(self.start) != states:
@@ -72,10 +70,10 @@ class POMDPTables:
         return self.observations.shape
 
     def _beliefs(self, beliefs: ArrayLike, name: str) -> np.ndarray:
-        rows = np.atleast_2d(_numbers(beliefs, name))
+        rows = np.atleast_2d(as_numbers(beliefs, name))
         if rows.shape[1:] != (self.shape[1],):
             raise InputError(f"{name} needs {self.shape[1]} probabilities, but has shape {np.shape(beliefs)}")
-        return _normalised(sparse.csr_array(rows), name).toarray()
+        return normalised(sparse.csr_array(rows), name).toarray()
 
     def _possible_moves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The action, state and next state of each possible transition."""
@@ -86,11 +84,11 @@ class POMDPTables:
         actions, states, signals = self.shape
         where = (*(axis[:, None] for axis in self._possible_moves()), np.arange(signals)[None])
         if callable(rewards):
-            table = _numbers(rewards(*where), "rewards")
+            table = as_numbers(rewards(*where), "rewards")
             if table.shape not in ((), (1, 1), (1, signals), where[0].shape, (len(where[0]), signals)):
                 raise InputError(f"a reward function broadcasts its arguments; this one gave {table.shape}")
         else:
-            given, full = _numbers(rewards, "rewards"), (actions, states, states, signals)
+            given, full = as_numbers(rewards, "rewards"), (actions, states, states, signals)
             if not 2 <= given.ndim <= 4 or any(
                 n not in (1, m) for n, m in zip(given.shape, full, strict=False)
             ):
@@ -112,37 +110,54 @@ class POMDPTables:
         return expected.reshape(self.shape[:2])
 
 
-def _numbers(given: Any, name: str) -> np.ndarray:
+def as_numbers(given: Any, name: str) -> np.ndarray:
+    """Return an array of floats."""
     try:
         return np.asarray(given, dtype=float)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a rectangular array of numbers") from None
 
 
-def _matrices(given: Any, name: str) -> list[sparse.csr_array]:
+def as_matrices(given: Any, name: str) -> list[sparse.csr_array]:
+    """Return copies of one matrix for each action."""
     items = given if np.iterable(given) and getattr(given, "ndim", 3) != 2 else []
-    matrices = [item if sparse.issparse(item) else _numbers(item, name) for item in items]
+    matrices = [item if sparse.issparse(item) else as_numbers(item, name) for item in items]
     if not matrices or any(m.ndim != 2 or 0 in m.shape or m.shape != matrices[0].shape for m in matrices):
         raise InputError(f"{name} must hold one matrix for each action, all of one shape")
     return [sparse.csr_array(matrix, dtype=float, copy=True) for matrix in matrices]
 
 
-def _normalised(matrix: sparse.csr_array, name: str) -> sparse.csr_array:
+def normalised(
+    matrix: sparse.csr_array, name: str, row: Callable[[int], str] | None = None, used: Any = True
+) -> sparse.csr_array:
+    """Check that the `used` rows are distributions, and mend their rounding in place. `row` names one."""
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    if not (matrix.data > 0).all():
-        raise InputError(f"{name} holds {matrix.data[~(matrix.data > 0)][0]}, which is not a probability")
-    sums = matrix.sum(axis=1)
-    wrong = np.flatnonzero(abs(sums - 1) > ROUNDING)
-    if len(wrong):
-        row = f"row {wrong[0]} of " if len(sums) > 1 else ""
-        raise InputError(f"{row}{name} sums to {sums[wrong[0]]:.6g}, not 1")
+    if not matrix.data.min(initial=1) > 0:
+        place = int((matrix.data > 0).argmin())
+        where = row(int(np.searchsorted(matrix.indptr, place, "right")) - 1) if row else name
+        raise InputError(f"{where} holds {matrix.data[place]}, which is not a probability")
+    sums = np.where(used, matrix @ np.ones(matrix.shape[1]), 1)
+    if (misses := abs(sums - 1)).max() > ROUNDING:
+        wrong = int((misses > ROUNDING).argmax())
+        where = row(wrong) if row else f"row {wrong} of {name}" if len(sums) > 1 else name
+        raise InputError(f"{where} sums to {sums[wrong]:.6g}, not 1")
     # Dividing a row that is already right would change its last bits on every trip through a file.
-    matrix.data /= np.repeat(np.where(abs(sums - 1) < 1e-14, 1, sums), np.diff(matrix.indptr))
+    if misses.max() >= EXACT:
+        matrix.data /= np.repeat(np.where(misses < EXACT, 1, sums), np.diff(matrix.indptr))
     return matrix
 
 
-def _names(given: Sequence[str] | None, count: int, kind: str) -> tuple[str, ...]:
+def check_objective(discount: float, values: str) -> None:
+    """Refuse a discount or a kind of values that makes no sense."""
+    if not 0 <= discount <= 1:
+        raise InputError(f"the discount must be from 0 to 1, not {discount}")
+    if values not in ("reward", "cost"):
+        raise InputError(f"values must be 'reward' or 'cost', not {values!r}")
+
+
+def as_names(given: Sequence[str] | None, count: int, kind: str) -> tuple[str, ...]:
+    """Return the names given, or else the indices as text."""
     names = tuple(map(str, range(count) if given is None else given))
     if len(names) != count or len(set(names)) != count:
         raise InputError(f"{kind}_names must be {count} different names")

@@ -74,6 +74,10 @@ def test_a_pickle_opens_in_a_process_that_has_imported_nothing(release):
 def test_every_name_takes_the_arguments_that_it_took(release):
     current = pinning.names()
     for name, parameters in recorded(release, "names").items():
+        # An argument that was required may have gained a default.
+        required = {word for word, _, default in parameters if "_empty" in default}
+        now = {word: default for word, _, default in current[name] if word in required}
+        parameters = [[word, kind, now.get(word, default)] for word, kind, default in parameters]
         positional = [parameter for parameter in parameters if parameter[1] != "KEYWORD_ONLY"]
         assert current[name][: len(positional)] == positional, name
         assert all(parameter in current[name] for parameter in parameters), name

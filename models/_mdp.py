@@ -1,0 +1,167 @@
+"""A Markov decision process whose state is in view."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from pomdpcls._base import InputError, PathLike
+from pomdpcls._base.arrays import Floats
+from pomdpcls.models._pomdp.reader import read_cassandra
+from pomdpcls.models._pomdp.tables import as_matrices, as_names, as_numbers, check_objective, normalised
+
+MOST_ENTRIES = 2**31 - 1  # of one action's matrix, and of actions × states: the device counts in 32 bits
+
+
+class MDP:
+    """A Markov decision process with S states and A actions. `ValueIteration` solves it.
+
+    Parameters
+    ----------
+    transitions : (A, S, S) array, or A scipy sparse matrices
+        `transitions[a][s, t]` is the chance of moving from state s to t.
+    rewards : array of shape (A, S) or (A, S, S), A sparse matrices, or a function
+        An axis of length 1 stands for all of its values. A function takes arrays of actions, states and next
+        states. The attribute holds the expectation, (A, S).
+    discount : from 0 to 1. At 1 it needs a horizon, or runs that end in states which earn nothing for ever.
+    allowed : (A, S) truth values, by default all true. The rows and rewards of other actions are not read.
+    start : (S,) array, uniform by default. Only the `solve` command uses it.
+    values : "reward" to maximise, or "cost" if `rewards` holds costs to minimise
+    state_names, action_names : for messages; by default they give indices
+    """
+
+    def __init__(
+        self,
+        transitions: ArrayLike | Sequence[sparse.sparray],
+        rewards: ArrayLike | Sequence[sparse.sparray] | Callable[..., ArrayLike],
+        discount: float = 1.0,
+        allowed: ArrayLike | None = None,
+        *,
+        start: ArrayLike | None = None,
+        values: Literal["reward", "cost"] = "reward",
+        state_names: Sequence[str] | None = None,
+        action_names: Sequence[str] | None = None,
+    ) -> None:
+        moves = as_matrices(transitions, "transitions")
+        actions, states = self.shape = len(moves), moves[0].shape[0]
+        if moves[0].shape != (states, states):
+            raise InputError(
+                f"transitions must be (actions, states, states), not {(actions, *moves[0].shape)}"
+            )
+        if max(actions * states, *(matrix.nnz for matrix in moves)) > MOST_ENTRIES:
+            raise InputError(
+                f"actions × states, and each action's transitions, may be at most {MOST_ENTRIES:,}"
+            )
+        check_objective(discount, values)
+        self.discount, self.values = float(discount), values
+        self.state_names = None if state_names is None else as_names(state_names, states, "state")
+        self.action_names = None if action_names is None else as_names(action_names, actions, "action")
+        self.allowed = self._allowed(allowed)
+        self.transitions = tuple(self._checked(action, matrix) for action, matrix in enumerate(moves))
+        self.rewards = self._expected(rewards)
+        if not (finite := np.isfinite(self.rewards)).all():
+            action, state = np.unravel_index(finite.argmin(), self.shape)
+            raise InputError(f"the reward of {self._pair(int(action), int(state))} is not a finite number")
+        self.start = np.full(states, 1 / states) if start is None else self._start(start)
+
+    def __repr__(self) -> str:
+        actions, states = self.shape
+        return f"MDP({states=}, {actions=}, discount={self.discount})"
+
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
+        """Read a file in Cassandra's format that has no observations."""
+        return read_cassandra(path, None, cls)
+
+    @classmethod
+    def from_gymnasium(cls, table: Mapping[int, Mapping[int, Sequence[Any]]], discount: float = 1.0) -> Self:
+        """Read `env.unwrapped.P`, in which `P[state][action]` lists (chance, next state, reward, ended).
+
+        A transition that ends the episode leads to one more state, the last. A missing action is not allowed.
+        """
+        try:
+            end = len(table)
+            listed = [(a, s, *entry) for s in range(end) for a, row in table[s].items() for entry in row]
+            chances, rewards, ended = np.array([(row[2], *row[4:]) for row in listed], float).T
+            actions, states, targets = np.array([(*row[:2], row[3]) for row in listed], np.intp).T
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise InputError(
+                "give env.unwrapped.P, in which P[state][action] lists (chance, next state, reward, ended), "
+                "for states numbered from 0"
+            ) from None
+        if (wrong := (actions < 0) | (targets < 0) | (targets >= end)).any():
+            raise InputError(
+                f"state {states[wrong][0]} has an action below 0, or leads to no state of the table"
+            )
+        allowed, means = np.zeros((actions.max() + 1, end + 1), bool), np.zeros((actions.max() + 1, end + 1))
+        allowed[actions, states] = allowed[:, end] = True
+        np.add.at(means, (actions, states), chances * rewards)
+        targets, staying = np.where(ended, end, targets), sparse.csr_array(([1.0], ([end], [end])))
+        each = (actions == action for action in range(len(allowed)))
+        moves = [
+            sparse.csr_array((chances[i], (states[i], targets[i])), staying.shape) + staying for i in each
+        ]
+        return cls(moves, means, discount, allowed)
+
+    def _pair(self, action: int, state: int) -> str:
+        return f"action {named(self.action_names, action)} in state {named(self.state_names, state)}"
+
+    def _allowed(self, given: ArrayLike | None) -> np.ndarray:
+        allowed = np.ones(self.shape, bool) if given is None else as_numbers(given, "allowed")
+        if given is not None and (allowed.shape != self.shape or not np.isin(allowed, (0, 1)).all()):
+            raise InputError(f"allowed must be truth values of shape (actions, states), here {self.shape}")
+        if not (some := allowed.any(axis=0)).all():
+            raise InputError(f"state {named(self.state_names, int(some.argmin()))} has no allowed action")
+        return allowed.astype(bool)
+
+    def _checked(self, action: int, matrix: sparse.csr_array) -> sparse.csr_array:
+        if not self.allowed[action].all():
+            matrix.data[~self.allowed[action].repeat(np.diff(matrix.indptr))] = 0
+        return normalised(
+            matrix, "", lambda state: f"the row of {self._pair(action, state)}", self.allowed[action]
+        )
+
+    def _expected(self, rewards: Any) -> Floats:
+        full = (*self.shape, self.shape[1])
+        if callable(rewards):
+            function = rewards
+        elif isinstance(rewards, Sequence) and any(map(sparse.issparse, rewards)):
+            tables = as_matrices(rewards, "rewards")
+            if (len(tables), *tables[0].shape) != full:
+                raise InputError(f"sparse rewards must have shape {full}")
+            return np.array(
+                [(matrix * table).sum(axis=1) for matrix, table in zip(self.transitions, tables, strict=True)]
+            )
+        else:
+            given = as_numbers(rewards, "rewards")
+            if given.ndim not in (2, 3) or any(
+                n not in (1, m) for n, m in zip(given.shape, full, strict=False)
+            ):
+                raise InputError(
+                    f"rewards must have shape {full[:2]} or {full}, actions first, not {given.shape}"
+                )
+            if given.ndim == 2:
+                return np.where(self.allowed, given, 0.0)
+
+            def function(*where: np.ndarray) -> Floats:
+                return np.broadcast_to(given, full)[where]
+
+        means = np.empty(self.shape)
+        for action, entries in enumerate(matrix.tocoo() for matrix in self.transitions):
+            earned = as_numbers(function(np.full(entries.nnz, action), entries.row, entries.col), "rewards")
+            if earned.shape not in ((), (entries.nnz,)):
+                raise InputError(f"a reward function broadcasts its arguments; this one gave {earned.shape}")
+            means[action] = np.bincount(entries.row, entries.data * earned, self.shape[1])
+        return means
+
+    def _start(self, given: ArrayLike) -> Floats:
+        if (start := as_numbers(given, "start")).shape != self.shape[1:]:
+            raise InputError(f"start needs {self.shape[1]} probabilities, but has shape {start.shape}")
+        return normalised(sparse.csr_array(start[None]), "start").toarray()[0]
+
+
+def named(names: Sequence[str] | None, index: int) -> str:
+    """Return a state or an action as a message gives it."""
+    return str(index) if names is None else repr(names[index])

@@ -1,0 +1,141 @@
+"""What makes a round fast and right on an accelerator, shown on any device."""
+
+import logging
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from pomdps import promise_excess, random_pomdp, solve_rounds
+from small_models import random_costs, random_rdbc
+
+from pomdpcls._base import Clock
+from pomdpcls._base.devices import choose_devices
+from pomdpcls.models import MDP, POMDP, rock_sample
+from pomdpcls.solvers import PBVI, ValueIteration
+from pomdpcls.solvers._mdp import iteration
+from pomdpcls.solvers._points.diagnosis import sweeper
+from pomdpcls.solvers._points.general import layout, lower, shape
+from pomdpcls.solvers._points.general.blocks import find_blocks
+from pomdpcls.solvers._points.general.pomdp import HostPOMDP
+
+ROCKS = rock_sample(4, [(0, 0), (1, 2), (2, 1), (3, 3)])
+WIDE = random_pomdp(1, 0.7, states=40)
+
+
+def spy_on(monkeypatch, module, name):
+    """Return a list of the arguments of each call, with shapes in place of arrays."""
+    calls, usual = [], getattr(module, name)
+
+    def outline(part):
+        return jax.ShapeDtypeStruct(part.shape, part.dtype) if isinstance(part, jax.Array) else part
+
+    def spy(*arguments):
+        calls.append(jax.tree.map(outline, arguments))
+        return usual(*arguments)
+
+    monkeypatch.setattr(module, name, spy)
+    return calls
+
+
+def shape_as_on_a_gpu(monkeypatch, **changes):
+    def small_gpu(layout, seconds):
+        return shape._on_accelerator(layout, 0)._replace(walkers=32, pool=128, cells=2**23, **changes)
+
+    monkeypatch.setattr(shape, "_on_cpu", small_gpu)
+
+
+@pytest.mark.slow
+def test_a_round_is_one_call_that_works_in_place_and_sends_back_two_numbers(monkeypatch, caplog):
+    problem = HostPOMDP(WIDE, None)
+    with jax.enable_x64(True):
+        bound = lower.LowerBound(problem, choose_devices("cpu:0"), Clock(None), 1e-3, 0, walking=True)
+        bound.compile()
+        bound.aim_at([problem.iterate(problem.mdp_step, 1, 1e-3, Clock(None))])
+        calls, fetched = spy_on(monkeypatch, lower, "one_round"), spy_on(monkeypatch, jax, "device_get")
+        looks, place = spy_on(monkeypatch, bound, "_look"), bound._archive.vectors.unsafe_buffer_pointer()
+        monkeypatch.setattr(bound, "iterate_policy", lambda gap: False)
+        with jax.log_compiles(), caplog.at_level(logging.WARNING):
+            for _ in range(100):
+                bound.begin_rounds(1.0)
+                bound.end_rounds(1.0)
+    assert len(calls) == 100 and "Compiling" not in caplog.text
+    assert [[part.shape for part in jax.tree.leaves(call)] for call in fetched] == [[(), ()]] * 100
+    assert len(looks) < 20  # only these read the pool, and each wait is a quarter longer than the last
+    assert bound._archive.vectors.unsafe_buffer_pointer() == place
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("model", "horizon"), [(WIDE, None), (WIDE, 12), (ROCKS, None)])
+def test_a_solve_compiles_at_most_five_programs_whatever_its_length(caplog, model, horizon):
+    jax.clear_caches()
+    jax.config.update("jax_log_compiles", True)  # the context manager would not reach the compiling thread
+    try:
+        solve_rounds(model, 30, precision=0, horizon=horizon)
+    finally:
+        jax.config.update("jax_log_compiles", False)
+    programs = [line for line in caplog.messages if line.startswith("Compiling")]
+    assert 1 <= sum("one_round" in line for line in programs) <= 2 and len(programs) <= 5, programs
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [WIDE, ROCKS])
+def test_ranking_in_bfloat16_never_makes_a_bound_false(monkeypatch, model):
+    moves, shown, rewards = model.transitions, model.observations, model.rewards + 1000
+    model = POMDP(moves, shown, rewards, model.discount, model.start)
+    careful = solve_rounds(model, 10)
+    shape_as_on_a_gpu(monkeypatch, rough=jnp.bfloat16)
+    rough = solve_rounds(model, 10)
+    assert promise_excess(model, rough.policy) < 1e-9
+    assert rough.lower == pytest.approx(rough.policy.value(model.start), rel=1e-14)
+    assert careful.lower - 0.5 < rough.lower <= careful.upper and rough.upper >= careful.lower
+
+
+def assert_lowers_for_cuda(program, arguments):
+    with jax.enable_x64(True):
+        exported = jax.export.export(program, platforms=["cuda"])(*arguments)
+    assert exported.platforms == ("cuda",) and "callback" not in exported.mlir_module()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [WIDE, ROCKS])
+def test_a_gpus_round_lowers_for_cuda(monkeypatch, model):
+    shape_as_on_a_gpu(monkeypatch)
+    program, calls = lower.one_round, spy_on(monkeypatch, lower, "one_round")
+    assert promise_excess(model, solve_rounds(model, 2).policy) < 1e-10
+    *arrays, sizes = calls[-1]  # jax.export would take NumPy's scalar types for arrays
+    named = sizes._replace(dtype=sizes.dtype.__name__, rough=sizes.rough and sizes.rough.__name__)
+    assert_lowers_for_cuda(program, (*arrays, named))
+
+
+@pytest.mark.slow
+def test_a_diagnosis_takes_one_call_a_sweep_which_lowers_for_cuda(monkeypatch):
+    program, calls = sweeper.sweep, spy_on(monkeypatch, sweeper, "sweep")
+    model = random_rdbc(0, chain=False, sizes=(6, 6, 6, 6))
+    assert not PBVI(beliefs=1, sweeps=3).solve(model, random_costs(0)).optimal
+    assert len(calls) == 3
+    assert_lowers_for_cuda(program, calls[0])
+
+
+def test_an_mdps_sweeps_lower_for_cuda(monkeypatch):
+    program, calls = iteration.iterate, spy_on(monkeypatch, iteration, "iterate")
+    ValueIteration().solve(MDP(WIDE.transitions, WIDE.rewards, 0.9))
+    assert_lowers_for_cuda(program, calls[0])
+
+
+def test_the_rovers_place_is_found_to_be_always_known():
+    blocks = find_blocks(ROCKS.transitions, ROCKS.start)
+    assert sorted(map(len, blocks.members)) == [1] + [16] * 16
+    for members, nexts in zip(blocks.members, blocks.nexts, strict=True):
+        for matrix, block in zip(ROCKS.transitions, nexts, strict=True):
+            assert np.isin(matrix[members].indices, blocks.members[block]).all()
+    assert find_blocks(ROCKS.transitions, np.full(257, 1 / 257)) is None
+
+
+@pytest.mark.slow
+def test_blocks_give_the_value_that_whole_beliefs_give(monkeypatch):
+    in_blocks = solve_rounds(ROCKS, 25)
+    monkeypatch.setattr(layout, "find_blocks", lambda *model: None)
+    whole = solve_rounds(ROCKS, 25)
+    assert in_blocks.lower == pytest.approx(whole.lower, abs=0.01)
+    assert promise_excess(ROCKS, in_blocks.policy) < 1e-10
