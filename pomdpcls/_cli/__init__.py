@@ -10,6 +10,7 @@ import typer
 
 from pomdpcls import __version__
 from pomdpcls._base import DataWarning, InputError
+from pomdpcls._base.card import is_out_of_memory, share_the_card
 from pomdpcls._cli.ask import ask
 from pomdpcls._cli.compare import compare
 from pomdpcls._cli.costs import costs
@@ -19,6 +20,14 @@ from pomdpcls._cli.reproduce import reproduce
 from pomdpcls._cli.solve import solve
 from pomdpcls._cli.terminal import remark
 from pomdpcls._cli.use import evaluate, predict, show
+
+_TO_LOWER = {
+    "compare": "--jobs, --states or --bins",
+    "frontier": "--jobs, --states or --bins",
+    "reproduce": "--jobs",
+    "fit": "--states or --bins",
+    "solve": "--time-limit, --horizon or the model's size",
+}
 
 app = typer.Typer(
     add_completion=False,
@@ -53,10 +62,11 @@ def _about(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command and exit: with 2 after a user's mistake, with 130 after Ctrl-C."""
+    """Run a command and exit: with 2 after a user's mistake, 1 for lack of memory, and 130 after Ctrl-C."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # redirected output is UTF-8, like the files we write
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
+    share_the_card()
     with warnings.catch_warnings():
         _warn_plainly()
         try:
@@ -64,6 +74,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except InputError as error:
             remark(f"error: {error}")
             sys.exit(2)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            lower = _TO_LOWER.get((arguments or sys.argv[1:])[0], "the number of rows")
+            remark(f"error: out of memory: lower {lower}. If a GPU is full, --device cpu does without it.")
+            sys.exit(1)
 
 
 def _warn_plainly() -> None:

@@ -1,6 +1,7 @@
 """Many independent runs: in parallel, on a cluster, and resumed after a kill."""
 
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import joblib
 
 from pomdpcls import __version__
 from pomdpcls._base import InputError, PathLike, all_or_nothing, make_folder, write_atomically
+from pomdpcls._base.card import share_the_card
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Runner:
         report(len(results), len(tasks))
         # Inputs travel inside the callable: joblib would scatter arguments, and Dask cannot
         # recover scattered data from a worker that dies.
-        pending = [partial(_run, n, function, task) for n, task in enumerate(tasks) if n not in results]
+        one = partial(_run, os.getpid(), function)
+        pending = [partial(one, n, task) for n, task in enumerate(tasks) if n not in results]
         with self._parallel() as parallel:
             for number, text in parallel(joblib.delayed(run)() for run in pending):
                 if (file := files[number]) is not None:
@@ -72,7 +75,9 @@ class Runner:
             yield parallel(n_jobs=-1, pre_dispatch="all")
 
 
-def _run(number: int, function: Callable[..., Any], task: Sequence[Any]) -> tuple[int, str]:
+def _run(caller: int, function: Callable[..., Any], number: int, task: Sequence[Any]) -> tuple[int, str]:
+    if os.getpid() != caller:
+        share_the_card()
     with all_or_nothing():
         return number, json.dumps(function(*task))
 

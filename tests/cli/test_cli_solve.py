@@ -88,4 +88,4 @@ def test_a_terminal_shows_progress_and_ctrl_c_saves_the_best_policy_and_the_comp
     os.close(terminal)
     assert child.returncode == 0
     assert AlphaVectors.read("best.alpha").value(model.start) == pytest.approx(printed)
-    assert sys.platform != "linux" or any((tmp_path / "cache/pomdpcls/jax").glob("*sweep*"))
+    assert sys.platform != "linux" or any((tmp_path / "cache/pomdpcls/jax").glob("*one_round*"))
