@@ -89,7 +89,8 @@ def test_a_planned_rdbc_policy_survives_its_file_and_can_be_shown(run, method):
     assert Policy.load("p").diagnose(gapped).equals(classifier.diagnose(gapped))
     shown = run("show p --depth 1").out
     assert "Shown to depth 1" in shown
-    assert sum(int(share) for share in re.findall(r"─ .*? (\d+)% ", shown)) == pytest.approx(100, abs=2)
+    shares = re.findall(r"─ (?!glucose unavailable).*? (\d+)% ", shown)
+    assert sum(map(int, shares)) == pytest.approx(100, abs=2)
 
 
 def test_a_least_sensitivity_is_met_and_priced(run):

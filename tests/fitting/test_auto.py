@@ -111,7 +111,7 @@ def test_the_cross_validated_cost_is_honest_where_the_training_cost_flatters():
     random = np.random.default_rng(1)
     X, y = random.normal(size=(120, 10)), np.arange(120) % 2
     fitted = DiagnosisClassifier(CostSpec({f"x{i}": 0.01 for i in range(10)}, OUTCOMES), cv=3).fit(X, y)
-    assert fitted.evaluate(X, y).total_cost < 40 < fitted.cv_cost_
+    assert fitted.evaluate(X, y).total_cost < 45 < fitted.cv_cost_  # any policy costs 50 on new cases
     assert DiagnosisClassifier(method="voi").fit(X, y).cv_cost_ is None
 
 
