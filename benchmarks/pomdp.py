@@ -1,22 +1,18 @@
 """Bounds on standard POMDPs after a fixed time, beside SARSOP's and a plain NumPy solver's.
 
 Each model is solved in a new process with no compilation cache, so compiling counts. SARSOP runs if
---pomdpsol names its binary; otherwise its recorded figures are shown. RockSample[7,8] needs no file.
+--pomdpsol names its binary; otherwise its recorded figures are shown. RockSample needs no file.
 """
 
 import argparse
-import multiprocessing
 import re
-import resource
 import subprocess
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import jax
 import numpy as np
+from processes import in_new_process, peak_gigabytes
 from threadpoolctl import threadpool_limits
 
 from pomdpcls._base.arrays import draw
@@ -25,7 +21,9 @@ from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.rock_sample import rock_sample
 from pomdpcls.solvers._points.general.solver import PointBased
 
-ROCKS = "rock_sample_7_8"
+ELEVEN = (0, 3), (0, 7), (1, 8), (2, 4), (3, 3), (3, 8), (4, 3), (5, 8), (6, 1), (9, 3), (9, 9)
+ROCKS = {"rock_sample_7_8": (), "rock_sample_11_11": (11, ELEVEN)}
+MODELS = "hallway", "hallway2", "tiger_grid", "mit", "tag_avoid", "fourth", "rock_sample_7_8"
 # SARSOP (AdaCompNUS/sarsop d914110) on one core of a shared AMD EPYC: both bounds at 20 s, lower at 100 s.
 RECORDED = {
     "hallway": (0.979, 1.219, 0.993),
@@ -33,23 +31,23 @@ RECORDED = {
     "tiger_grid": (2.190, 2.538, 2.257),
     "mit": (0.776, 0.885, 0.807),
     "tag_avoid": (-6.319, -1.481, -6.201),
-    ROCKS: (19.08, np.nan, np.nan),
+    "rock_sample_7_8": (19.08, np.nan, np.nan),
 }
 
 
+def exists(folder: Path, name: str) -> bool:
+    return name in ROCKS or (folder / f"{name}.pomdp").exists()
+
+
 def load(folder: Path, name: str) -> POMDP:
-    return rock_sample() if name == ROCKS else POMDP.read(folder / f"{name}.pomdp")
+    return rock_sample(*ROCKS[name]) if name in ROCKS else POMDP.read(folder / f"{name}.pomdp")
 
 
 def ours(pomdp: POMDP, seconds: float, seed: int, episodes: int) -> str:
-    jax.config.update("jax_enable_compilation_cache", False)
     solution = PointBased(time_limit=seconds, seed=seed).solve(pomdp)
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e3
-    )
     line = (
         f"{solution.lower:.3f}, gap {solution.upper - solution.lower:.3f}, in {solution.seconds:.1f} s and "
-        f"{megabytes:.0f} MB; {len(solution.policy.vectors):,} vectors"
+        f"{peak_gigabytes():.2f} GB; {len(solution.policy.actions):,} vectors"
     )
     if episodes:
         steps = round(np.log(1e-3) / np.log(pomdp.discount))
@@ -71,6 +69,7 @@ def walk(pomdp: POMDP, vectors: np.ndarray, actions: np.ndarray, random: np.rand
 
 def plain_numpy(pomdp: POMDP, seconds: float) -> float:
     """Dense float32 PBVI from the blind policies, on beliefs met by QMDP and then by the policy so far."""
+    threadpool_limits(1, "blas")  # as in pomdpcls
     deadline, random = time.perf_counter() + seconds, np.random.default_rng(0)
     qmdp = PointBased(method="qmdp").solve(pomdp).policy
     beliefs, sweeps = walk(pomdp, qmdp.vectors, qmdp.actions, random), 0
@@ -109,7 +108,7 @@ def sarsop(binary: Path, pomdp: POMDP, seconds: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds hallway.pomdp and the others")
-    parser.add_argument("--models", nargs="+", default=list(RECORDED))
+    parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--episodes", type=int, default=0, help="also simulate each policy")
@@ -117,15 +116,13 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.models:
         pomdp = load(options.folder, name)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            line = process.submit(ours, pomdp, options.seconds, options.seed, options.episodes).result()
+        line = in_new_process(ours, pomdp, options.seconds, options.seed, options.episodes)
         print(f"{name}\n  pomdpcls     {line}", flush=True)
         if options.pomdpsol:
             print(f"  SARSOP       {sarsop(options.pomdpsol, pomdp, 10 * options.seconds)}")
             continue
-        if name != ROCKS:  # whose dense transitions would take 8 GB
-            with threadpool_limits(1, "blas"):  # as in pomdpcls
-                print(f"  plain NumPy  {plain_numpy(pomdp, options.seconds):.3f}")
+        if name not in ROCKS:  # whose dense transitions would take 8 GB or more
+            print(f"  plain NumPy  {in_new_process(plain_numpy, pomdp, options.seconds):.3f}")
         if name in RECORDED:
             lower, upper, later = RECORDED[name]
             more = "" if np.isnan(later) else f", gap {upper - lower:.3f}; in 100 s {later:.3f}"
