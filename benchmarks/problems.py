@@ -1,6 +1,7 @@
 """The problems of the held-out benchmark: bundled, public and generated.
 
-SEALED problems play no part in choosing any default. Run them only to report.
+SEALED problems play no part in choosing any default. Run them only to report. One that leads to a change
+moves to TUNING with all that were run beside it, and new ones are sealed.
 """
 
 from collections.abc import Callable
@@ -115,12 +116,16 @@ GENERATED = {
 }
 TUNING = (
     *data.NAMES,
-    *("gaussians", "interaction", "signpost", "narrow band", "wdbc", "wine", "ionosphere", "saheart"),
-    *("vehicle0", "dermatology", "page-blocks", "yeast4", "car", "segment"),
+    *GENERATED,
+    *("wdbc", "wine", "ionosphere", "saheart", "vehicle0", "dermatology", "page-blocks", "yeast4", "car"),
+    *("segment", "digits", "mammographic", "australian", "spectfheart", "newthyroid", "contraceptive"),
+    *("winequality-red-4", "vowel0", "led7digit"),
 )
+# No two share a source, with each other or with a problem above.
 SEALED = (
-    *("rare gaussians", "thresholds", "digits", "mammographic", "australian", "spectfheart", "newthyroid"),
-    *("contraceptive", "winequality-red-4", "vowel0", "led7digit"),
+    *("abalone9-18", "appendicitis", "automobile", "balance", "ecoli3", "flare", "glass", "haberman"),
+    *("hayes-roth", "kddcup-rootkit-imap_vs_back", "kr-vs-k-zero-one_vs_draw", "monk-2", "movement_libras"),
+    *("poker-8-9_vs_6", "shuttle-2_vs_5", "splice", "tae", "zoo"),
 )
 
 

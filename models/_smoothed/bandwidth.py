@@ -10,7 +10,8 @@ from pomdpcls._tables.cases import Cases
 from pomdpcls.models._smoothed.imagining import imagine
 from pomdpcls.models._smoothed.teacher import Teacher
 
-_BANDWIDTHS = (0.7, 0.55, 0.45)  # up to _FEW cases; with more they narrow as a kernel estimate's does
+_BANDWIDTHS = (0.7, 0.55, 0.45, 0.3, 0.15)  # up to _FEW cases; with more they narrow, as a kernel's should
+_USUAL_FLOOR = 0.45  # passed only where smoothing blurs the classes, never because it sharpens them
 _FEW = 500
 _EASIER, _HARDER = 1.5, 3.5  # the standard errors by which smoothing may move the error on held-out cases
 _TRIAL_ROWS = 4000
@@ -30,18 +31,15 @@ def widest_harmless(cases: Cases, homes: Indices, teacher: Teacher, random: np.r
         shares /= shares.sum()
         return shares @ squares, float(np.linalg.norm(shares * (squares - shares @ squares)))
 
-    *wider, narrowest = (width * min(1.0, (_FEW / cases.weights.sum()) ** 0.25) for width in _BANDWIDTHS)
+    scale = min(1.0, float(_FEW / cases.weights.sum()) ** 0.25)
     if homes.max() < 0:
-        return wider[0]
+        return scale * _BANDWIDTHS[0]
     real, noise = error(np.indices(cases.values.shape)[0], np.arange(len(cases)), cases.weights)
-    for width in wider:
-        if (
-            -_EASIER * noise
-            <= error(*imagine(cases, _TRIAL_ROWS, width, random))[0] - real
-            <= _HARDER * noise
-        ):
-            return width
-    return narrowest
+    for width in _BANDWIDTHS[:-1]:
+        change = error(*imagine(cases, _TRIAL_ROWS, scale * width, random))[0] - real
+        if change <= _HARDER * noise and (change >= -_EASIER * noise or width <= _USUAL_FLOOR):
+            return scale * width
+    return scale * _BANDWIDTHS[-1]
 
 
 def probe_error(cases: Cases, real: Cases, trials: Sequence[tuple[Indices, Indices]]) -> float:
