@@ -55,7 +55,14 @@ class BeliefForm:
         """Return the fallback of a policy planned on this model."""
         start, _, emissions, labels = self.hidden
         joint = np.stack([self.filter.outcomes(start, column) @ labels for column in range(len(emissions))])
-        return Fallback(joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300), tariff.outcome_matrix())
+        likelihoods = joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300)
+        return Fallback(likelihoods, tariff.outcome_matrix() - self.floors(tariff)[:, None])
+
+    def floors(self, tariff: Tariff) -> Floats:
+        """Return what each class costs whatever is done. If tests can change the class, that is one sum."""
+        floors, (_, transitions, _, labels) = tariff.outcome_matrix().min(axis=1), self.hidden
+        keeps = transitions is None or np.allclose(transitions @ labels, labels)
+        return floors if keeps else np.full_like(floors, floors.min())
 
     def _belief(self, history: Coded) -> Floats:
         return reduce(lambda belief, seen: self.filter.update(belief, *seen), history, self.hidden.start)
@@ -83,7 +90,12 @@ class CaseForm:
             counts = sum_by(codes + 1, masses, column.size + 1)[1:] + 2 / column.size  # without the missing
             table[: column.size] = counts / counts.sum(axis=0)
         typical = {name: np.average(amount, weights=cases.weights) for name, amount in cases.amounts.items()}
-        return Fallback(likelihoods, tariff.outcome_matrix(typical))
+        return Fallback(likelihoods, tariff.outcome_matrix(typical) - self.floors(tariff)[:, None])
+
+    def floors(self, tariff: Tariff) -> Floats:
+        """Return what each class costs whatever is done."""
+        least = {name: amount.min() for name, amount in self.cases.amounts.items()}
+        return tariff.outcome_matrix(least).min(axis=1)
 
     def rows_as_states(self) -> HiddenStates:
         """Return the same model with each distinct row as a hidden state."""

@@ -17,10 +17,11 @@ from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.labels import reweighed
 from pomdpcls.models._base import History, Model, require_fitted
 from pomdpcls.models._forms import HiddenStates
+from pomdpcls.models._ordering import Ordering
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._rdbc.blocks import distinct_rows
 from pomdpcls.models._rdbc.file import load_rdbc, save_rdbc
-from pomdpcls.models._rdbc.options import TrainingOptions
+from pomdpcls.models._rdbc.options import TrainingOptions, state_counts
 from pomdpcls.models._rdbc.parameters import Fitted
 from pomdpcls.models._rdbc.pomdp import to_pomdp
 
@@ -60,7 +61,14 @@ class RDBC(TrainingOptions, Model):
         """Fit to a table of cases. A missing result is left out of its case's sequences."""
         from pomdpcls.models._rdbc.training import train
 
-        return self._adopt(train(self, cases.columns, cases.classes, *distinct_rows(cases)))
+        ordering, options, counts = (
+            Ordering.of(cases),
+            copy.copy(self),
+            state_counts(self.states, cases.classes),
+        )
+        options.states, ordered = "auto" if counts is None else ordering.labels(counts), ordering.cases(cases)
+        _, _, hidden, history = train(options, ordered.columns, ordered.classes, *distinct_rows(ordered))
+        return self._adopt(Fitted(cases.columns, cases.classes, ordering.undone().hidden(hidden), history))
 
     def fit_sequences(
         self, sequences: Iterable[History], y: Any, *, bins: str = "quantile:5", sample_weight: Any = None

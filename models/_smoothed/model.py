@@ -11,6 +11,7 @@ from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.labels import stratified_folds
 from pomdpcls.models._empirical import EmpiricalModel
 from pomdpcls.models._forms import Origin
+from pomdpcls.models._ordering import Ordering
 from pomdpcls.models._smoothed.bandwidth import probe_error, widest_harmless
 from pomdpcls.models._smoothed.imagining import imagine, without_gaps
 from pomdpcls.models._smoothed.teacher import PLENTY, Teacher
@@ -60,6 +61,12 @@ class SmoothedModel(EmpiricalModel):
         if self.rows is not None and not 1 <= self.rows * len(cases.columns) <= MOST_CELLS:
             raise InputError(f"rows must be at least 1, and give at most {MOST_CELLS:,} results")
         missing = _READINGS[locate(self.missing, _READINGS, f"a missing result cannot be {self.missing!r}")]
+        ordering = Ordering.of(cases)
+        model, origin = self._imagined(ordering.cases(cases), missing)
+        self.origin_ = ordering.undone().origin(origin)
+        return super().fit(ordering.undone().cases(model) if origin.smoothed else self.origin_.filled)
+
+    def _imagined(self, cases: Cases, missing: str) -> tuple[Cases, Origin]:
         random, real = np.random.default_rng(self.random_state), _one_by_one(cases.merged())
         filled = real if missing == "informative" else without_gaps(real, random)
         folds = stratified_folds(real.labels.argmax(axis=1), _FOLDS, random) or [np.zeros(0, np.intp)]
@@ -82,8 +89,7 @@ class SmoothedModel(EmpiricalModel):
             model, filled, trials
         ):
             self.bandwidth_, model, trials = 0.0, filled, raw
-        self.origin_ = Origin(real, filled, trials, model is not filled)
-        return super().fit(model)
+        return model, Origin(real, filled, trials, model is not filled)
 
 
 def _one_by_one(cases: Cases) -> Cases:

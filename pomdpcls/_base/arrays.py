@@ -47,3 +47,15 @@ def padded(array: NDArray[Any], shape: int | tuple[int, ...], dtype: Any = None)
     result = np.zeros((*lengths, *array.shape[len(lengths) :]), dtype or array.dtype)
     result[tuple(map(slice, array.shape))] = array
     return result
+
+
+def thin(weights: Floats, size: int, random: np.random.Generator) -> tuple[Indices, Floats]:
+    """Keep `size` items by systematic sampling, the heaviest for certain. Return them and their chances."""
+    if len(weights) <= size:
+        return np.arange(len(weights)), np.ones(len(weights))
+    rising = np.sort(weights)
+    # With the k heaviest kept for certain, the others share size - k places; the least threshold is right.
+    threshold = (rising.cumsum()[-size:] / np.arange(1, size + 1)).min()
+    probs = np.minimum(1, weights / max(threshold, 1e-300))
+    kept = np.flatnonzero(np.diff(np.floor(np.cumsum(np.append(random.random(), probs)))))[:size]
+    return kept, probs[kept]

@@ -11,7 +11,7 @@ _TEST_KEYS = ("cost", "group", "known", "reveals", "requires", "extra")
 _RULE_KEYS = ("cost", "when", "at_most", "above", "equals", "when_class")
 _SECTIONS = ("tests", "groups", "outcomes", "limits")
 _LIMITS = ("budget", "max_tests")
-_LARGEST_COST = 1e15
+LARGEST_COST = 1e15
 
 
 class CostSpec:
@@ -166,8 +166,6 @@ class CostSpec:
 def default_costs(columns: Iterable[Any], classes: Iterable[Any]) -> CostSpec:
     """Return costs under which every error costs 1 and tests are nearly free."""
     labels = [str(label) for label in classes]
-    if len(labels) == 1:
-        raise InputError(f"the cases hold one class only, {labels[0]!r}; two are needed")
     outcomes = {true: {verdict: 1.0 for verdict in labels if verdict != true} for true in labels}
     return CostSpec(dict.fromkeys(columns, 1e-3), outcomes)
 
@@ -222,8 +220,8 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _amount(value: Any, where: str) -> float:
-    if not is_number(value) or not abs(value) <= _LARGEST_COST or math.isnan(value):
-        raise InputError(f"{where} must be a finite number of at most {_LARGEST_COST:g}, not {value!r}")
+    if not is_number(value) or not abs(value) <= LARGEST_COST or math.isnan(value):
+        raise InputError(f"{where} must be a finite number of at most {LARGEST_COST:g}, not {value!r}")
     return float(value)
 
 

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pomdpcls._base import InputError, warn
 from pomdpcls._base.arrays import Floats
+from pomdpcls._costs.features import CostFeature
 from pomdpcls._costs.spec import CostSpec, default_costs
 from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.methods import Method
@@ -24,9 +25,9 @@ from pomdpcls._fitting.sample import Sample, bias_warning
 from pomdpcls._fitting.sensitivity import pooled_cost, read_target, search_factor
 from pomdpcls._policies.evaluation import Evaluation
 from pomdpcls._policies.policy import Policy, Solution
-from pomdpcls._policies.walk import mean_cost
 from pomdpcls._show.notes import absence_warning
 from pomdpcls._tables.cases import Cases
+from pomdpcls.models._ordering import Ordering
 
 _FOLDS = 5
 _OPTIONS = (
@@ -81,8 +82,8 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         learner = self._new_learner()
         method = learner.method()
         sample = Sample.of(self._checked(X), _checked_classes(y), self.costs, sample_weight)
-        costs = self.costs or default_costs(sample.table.columns, sample.labels.unique())
-        cases = sample.cases(costs, method.bins)
+        cases = sample.cases(self.costs, method.bins)
+        costs = self.costs or default_costs(sample.table.columns, Ordering.of(cases).labels(cases.classes))
         if warning := bias_warning(cases):
             warn(warning)
         given = X if isinstance(X, pd.DataFrame) else sample.table.to_numpy()
@@ -106,6 +107,9 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         self, sample: Sample, cases: Cases, costs: CostSpec, target: Mapping[Any, float]
     ) -> Solution:
         """Plan with one class's errors weighted until its cross-validated sensitivity is high enough."""
+        from pomdpcls.solvers._trees.appraisal import cost_under  # these load numba
+        from pomdpcls.solvers._trees.problem import problem_of
+
         learner = self._learner
         label, level = read_target(target, cases.classes)
         folds = list(sample.folds(self._cv, learner.seed))
@@ -113,7 +117,9 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         solution = learner.solve_scaled(self.model_, costs, chosen.factor, label)
         planner = f"{solution.planner}; errors on {label} weighted {chosen.factor:.3g} times, "
         planner += f"for a cross-validated sensitivity of {chosen.sensitivity:.3f}"
-        cost = mean_cost(solution.policy.stepper, cases)
+        cost = cost_under(
+            problem_of(self.model_, costs, learner.name, set(CostFeature)), solution.policy.stepper
+        )
         self._estimates["cost"], self.sensitivity_price_ = chosen.cost, chosen.cost - plain.cost
         return Solution(solution.policy, cost, seconds=solution.seconds, planner=planner)
 

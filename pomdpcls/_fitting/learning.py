@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pomdpcls._base import InputError, all_or_nothing, fold
-from pomdpcls._costs.spec import CostSpec
+from pomdpcls._costs.spec import LARGEST_COST, CostSpec
 from pomdpcls._fitting.methods import METHODS, Method, method_name
 from pomdpcls._fitting.sample import Sample
 from pomdpcls._policies.policy import Policy, Solution
@@ -86,5 +86,5 @@ def scale_errors(costs: CostSpec, factor: float, only: Any = None) -> CostSpec:
         if any(isinstance(cost, str) for cost in row.values()):
             raise InputError("a search over error costs cannot honour per-case outcome costs")
         right = row.get(true, 0.0)
-        row |= {verdict: right + factor * (cost - right) for verdict, cost in row.items()}
+        row |= {verdict: min(right + factor * (cost - right), LARGEST_COST) for verdict, cost in row.items()}
     return CostSpec.from_dict(content)

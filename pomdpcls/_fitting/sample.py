@@ -42,7 +42,7 @@ class Sample(NamedTuple):
         weights = None if self.weights is None else self.weights[rows]
         return Sample(self.table.iloc[rows], self.labels.iloc[rows], weights)
 
-    def cases(self, costs: CostSpec, bins: str) -> Cases:
+    def cases(self, costs: CostSpec | None, bins: str) -> Cases:
         """Learn bins from these rows and apply them."""
         return Cases.from_table(self.table, self.labels, costs, bins=bins, sample_weight=self.weights)
 

@@ -17,7 +17,7 @@ Words = NDArray[np.uint32]
 
 
 class TaggedVectors(NamedTuple):
-    """A hidden-state model and conditional plans on it. Plan v gives verdict v, for every verdict.
+    """A hidden-state model and conditional plans on it.
 
     A plan may be followed in the cost states (see `cost_state`) for which `state & mask == want`. The mask
     holds the columns that the plan may read and whatever else its prices assume.
@@ -27,7 +27,7 @@ class TaggedVectors(NamedTuple):
     transitions: Floats | None  # (columns, states, states), or None if the state never moves
     emissions: Floats  # (columns, states, results)
     labels: Floats  # (states, classes)
-    vectors: Floats  # (plans, states) each plan's expected cost from each state
+    vectors: Floats  # (plans, states) each plan's cost from each state, in the terms of the fallback's
     actions: NDArray[np.int64]  # (plans,) a verdict, or the number of verdicts plus a move
     mask: Words  # (plans, words)
     want: Words  # (plans, words)
@@ -101,9 +101,8 @@ class AlphaStepper(Stepper):
 
     def _looking_ahead(self, state: State) -> Move | int:
         prices = self.tariff.prices(self.tariff.mask(state.ordered))
-        stops = state.probabilities @ self.fallback.outcomes
         best: Move | int = self.fallback.verdict(state.probabilities)
-        least = stops.min() - 1e-9 * np.abs(stops).max()
+        least = self.fallback.bar(state.probabilities)
         for move in self.tariff.moves:
             if move.column not in state.read and np.isfinite(prices[move.test]):
                 plans = self._usable(state.read | {move.column}, (*state.ordered, move.test))

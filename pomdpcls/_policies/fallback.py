@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdpcls._base.arrays import Bools, Floats
+from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls._costs.tariff import Move, Tariff
 
@@ -13,17 +13,24 @@ class Fallback(NamedTuple):
     """One-step value of information under naive Bayes, from the class probabilities reached so far."""
 
     likelihoods: Floats  # (columns, results, classes) P(result | class), zero beyond a column's results
-    outcomes: Floats  # (classes, verdicts)
+    outcomes: Floats  # (classes, verdicts) costs, from which each class's least may have been taken
+    precedence: Indices | None = None  # the verdicts in the order in which they win ties, if not their own
 
     def choose(self, tariff: Tariff, probabilities: Floats, done: Bools, open_moves: Bools) -> Move | int:
         """Return the most worthwhile of the open moves, or the cheapest verdict if none pays."""
-        stop = probabilities @ self.outcomes
         after = ((self.likelihoods * probabilities) @ self.outcomes).min(axis=2).sum(axis=1)
         prices = tariff.prices(done) + ~done * tariff.most_extra
         worth = np.where(open_moves, prices[tariff.move_tests] + after[tariff.move_columns], np.inf)
-        if worth.min() < stop.min() - 1e-9 * np.abs(stop).max():
-            return tariff.moves[worth.argmin()]
-        return int(stop.argmin())
+        return (
+            tariff.moves[worth.argmin()]
+            if worth.min() < self.bar(probabilities)
+            else self.verdict(probabilities)
+        )
+
+    def bar(self, probabilities: Floats) -> float:
+        """Return the cost that going on must beat: that of stopping, less what rounding could explain."""
+        stop = float((probabilities @ self.outcomes).min())
+        return stop - 1e-9 * abs(stop)
 
     def update(self, probabilities: Floats, column: int, code: int) -> Floats:
         """Return the class probabilities after one more result."""
@@ -31,4 +38,9 @@ class Fallback(NamedTuple):
 
     def verdict(self, probabilities: Floats) -> int:
         """Return the cheapest verdict."""
-        return int((probabilities @ self.outcomes).argmin())
+        return int(self.ranked[(probabilities @ self.outcomes)[self.ranked].argmin()])
+
+    @property
+    def ranked(self) -> Indices:
+        """The verdicts in the order in which they win ties. The classes come first."""
+        return np.arange(self.outcomes.shape[1]) if self.precedence is None else self.precedence

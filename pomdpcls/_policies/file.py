@@ -29,21 +29,22 @@ def save_stepper(stepper: Stepper, path: PathLike) -> None:
         "costs": tariff.costs.to_dict(),
     }
     if isinstance(stepper, TreeStepper):
-        content["form"], arrays = (
-            "tree",
-            {name: part for name, part in stepper.tree._asdict().items() if part is not None},
-        )
+        content["form"], arrays = "tree", _present(stepper.tree)
     elif isinstance(stepper, ScoreStepper):
         stages, arrays = stepper.score.stages, _score_arrays(stepper.score)
         content |= {"form": "score", "results": pack_columns([stage.column for stage in stages])}
     elif isinstance(stepper, AlphaStepper):
-        arrays = {name: array for name, array in stepper.alpha._asdict().items() if array is not None}
+        arrays = _present(stepper.alpha)
         content |= {"form": "alpha", "max_steps": int(arrays.pop("max_steps"))}
     else:
         raise InputError(f"a {type(stepper).__name__} cannot be saved")
     content |= {"reason": stepper.reason} if stepper.reason else {}
     version = 2 if "counts" in arrays else 1  # the oldest that holds the policy, which more programs can read
-    write_container(path, "policy", content, stepper.fallback._asdict() | arrays, version)
+    write_container(path, "policy", content, _present(stepper.fallback) | arrays, version)
+
+
+def _present(parts: Any) -> dict[str, Any]:
+    return {name: part for name, part in parts._asdict().items() if part is not None}
 
 
 def _score_arrays(score: Score) -> dict[str, Any]:
@@ -75,7 +76,13 @@ def _fallback(stored: Stored, tariff: Tariff) -> Fallback:
     classes = len(tariff.classes)
     likelihoods = stored.probabilities("likelihoods", (len(tariff.columns), None, classes), axis=None)
     require(likelihoods.shape[1] >= max(column.size for column in tariff.columns), "too few likelihoods")
-    return Fallback(likelihoods, stored.floats("outcomes", (classes, len(tariff.verdicts))))
+    verdicts, precedence = len(tariff.verdicts), None
+    if "precedence" in stored.arrays:
+        precedence = stored.integers("precedence", (verdicts,), 0, verdicts)
+        require(
+            len(set(precedence)) == verdicts and precedence[:classes].max() < classes, "ties have no order"
+        )
+    return Fallback(likelihoods, stored.floats("outcomes", (classes, verdicts)), precedence)
 
 
 def _tree_stepper(stored: Stored, tariff: Tariff, fallback: Fallback) -> TreeStepper:

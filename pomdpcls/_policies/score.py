@@ -40,9 +40,10 @@ class Stage(NamedTuple):
         """Return the totals (rows, classes) after these results. An unseen one counts as unavailable."""
         return totals + self.points[np.maximum(codes, MISSING)]
 
-    def rules(self, totals: Points) -> Indices:
-        """Return the class whose rule stops each row, or GO_ON."""
-        leaders, margins = leads(totals)
+    def rules(self, totals: Points, ranked: Indices | None = None) -> Indices:
+        """Return the class whose rule stops each row, or GO_ON. Classes win ties as `ranked`, or in turn."""
+        leaders, margins = leads(totals if ranked is None else totals[:, ranked])
+        leaders = leaders if ranked is None else ranked[leaders]
         return np.where(margins >= self.margins[leaders], leaders, GO_ON)
 
 
@@ -82,6 +83,11 @@ class ScoreStepper(Stepper):
         super().__init__(tariff, fallback)
         self.score = score
 
+    @property
+    def ranked(self) -> Indices:
+        """The classes in the order in which they win ties."""
+        return self.fallback.ranked[: len(self.tariff.classes)]
+
     def start(self) -> State:
         return State(Tally(0, self.score.start), self.score.prior)
 
@@ -96,7 +102,7 @@ class ScoreStepper(Stepper):
             number, state, here = pending.pop()
             stage = score.stages[number := self._open(number, state.ordered)]
             if stage.move == LEAF:
-                verdicts = stage.verdicts[stage.rules(totals[here])]
+                verdicts = stage.verdicts[stage.rules(totals[here], self.ranked)]
             else:
                 move = self.tariff.moves[stage.move]
                 codes = stage.column.codes(values(move.column, here))
@@ -121,7 +127,7 @@ class ScoreStepper(Stepper):
             return int(verdict)
         stage = self.score.stages[self._open(number, state.ordered)]
         if stage.move == LEAF:
-            return int(stage.verdicts[stage.rules(totals[None])[0]])
+            return int(stage.verdicts[stage.rules(totals[None], self.ranked)[0]])
         return self.tariff.moves[stage.move]
 
     def _advance(self, state: State, move: Move, code: int) -> tuple[Tally, Floats]:
@@ -136,7 +142,7 @@ class ScoreStepper(Stepper):
         """Return the totals, probabilities and verdicts after a stage. No result means no verdict yet."""
         totals, told = stage.added(totals, codes), (codes >= 0) | stage.points[MISSING].any()
         probabilities = np.where(told[:, None], self.score.probabilities(totals, stage.unit), probabilities)
-        rules = stage.rules(totals)
+        rules = stage.rules(totals, self.ranked)
         return totals, probabilities, np.where((codes < 0) | (rules == GO_ON), GO_ON, stage.verdicts[rules])
 
     def _open(self, number: int, ordered: tuple[int, ...]) -> int:

@@ -48,9 +48,7 @@ class Scorecard:
         if self._rarer is not None:
             start = self._total(self.score.start)
             return f"Start with a total of {start}. A higher total speaks for {self._names[self._rarer]}."
-        starts = ", ".join(
-            f"{name} {total}" for name, total in zip(self._names, self.score.start, strict=True)
-        )
+        starts = ", ".join(f"{self._names[label]} {self.score.start[label]}" for label in self.stepper.ranked)
         return (
             f"Keep a total for each class, starting at: {starts}. A class's lead is over the next highest; "
             "of equal totals, the first in this list counts as the higher."
@@ -100,7 +98,7 @@ class Scorecard:
             if self._rarer is None:
                 condition = f"{name} leads by {margin} or more" if margin else f"{name} is the highest"
             else:
-                margin = max(margin, leader)  # a tie goes to the first class
+                margin = max(margin, int(leader != self.stepper.ranked[0]))  # which wins a tie
                 condition = f"total ≥ {margin}" if leader == self._rarer else f"total ≤ {-margin}"
             yield self._exit(condition, stage, leader)
 

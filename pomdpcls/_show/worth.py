@@ -48,7 +48,7 @@ def _options(stepper: Stepper, state: State) -> Iterator[tuple[float, float, tup
 
     Savings are estimated under naive Bayes. A set matters when no one result can turn the verdict.
     """
-    tariff, (likelihoods, outcomes) = stepper.tariff, stepper.fallback
+    tariff, (likelihoods, outcomes, _) = stepper.tariff, stepper.fallback
     joint = state.probabilities[None, :]  # (results so far, classes)
     stop = (joint @ outcomes).min()
     chosen: tuple[int, ...] = ()
@@ -63,7 +63,7 @@ def _options(stepper: Stepper, state: State) -> Iterator[tuple[float, float, tup
             after = _extended(joint, likelihoods[move.column])
             saving = stop - (after @ outcomes).min(axis=1).sum()
             tests = tuple(dict.fromkeys((*chosen, move.test)))
-            yield spent + prices[move.test], saving * (saving > 1e-6 * np.abs(outcomes).max()), tests
+            yield spent + prices[move.test], saving * (saving > 1e-6 * abs(stop)), tests
             merits[move] = (_entropy(joint) - _entropy(after)) / (spent + prices[move.test] + 1e-12)
         best = max(merits, key=merits.__getitem__)
         joint, chosen = _extended(joint, likelihoods[best.column]), (*chosen, best.test)

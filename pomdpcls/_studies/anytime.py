@@ -42,11 +42,12 @@ def curve_of_cases(
 
     def trace(watched: Cases) -> np.ndarray:
         search = BestFirst(problem, memory_limit * 1e6, watched=problem.ledger_of(watched))
-        rows, ended = [(0, *search.bounds, search.watched_cost + problem.shift)], False
+        floor = np.average(watched.labels @ problem.floors, weights=watched.weights)
+        rows, ended = [(0, *search.bounds, search.watched_cost + floor)], False
         while not ended:
             ended = search.advance(10_000, record=np.inf)
             if search.status == IMPROVED or (ended and search.iterations > rows[-1][0]):
-                rows.append((search.iterations, *search.bounds, search.watched_cost + problem.shift))
+                rows.append((search.iterations, *search.bounds, search.watched_cost + floor))
         return np.array(rows)
 
     curve = pd.DataFrame(trace(training), columns=["iteration", "lower_bound", "expected_cost", "training"])

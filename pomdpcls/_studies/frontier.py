@@ -48,7 +48,7 @@ def frontier(
     regrets = tariff.outcome_matrix() - tariff.outcome_matrix().diagonal()[:, None]
     if positive is None:
         rarest_first = np.argsort(cases.masses.sum(axis=0), kind="stable")
-        positive = cases.classes[rarest_first[regrets.max(axis=1)[rarest_first].argmax()]]
+        positive = cases.classes[rarest_first[regrets[rarest_first, : len(regrets)].max(axis=1).argmax()]]
     positive = cases.classes[locate(positive, cases.classes, f"there is no class {positive!r}")]
     factors = _factors(tariff, cases, regrets, points)
     parts = replicas(y, splits, groups=groups, seed=seed)

@@ -28,7 +28,7 @@ def balanced_costs(costs: CostSpec, y: Any, healthy: Any, false_positive: float)
     false_negative = false_positive * np.sum(indices == well) / np.sum(indices != well)
     healthy, sick = str(classes[well]), str(classes[1 - well])
     outcomes = {healthy: {sick: false_positive}, sick: {healthy: false_negative}}
-    return CostSpec.from_dict(costs.to_dict() | {"outcomes": outcomes})
+    return CostSpec.from_dict(costs.to_dict() | {"outcomes": {str(c): outcomes[str(c)] for c in classes}})
 
 
 def cost_levels(X: Any, y: Any, costs: CostSpec, healthy: Any, *, bins: str = "infogain:3") -> list[int]:

@@ -22,7 +22,7 @@ class Book:
         ledger = problem.ledger if cases is problem.cases else problem.ledger_of(cases)
         self._tariff, self._extras = problem.tariff, ledger.extras
         self.values, self.slots, self.labels = cases.values, ledger.slots, ledger.labels
-        floors = cases.labels @ problem.fallback.outcomes.min(axis=1) - problem.shift
+        floors = cases.labels @ problem.fallback.outcomes.min(axis=1)
         self.costs = ledger.costs - np.minimum(floors, ledger.costs.min(axis=1))[:, None]
         self.counts = cases.masses
         # Real cases are weighed to the model's class shares, which `with_prevalence` may have changed.

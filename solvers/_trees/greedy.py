@@ -15,6 +15,7 @@ from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Solution
 from pomdpcls._policies.tree import LEAF
 from pomdpcls.models._base import Model
+from pomdpcls.solvers._impartial import impartially
 from pomdpcls.solvers._trees.plan import Options, Plan, grow, solution_of
 from pomdpcls.solvers._trees.problem import Problem, problem_of
 
@@ -44,6 +45,9 @@ class Greedy:
 
     def solve(self, model: Model, costs: CostSpec) -> Solution:
         """Return the greedy policy."""
+        return impartially(self._solve, model, costs)
+
+    def _solve(self, model: Model, costs: CostSpec) -> Solution:
         with Clock(self.time_limit).listening() as clock:
             problem = problem_of(model, costs, self.criterion, GREEDY_FEATURES)
             with clock.compiling():

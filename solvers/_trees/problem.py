@@ -23,7 +23,7 @@ from pomdpcls.solvers._trees.jit import kernel
 
 
 class Ledger(NamedTuple):
-    """What each case shows and costs. Outcome costs are shifted so that none is negative."""
+    """What each case shows and costs. Outcome costs are regrets: each class's floor is taken off."""
 
     slots: Codes  # (rows, columns) the result; the last slot if missing, negative if unseen
     weights: Floats  # (rows,)
@@ -48,17 +48,21 @@ class Problem(ABC):
         sizes = np.array([column.size for column in tariff.columns])
         self.missing = int(sizes.max())  # the slot of "unavailable"
         self.possible = np.arange(self.missing + 1) < sizes[:, None]  # (columns, slots)
-        self.shift = float(self.fallback.outcomes.min())
+        self.floors = form.floors(tariff)  # (classes,)
 
     def _lay_out(self, ledger: Ledger) -> None:
         parts = ledger.labels, ledger.costs, ledger.squares, ledger.extras
         ends = np.cumsum([0, *(part.shape[1] for part in parts)])
         self.classes, self.costs, self.squares, self.extras = map(slice, ends, ends[1:])
         self.ledger, self.amounts = ledger, np.hstack(parts) * ledger.weights[:, None]  # (rows, totals)
-        outcomes = self.fallback.outcomes - self.shift
+        outcomes = self.fallback.outcomes
         one_of_each = np.ones(len(outcomes)), outcomes.sum(axis=0), (outcomes**2).sum(axis=0)
         self.imagined = np.concatenate([*one_of_each, np.zeros(len(self.tariff.extras))])  # Laplace's cases
-        self.tolerance = 1e-11 * (ledger.costs.max() + 1e-300)  # costs closer than this are tied
+        start = self.means(self.total(self.everything))
+        self.shift = float(start[self.classes] @ self.floors)  # what a case costs beyond its regret
+        # Costs closer than this are tied. It is far below the prices too, unless rounding forbids.
+        stake, prices = start[self.costs].min() + 1e-300, self.tariff.ceilings.sum() + self.tariff.fees.sum()
+        self.tolerance = min(1e-11 * stake, max(1e-7 * prices or np.inf, 1e-14 * stake))
 
     @abstractmethod
     def tally(self, subset: Any) -> Floats:
@@ -124,7 +128,6 @@ class CaseProblem(Problem):
     def __init__(self, form: CaseForm, tariff: Tariff, solver: str) -> None:
         super().__init__(form, tariff, solver)
         self.cases, self.laplace, self.everything = form.cases, form.laplace, np.arange(len(form.cases))
-        self.shift = min([self.shift, *(float(amounts.min()) for amounts in self.cases.amounts.values())])
         self.possible[:, -1] = (self.cases.codes == MISSING).any(axis=0)
         self._lay_out(self.ledger_of(self.cases))
 
@@ -139,8 +142,8 @@ class CaseProblem(Problem):
         """Price cases that have the model's columns and classes."""
         tariff, rows = self.tariff, len(cases)
         costs, squares = np.zeros((2, rows, len(tariff.verdicts)))
-        for label, shares in zip(cases.classes, cases.labels.T, strict=True):
-            given_class = tariff.outcome_costs(np.ones((rows, 1)), [label], cases.amounts) - self.shift
+        for label, shares, floor in zip(cases.classes, cases.labels.T, self.floors, strict=True):
+            given_class = tariff.outcome_costs(np.ones((rows, 1)), [label], cases.amounts) - floor
             costs += shares[:, None] * given_class
             squares += shares[:, None] * given_class**2
         extras = tariff.extra_amounts(lambda column: cases.values[:, column], cases.labels, cases.classes)
@@ -173,7 +176,7 @@ class BeliefProblem(Problem):
         super().__init__(form, tariff, solver)
         self.hidden, self._filter, self.everything = form.hidden, form.filter, form.hidden.start
         self.order_invariant = self.hidden.transitions is None
-        labels, outcomes = self.hidden.labels, self.fallback.outcomes - self.shift
+        labels, outcomes = self.hidden.labels, self.fallback.outcomes
         slots, extras = np.zeros((len(labels), 0), np.int8), np.zeros((len(labels), 0))
         costs, squares = labels @ outcomes, labels @ outcomes**2
         self._lay_out(Ledger(slots, np.ones(len(labels)), labels, costs, squares, extras))

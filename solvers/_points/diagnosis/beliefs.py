@@ -11,7 +11,7 @@ from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls._costs.tariff import PriceList, Tariff
 from pomdpcls._policies.alpha import cost_state
-from pomdpcls.models._forms import HiddenStates
+from pomdpcls.models._forms import BeliefForm, HiddenStates
 from pomdpcls.solvers._points.diagnosis.plans import dependencies
 
 # Results that tell only of the state within a class may still pay later, as in a parity problem.
@@ -37,7 +37,7 @@ class Moves(NamedTuple):
     """A model and a tariff, as arrays by move."""
 
     labels: Any  # (states, classes)
-    outcomes: Any  # (classes, verdicts)
+    outcomes: Any  # (classes, verdicts) regrets
     shows: Any  # (states, moves, results, classes)
     noise: Any  # (states, moves) the entropy of the result, given the state
     price_list: PriceList
@@ -107,9 +107,11 @@ class BeliefSpace:
         if hidden.transitions is not None:
             shows, noise = (hidden.transitions[columns] @ table for table in (shows, noise))
         read, done = np.eye(len(tariff.columns), dtype=bool), np.eye(len(tariff.tests), dtype=bool)
+        floors = BeliefForm(hidden).floors(tariff)
+        self.shift = float(hidden.start @ hidden.labels @ floors)  # what a case costs beyond its regret
         self.moves = Moves(
             hidden.labels,
-            tariff.outcome_matrix(),
+            tariff.outcome_matrix() - floors[:, None],
             shows.reshape(*emissions.shape, -1).swapaxes(0, 1).copy(),
             noise[:, :, 0].T,
             tariff.price_list,

@@ -25,7 +25,7 @@ def exact_plans(
     if levels is None:
         return None
     pool = verdicts = np.arange(len(plans.actions))
-    room, slack = len(verdicts) + _BATCHES * batch, 1e-12 * np.abs(plans.vectors).max()
+    room = len(verdicts) + _BATCHES * batch
     for level in reversed(levels):
         following, found = replicate(plans.take(pool).padded(room), dynamics.devices), []
         for start in range(0, len(level.beliefs), batch):
@@ -35,7 +35,7 @@ def exact_plans(
             rows = (padded(part, batch) for part in (some.beliefs, some.states, space.moves.prices(some)))
             new, values = jax.device_get(_back_up(dynamics, space.moves, following, len(pool), *rows))
             stopping = (some.beliefs @ plans.vectors[verdicts].T).max(axis=1)
-            found.append(new.take(np.flatnonzero(values[: len(stopping)] > stopping + slack)))
+            found.append(new.take(np.flatnonzero(values[: len(stopping)] > stopping * (1 - 1e-12))))
         new = reduce(TaggedPlans.joined, found)
         first = np.unique(
             np.column_stack([new.actions, new.successors, new.want]), axis=0, return_index=True

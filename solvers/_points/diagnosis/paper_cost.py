@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._base.arrays import Floats, thin
 from pomdpcls._policies.alpha import TaggedVectors
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
 from pomdpcls.solvers._points.general.policy import best_of
@@ -39,15 +39,3 @@ def expected_cost(alpha: TaggedVectors, world: BeliefSpace, mind: BeliefSpace, w
         weights = weights[parents] * probs[parents, codes]
         total += weights @ stopping(truths, beliefs)
     return float(total)
-
-
-def thin(weights: Floats, size: int, random: np.random.Generator) -> tuple[Indices, Floats]:
-    """Keep `size` items by systematic sampling, the heaviest for certain. Return them and their chances."""
-    if len(weights) <= size:
-        return np.arange(len(weights)), np.ones(len(weights))
-    rising = np.sort(weights)
-    # With the k heaviest kept for certain, the others share size - k places; the least threshold is right.
-    threshold = (rising.cumsum()[-size:] / np.arange(1, size + 1)).min()
-    probs = np.minimum(1, weights / max(threshold, 1e-300))
-    kept = np.flatnonzero(np.diff(np.floor(np.cumsum(np.append(random.random(), probs)))))[:size]
-    return kept, probs[kept]

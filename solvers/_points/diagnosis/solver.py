@@ -17,6 +17,7 @@ from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls.models._base import Model, form_of, hidden_states_of
 from pomdpcls.models._forms import BeliefForm, CaseForm
 from pomdpcls.models._rdbc.pomdp import PAPER_DISCOUNT, with_terminal_state
+from pomdpcls.solvers._impartial import impartially
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
 from pomdpcls.solvers._points.diagnosis.exact import exact_plans
 from pomdpcls.solvers._points.diagnosis.paper import PaperPlanner
@@ -61,6 +62,9 @@ class PBVI:
     def solve(self, model: Model, costs: CostSpec) -> Solution:
         """Return a policy and its expected cost under the model."""
         self._check_options()
+        return impartially(self._solve, model, costs)
+
+    def _solve(self, model: Model, costs: CostSpec) -> Solution:
         plan = self._plan_as_paper if self.mode == "paper" else self._plan
         # NumPy's products here are small, and its idle threads would spin on the cores that JAX needs.
         with Clock(self.time_limit).listening() as clock, threadpool_limits(1, "blas"), jax.enable_x64(True):
@@ -85,11 +89,10 @@ class PBVI:
             plan = unrolled(problem := CaseProblem(form, space.tariff, "PBVI"), policy)
             policy, cost = problem.policy(plan.finished()), plan.cost() + problem.shift
         elif optimal:
-            cost = float(
-                (alpha.vectors[usable(alpha.mask, alpha.want, space.root().states[0])] @ hidden.start).min()
-            )
+            open_ = usable(alpha.mask, alpha.want, space.root().states[0])
+            cost = float((alpha.vectors[open_] @ hidden.start).min()) + space.shift
         else:
-            cost = sweeper.expected_cost(_paths(space))
+            cost = sweeper.expected_cost(_paths(space)) + space.shift
         planner = "PBVI on every reachable belief" if optimal else "PBVI on sampled beliefs"
         return Solution(policy, cost, cost if optimal else None, optimal, planner=planner)
 
@@ -102,7 +105,7 @@ class PBVI:
         alpha = TaggedVectors(*mind.hidden, plans.vectors(), plans.actions, free, free, int(self.max_steps))
         return Solution(
             Policy(AlphaStepper(space.tariff, form.fallback(space.tariff), alpha)),
-            expected_cost(alpha, space, mind, min(_paths(space), _PAPER_PATHS)),
+            expected_cost(alpha, space, mind, min(_paths(space), _PAPER_PATHS)) + space.shift,
             planner=f"PBVI on the paper's POMDP, with discount {self.discount:g}",
         )
 

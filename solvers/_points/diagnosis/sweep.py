@@ -114,7 +114,7 @@ def _improve(dynamics: Dynamics, moves: Moves, store: Store, visit: _Visit, dept
         dynamics, moves, plans.take(pool), len(pool), level.beliefs, level.states, visit.prices
     )
     new = new._replace(successors=pool[new.successors].astype(int))
-    better = values > visit.values + 1e-12 * abs(plans.vectors[:verdicts]).max()
+    better = values > visit.values + 1e-12 * abs(visit.values)
     identities = jnp.column_stack([new.actions, new.successors, new.want]).astype(jnp.uint64)
     factors = np.random.default_rng(0).integers(2**64, size=identities.shape[1], dtype=np.uint64)
     alike = first_alike((identities * factors).sum(axis=1), better)

@@ -10,8 +10,10 @@ from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls.models._base import Model
+from pomdpcls.solvers._impartial import impartially
 from pomdpcls.solvers._trees.aostar.regularisers import halves, post_prune, stop_early, z_score
 from pomdpcls.solvers._trees.aostar.searches import Limits, finish, prove, start_search
+from pomdpcls.solvers._trees.appraisal import cost_under
 from pomdpcls.solvers._trees.plan import solution_of
 from pomdpcls.solvers._trees.problem import CaseProblem, Problem, problem_of
 
@@ -47,6 +49,10 @@ class AOStar:
         """Return the best policy found."""
         if not 0 < self.memory_limit <= 16_000 or not 0 < self.confidence < 1:
             raise InputError("memory_limit must be up to 16000 megabytes, and confidence between 0 and 1")
+        # A policy to start from is in the model's own order.
+        return self._search(model, costs) if self.start else impartially(self._search, model, costs)
+
+    def _search(self, model: Model, costs: CostSpec) -> Solution:
         with Clock(self.time_limit).listening() as clock:
             problem = problem_of(model, costs, "AO*", AO_STAR_FEATURES)
             if self.dynamic:
@@ -68,6 +74,8 @@ class AOStar:
             found = finish(new_search(problem, limits), limits)
         plan = post_prune(found.problem, found.plan, z) if self.post_pruning else found.plan
         solution = solution_of(found.problem, plan, clock, found.planner)
+        if found.problem is not problem:
+            return _appraised(solution, problem)
         if self.statistical_pruning or found.lower_bound is None:
             return solution
         if found.solved and not self.post_pruning:
@@ -83,4 +91,11 @@ class AOStar:
         )
         laplace = corrected < plain
         solution = self._solve(problem.on(problem.cases, laplace), clock, 1.0)
+        solution = solution if laplace == problem.laplace else _appraised(solution, problem)
         return replace(solution, planner=f"{solution.planner}, {'with' if laplace else 'without'} Laplace")
+
+
+def _appraised(solution: Solution, problem: Problem) -> Solution:
+    """Return a solution that was found on other counts, with figures that hold for `problem`."""
+    cost = cost_under(problem, solution.policy.stepper)
+    return replace(solution, expected_cost=cost, lower_bound=None, optimal=False)

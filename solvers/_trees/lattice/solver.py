@@ -16,6 +16,7 @@ from pomdpcls._policies.policy import Solution
 from pomdpcls._policies.tree import LEAF
 from pomdpcls.models._base import Model
 from pomdpcls.models._mdp import MDP
+from pomdpcls.solvers._impartial import impartially
 from pomdpcls.solvers._mdp.solver import MDPSolution, solve_mdp
 from pomdpcls.solvers._trees.greedy import greedy_plan
 from pomdpcls.solvers._trees.lattice.backup import Axes, solve_lattice
@@ -60,7 +61,7 @@ class ValueIteration:
             )
         if not isinstance(model, MDP):
             assert costs is not None
-            return self._diagnose(model, costs)
+            return impartially(self._diagnose, model, costs)
         if not (is_number(self.precision) and self.precision >= 0):
             raise InputError(f"the precision must be at least 0, not {self.precision}")
         if self.horizon is not None:

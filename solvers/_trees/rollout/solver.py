@@ -10,6 +10,7 @@ from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls._policies.score import MOST_CLASSES, ScoreStepper
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls.models._base import Model
+from pomdpcls.solvers._impartial import impartially
 from pomdpcls.solvers._trees.aostar.depth_first import DepthFirst
 from pomdpcls.solvers._trees.evidence import Evidence
 from pomdpcls.solvers._trees.plan import Plan, following
@@ -43,6 +44,9 @@ class Rollout:
 
     def solve(self, model: Model, costs: CostSpec) -> Solution:
         """Return the policy."""
+        return impartially(self._solve, model, costs)
+
+    def _solve(self, model: Model, costs: CostSpec) -> Solution:
         clock = Clock(self.time_limit)
         problem = problem_of(model, costs, "Rollout", _FEATURES).counted("Rollout")
         if problem.laplace:
@@ -55,7 +59,7 @@ class Rollout:
         cost, lower = mean_cost(policy.stepper, problem.cases), None
         if exact is not None and not isinstance(policy.stepper, ScoreStepper):  # which has its own bins
             lower = min(exact.cost() + problem.shift, cost)
-        optimal = lower is not None and bool(cost <= lower + problem.tolerance)
+        optimal = lower is not None and bool(cost <= lower + problem.tolerance + 1e-13 * abs(problem.shift))
         return Solution(policy, cost, lower, optimal, clock.seconds, planner)
 
     def _form(self, classes: int) -> str:

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from small_models import TESTS, brute_force_optimum, random_costs, random_rdbc, true_cost
 
 from pomdpcls import CostSpec, Policy
+from pomdpcls._base.arrays import thin
 from pomdpcls._base.errors import InputError
 from pomdpcls._policies.tree import TreeStepper
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models import EmpiricalModel
 from pomdpcls.solvers import PBVI, AOStar, Greedy
-from pomdpcls.solvers._points.diagnosis.paper_cost import thin
 
 FEATURES = [None, "groups", "budget", "cap", "requires", "known", "panel"]
 seeds = st.integers(0, 10_000)

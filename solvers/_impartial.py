@@ -1,0 +1,131 @@
+"""Solving so that names, and verdicts that are never the cheapest, make no difference.
+
+A solver sees the classes in the order of the costs, the categories by their mix of classes, and only the
+verdicts that may be chosen. Its policy is then put back into the model's own order.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import linprog
+
+from pomdpcls._base.arrays import Indices
+from pomdpcls._costs.spec import CostSpec
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors
+from pomdpcls._policies.policy import Policy, Solution
+from pomdpcls._policies.score import Score, ScoreStepper, Stage
+from pomdpcls._policies.stepper import Stepper
+from pomdpcls._policies.tree import LEAF, Tree, TreeStepper
+from pomdpcls._tables.cases import Cases
+from pomdpcls.models._base import Model, form_of, hidden_states_of
+from pomdpcls.models._forms import BeliefForm, CaseForm, HiddenStates
+from pomdpcls.models._ordering import Ordering
+
+
+def impartially(solve: Callable[[Model, CostSpec], Solution], model: Model, costs: CostSpec) -> Solution:
+    """Return what `solve` finds. A tie between verdicts goes to the one that the costs list first."""
+    form, tariff = form_of(model), Tariff(costs, model.columns_, model.classes_)
+    listed = [list(costs.outcomes).index(costs.priced_class(label)) for label in model.classes_]
+    ordering, idle = Ordering.given(np.argsort(listed), form, model.columns_), _never_cheapest(form, tariff)
+    if not ordering.changes and not idle:
+        return solve(model, costs)
+    names = {tariff.verdicts[verdict] for verdict in idle}
+    outcomes = {true: {v: row[v] for v in row if v not in names} for true, row in costs.outcomes.items()}
+    solution = solve(
+        _Reordered(model, ordering), CostSpec.from_dict(costs.to_dict() | {"outcomes": outcomes})
+    )
+    others = [verdict for verdict in range(len(listed), len(tariff.verdicts)) if verdict not in idle]
+    precedence = np.array([*ordering.classes, *others, *idle])
+    fallback, found = form.fallback(tariff)._replace(precedence=precedence), solution.policy.stepper
+    back = _Back(ordering.undone(), precedence[: len(precedence) - len(idle)], tariff)
+    stepper: Stepper
+    if isinstance(found, TreeStepper):
+        stepper = TreeStepper(tariff, fallback, back.tree(found.tree))
+    elif isinstance(found, ScoreStepper):
+        stepper = ScoreStepper(tariff, fallback, back.score(found.score))
+    else:
+        assert isinstance(found, AlphaStepper)
+        stepper = AlphaStepper(tariff, fallback, back.alpha(found.alpha))
+    stepper.reason = found.reason
+    return replace(solution, policy=Policy(stepper))
+
+
+def _never_cheapest(form: CaseForm | BeliefForm, tariff: Tariff) -> list[int]:
+    """Return the verdicts, among those that are no class, that some mix of others matches for every class."""
+    idle, others = list[int](), range(len(tariff.classes), len(tariff.verdicts))
+    amounts = form.cases.amounts if isinstance(form, CaseForm) else {}
+    for verdict in reversed(others):
+        least, most = (
+            tariff.outcome_matrix({name: extreme(amount) for name, amount in amounts.items()})
+            for extreme in (np.min, np.max)
+        )
+        floors = least.min(axis=1, keepdims=True)
+        rivals, own = np.delete(most - floors, [verdict, *idle], axis=1), (least - floors)[:, [verdict]]
+        ratios = np.divide(rivals, own, np.where(rivals > 0, np.inf, 0), where=own > 0)
+        ratios = ratios[:, ratios.max(axis=0) < 1e6]
+        ones = np.ones(ratios.shape[1])
+        if len(ones) and linprog(0 * ones, ratios, np.ones(len(ratios)), [ones], [1]).success:
+            idle.append(verdict)
+    return idle
+
+
+class _Reordered(Model):
+    """Another model's forms, in another order."""
+
+    def __init__(self, model: Model, ordering: Ordering) -> None:
+        self.columns_, self.classes_ = ordering.columns(model.columns_), ordering.labels(model.classes_)
+        self.laplace, self.origin_ = model.laplace, model.origin_ and ordering.origin(model.origin_)
+        self._model, self._ordering = model, ordering
+
+    def as_cases(self) -> Cases | None:
+        cases = self._model.as_cases()
+        return None if cases is None else self._ordering.cases(cases)
+
+    def as_hidden_states(self) -> HiddenStates | None:
+        hidden = hidden_states_of(self._model)
+        return None if hidden is None else self._ordering.hidden(hidden)
+
+
+class _Back:
+    """Puts plans into the terms of `tariff`, given its position of each verdict that they know."""
+
+    def __init__(self, ordering: Ordering, verdicts: Indices, tariff: Tariff) -> None:
+        self._ordering, self._classes = ordering, ordering.classes
+        self._verdicts, self._tariff = verdicts, tariff
+
+    def tree(self, tree: Tree) -> Tree:
+        children, columns = tree.children.copy(), self._tariff.move_columns[tree.moves]
+        for column in self._ordering.results:
+            nodes = (columns == column) & (tree.moves != LEAF)
+            children[nodes] = children[nodes][:, self._ordering.slots(column, children.shape[1])]
+        return tree._replace(
+            verdicts=self._verdicts[tree.verdicts],
+            children=children,
+            probabilities=tree.probabilities[:, self._classes],
+            counts=None if tree.counts is None else tree.counts[:, self._classes],
+        )
+
+    def score(self, score: Score) -> Score:
+        by_class = (part[self._classes] for part in (score.start, score.prior, score.offsets))
+        return Score._make([*by_class, tuple(map(self._stage, score.stages))])
+
+    def _stage(self, stage: Stage) -> Stage:
+        column = -1 if stage.move == LEAF else self._tariff.moves[stage.move].column
+        classes, rules = self._classes, np.append(self._classes, -1)
+        return stage._replace(
+            column=self._tariff.columns[column] if column in self._ordering.results else stage.column,
+            points=stage.points[np.ix_(self._ordering.slots(column, len(stage.points)), classes)],
+            margins=stage.margins[classes],
+            verdicts=self._verdicts[stage.verdicts[rules]],
+            masses=stage.masses[np.ix_(rules, classes)],
+            counts=stage.counts[np.ix_(rules, classes)],
+        )
+
+    def alpha(self, alpha: TaggedVectors) -> TaggedVectors:
+        width, tariff = alpha.emissions.shape[2], self._tariff
+        actions = np.append(self._verdicts, len(tariff.verdicts) + np.arange(len(tariff.moves)))
+        emissions = [table[:, self._ordering.slots(n, width)] for n, table in enumerate(alpha.emissions)]
+        labels = alpha.labels[:, self._classes]
+        return alpha._replace(emissions=np.array(emissions), labels=labels, actions=actions[alpha.actions])
