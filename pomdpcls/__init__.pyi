@@ -6,8 +6,8 @@ from ._base.errors import DataWarning as DataWarning
 from ._base.errors import InputError as InputError
 from ._costs.spec import CostSpec as CostSpec
 from ._fitting.estimator import DiagnosisClassifier as DiagnosisClassifier
-from ._fitting.estimator import cost_scorer as cost_scorer
 from ._fitting.methods import Method as Method
+from ._fitting.scorer import cost_scorer as cost_scorer
 from ._policies.evaluation import Evaluation as Evaluation
 from ._policies.policy import Policy as Policy
 from ._policies.policy import Solution as Solution

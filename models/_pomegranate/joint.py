@@ -5,7 +5,7 @@ diagonal `Normal` samples with its variances in the place of standard deviations
 """
 
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pomegranate.bayes_classifier import BayesClassifier
@@ -16,33 +16,50 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from pomdpcls._base import InputError
-from pomdpcls._base.arrays import ROUNDING, Floats, draw
+from pomdpcls._base.arrays import ROUNDING, Bools, Floats, draw
 
 Random = np.random.Generator
 
 
-def joint_of(model: Any, columns: int, target: int | None) -> "Mixture | Network":
-    """Return the joint distribution of a model that should have this many columns."""
+def joint_of(model: Any, named: list[int], target: int | None) -> "Mixture | Network":
+    """Return a model's joint distribution, given how many categories are `named` in each column, or 0."""
     if not isinstance(model, BayesClassifier | BayesianNetwork):
         raise InputError(
             f"give a pomegranate BayesClassifier or BayesianNetwork, not a {type(model).__name__}"
         )
     if not model.d:
         raise InputError(f"this {type(model).__name__} is not fitted yet")
-    if model.d != columns:
-        raise InputError(f"the model has {model.d} columns or nodes, but {columns} are named")
+    if model.d != len(named):
+        raise InputError(f"the model has {model.d} columns or nodes, but {len(named)} are named")
     if isinstance(model, BayesClassifier) != (target is None):
         raise InputError("target names the class node of a BayesianNetwork; a BayesClassifier takes classes")
-    return Mixture(model) if target is None else Network(model, target)
+    if target is not None:
+        return Network(model, target)
+    # A column's categories are those that any part needs. Only then can each part drop its padding.
+    return Mixture(model, Widths(named, Mixture(model, Widths(named)).sizes))
+
+
+class Widths(NamedTuple):
+    """For each column, the number of categories that are named, and the number to keep once that is known."""
+
+    named: list[int]
+    kept: list[int] | None = None
+
+    def part(self, start: int, count: int) -> "Widths":
+        """Return the widths of some columns."""
+        return Widths(self.named[start : start + count], self.kept and self.kept[start : start + count])
 
 
 class Categoricals:
-    """Independent categorical columns."""
+    """Independent categorical columns. pomegranate pads them to one width, and smooths the padding too."""
 
-    def __init__(self, distribution: Any) -> None:
-        self._probs = _distributions(distribution.probs)
-        # All columns are padded with zeros to one width.
-        self.sizes = [int(np.flatnonzero(probs)[-1]) + 1 for probs in self._probs]
+    def __init__(self, distribution: Any, widths: Widths) -> None:
+        probs = _distributions(distribution.probs)
+        empty = _never_counted(probs, float(distribution.pseudocount), widths.named)
+        ends = [int(np.flatnonzero(~row).max(initial=0)) + 1 for row in empty]
+        self.sizes = widths.kept or [max(*pair) for pair in zip(ends, widths.named, strict=True)]
+        probs *= np.arange(probs.shape[1]) < np.array(self.sizes)[:, None]
+        self._probs = probs / probs.sum(axis=1, keepdims=True)
 
     def sample(self, size: int, random: Random) -> Floats:
         return np.column_stack([random.choice(len(p), size, p=p) for p in self._probs]).astype(float)
@@ -55,7 +72,7 @@ class Categoricals:
 class Gaussian:
     """Jointly normal columns, whose size is given as 0."""
 
-    def __init__(self, distribution: Any) -> None:
+    def __init__(self, distribution: Any, widths: Widths) -> None:
         means, spread = _array(distribution.means), _array(distribution.covs)
         spread = spread if spread.ndim == 2 else np.eye(len(means)) * spread
         self._means, self._scales, self.sizes = means, np.sqrt(spread.diagonal()), [0] * len(means)
@@ -75,8 +92,12 @@ class Gaussian:
 class Product:
     """Independent parts, side by side."""
 
-    def __init__(self, distribution: Any) -> None:
-        self._parts = [_part(part) for part in distribution.distributions]
+    def __init__(self, distribution: Any, widths: Widths) -> None:
+        parts = distribution.distributions
+        starts = np.cumsum([0, *(part.d or 1 for part in parts)]).tolist()
+        self._parts = [
+            _part(part, widths.part(at, part.d or 1)) for part, at in zip(parts, starts, strict=False)
+        ]
         self.sizes = [size for part in self._parts for size in part.sizes]
 
     def sample(self, size: int, random: Random) -> Floats:
@@ -91,8 +112,8 @@ class Product:
 class Mixture:
     """One of several parts. In a classifier the parts are the classes."""
 
-    def __init__(self, distribution: Any) -> None:
-        self._parts = [_part(part) for part in distribution.distributions]
+    def __init__(self, distribution: Any, widths: Widths) -> None:
+        self._parts = [_part(part, widths) for part in distribution.distributions]
         self._priors, self.classes = _distributions(distribution.priors), len(self._parts)
         sizes = np.array([part.sizes for part in self._parts])
         if (sizes.any(axis=0) != sizes.all(axis=0)).any():
@@ -149,7 +170,22 @@ class Network:
         return logs.T
 
 
-def _part(distribution: Any) -> Any:
+def _never_counted(probs: Floats, pseudocount: float, named: list[int]) -> Bools:
+    """Return the cells (columns, width) that hold the pseudocount and no more.
+
+    Counts are not kept after fitting. The least cells have none if several are equal, if the others then
+    come to whole counts, or if the column's named categories end before them.
+    """
+    if not pseudocount or not probs.min():
+        return probs == 0
+    least, counts = np.isclose(probs, probs.min(), rtol=1e-5, atol=0), pseudocount * (probs / probs.min() - 1)
+    whole = np.allclose(counts, counts.round(), rtol=1e-6, atol=1e-4)
+    unnamed = np.arange(probs.shape[1]) >= np.array([count or np.inf for count in named])[:, None]
+    lowest = np.isclose(probs, probs.min(axis=1, keepdims=True), rtol=1e-5, atol=0)
+    return (least & (whole or least.sum() > 1)) | (lowest & unnamed)
+
+
+def _part(distribution: Any, widths: Widths) -> Any:
     kinds = {
         Categorical: Categoricals,
         Normal: Gaussian,
@@ -159,7 +195,7 @@ def _part(distribution: Any) -> Any:
     if type(distribution) not in kinds:
         known = ", ".join(kind.__name__ for kind in kinds)
         raise InputError(f"cannot read a {type(distribution).__name__}; the distributions may be {known}")
-    return kinds[type(distribution)](distribution)
+    return kinds[type(distribution)](distribution, widths)
 
 
 def _array(tensor: Any) -> Floats:

@@ -13,6 +13,7 @@ from pomdpcls._tables.bins import MOST_RESULTS, Column
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.cuts import learn_column, parse_bins
 from pomdpcls._tables.labels import MOST_CLASSES
+from pomdpcls._tables.spellings import case_counts, spelling
 from pomdpcls.models._empirical import EmpiricalModel
 
 MOST_CELLS = 50_000_000  # of samples × (columns + classes)
@@ -56,7 +57,7 @@ class PomegranateModel(EmpiricalModel):
             target = names[locate(target, names, f"the target {target!r} is none of the columns")]
             named = given.pop(target)
             classes = named if classes is None else classes
-        joint = _joint(model, names, target)
+        joint = _joint(model, {name: given.get(name) for name in names}, target)
         classes = _categories(classes, joint.classes, "classes", MOST_CLASSES)
         require_whole("samples", samples, 1, MOST_CELLS // (len(given) + len(classes)))
         sizes = joint.sizes
@@ -84,14 +85,15 @@ class PomegranateModel(EmpiricalModel):
         )
 
 
-def _joint(model: Any, names: list[Any], target: str | None) -> Any:
+def _joint(model: Any, columns: dict[Any, Any], target: str | None) -> Any:
     try:
         from pomdpcls.models._pomegranate.joint import joint_of
     except ImportError:
         raise InputError(
             'this needs pomegranate: in the checkout, run pip install ".[pomegranate]"'
         ) from None
-    return joint_of(model, len(names), None if target is None else names.index(target))
+    named = [0 if categories is None else len(categories) for categories in columns.values()]
+    return joint_of(model, named, None if target is None else list(columns).index(target))
 
 
 def _column(name: Any, categories: Sequence[Any] | None, size: int) -> Column | None:
@@ -114,6 +116,6 @@ def _categories(given: Sequence[Any] | None, size: int, what: str, most: int) ->
 
 
 def _distinct(names: list[Any], what: str) -> list[Any]:
-    if len(set(map(fold, names))) < len(names):
+    if len(set(map(spelling if case_counts(names) else fold, names))) < len(names):
         raise InputError(f"{what}: a name is given twice in {names}")
     return names

@@ -72,7 +72,9 @@ def logged_blocks(sequences: Sequence[Coded], masses: Floats) -> Blocks:
 
 def pack(blocks: Blocks, devices: int) -> Blocks:
     """Stack blocks into chunks, dealt out so that each device's share ends with its part of the padding."""
+    needed = 2 ** int(np.ceil(np.log2(-(-len(blocks.classes) // devices))))  # a few long logs fill no chunk
     height = _CHUNK // blocks.weights.shape[1]
+    height = height if blocks.weights.shape[1] == _WIDTH else min(height, needed)
     share = max(4, 2 ** int(np.ceil(np.log2(len(blocks.classes) / (height * devices)))))
 
     def dealt(array: NDArray[Any], filler: int) -> NDArray[Any]:

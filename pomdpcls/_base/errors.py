@@ -1,6 +1,9 @@
 """The one exception for a user's mistake, and the one warning about their data."""
 
 import warnings
+from contextvars import ContextVar
+
+place = ContextVar("place", default="")  # what a warning starts with
 
 
 class InputError(ValueError):
@@ -13,4 +16,4 @@ class DataWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Give a DataWarning, in the name of whoever called the caller."""
-    warnings.warn(message, DataWarning, stacklevel=3)
+    warnings.warn(place.get() + message, DataWarning, stacklevel=3)

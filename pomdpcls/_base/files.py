@@ -4,26 +4,29 @@ import os
 import unicodedata
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
-from pomdpcls._base.errors import InputError
+from pomdpcls._base.errors import InputError, place
 
 PathLike = str | os.PathLike[str]
 
 # A table holds too little prose to tell one old code page from another, so only the commonest is tried.
-_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
 
 @contextmanager
 def naming(path: PathLike) -> Iterator[None]:
-    """Put the file's name in front of any InputError."""
+    """Put the file's name in front of any InputError or DataWarning."""
+    outer = place.set(f"{path}: ")
     try:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    finally:
+        place.reset(outer)
 
 
 def read_bytes(path: PathLike, limit: int) -> bytes:
@@ -43,10 +46,11 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
 
 def decode(data: bytes) -> str:
     """Return the text of a file, with accents in their composed form."""
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None or "\0" in str(match):
-        raise InputError("this is not text in a known encoding; save it as UTF-8")
-    return unicodedata.normalize("NFC", str(match))
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
+    with suppress(UnicodeError):
+        if "\0" not in (text := data.decode(encoding or "utf-8")):
+            return unicodedata.normalize("NFC", text)
+    raise InputError("this is not text in a known encoding; save it as UTF-8")
 
 
 def write_atomically(path: PathLike, content: str | bytes) -> None:

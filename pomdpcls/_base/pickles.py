@@ -17,6 +17,7 @@ MOVED = {
     "_costs": "_costs.spec",
     "_errors": "_base.errors",
     "_estimator": "_fitting.estimator",
+    "_estimator:cost_scorer": "_fitting.scorer:cost_scorer",
     "_evaluation": "_policies.evaluation",
     "_fallback": "_policies.fallback",
     "_learning": "_fitting.sample",

@@ -27,6 +27,13 @@ def per_cent(share: float) -> str:
     return ">99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
 
 
+def exact_per_cent(share: float, decimals: int = 0) -> str:
+    """Write a share as a percentage, with more decimals if it would pass for none or for all."""
+    while 1e-12 < share < 1 - 1e-12 and round(100 * share, decimals) in (0, 100):
+        decimals += 1
+    return f"{share:.{decimals}%}"
+
+
 def likeliest(classes: tuple[Any, ...], probabilities: Any, most: int = 4) -> str:
     """Write the probabilities of the likeliest classes."""
     ranked = sorted(zip(classes, probabilities, strict=True), key=lambda pair: -pair[1])

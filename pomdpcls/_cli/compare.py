@@ -91,7 +91,7 @@ def _print_table(result: "pomdpcls.Comparison", data: str, cases: int) -> None:
     from pomdpcls._studies.findings import conclusion, cost_rows, method_line
 
     say(f"{data}: {cases} cases. {method_line(result)} ± is the standard deviation over the splits.")
-    print("\n" + aligned(cost_rows(result, result.spreads)) + "\n")
+    print("\n" + aligned(cost_rows(result)) + "\n")
     say(conclusion(result))
 
 

@@ -10,9 +10,8 @@ import pandas as pd
 from pomdpcls import data as bundled
 from pomdpcls._base import InputError, find, fold, locate, naming, warn
 from pomdpcls._costs.spec import CostSpec
-from pomdpcls._costs.tariff import Tariff
-from pomdpcls._tables.bins import UNSEEN
-from pomdpcls._tables.columns import cell, column_of, filled_words, holds_numbers, numbers, words
+from pomdpcls._tables.columns import cell, column_of, filled_words, words
+from pomdpcls._tables.labels import read_classes
 from pomdpcls._tables.reading import read_table
 
 
@@ -96,26 +95,14 @@ class Source(NamedTuple):
                 place = cell(y, indices == index)
                 locate(label, costs.outcomes, f"{place}: class {str(label)!r} has no outcome costs")
 
-    def check_cells(self, table: pd.DataFrame, tariff: Tariff) -> None:
-        """Raise at a cell that a policy cannot read, and warn of a category that it never met."""
-        for column in (tariff.columns[position] for position in dict.fromkeys(tariff.move_columns)):
-            series = column_of(table, column.name)
-            with naming(self.name):
-                unseen = column.codes(column.values(series)) == UNSEEN
-            if unseen.any():
-                warn(
-                    f"{self.name}: {cell(series, unseen)}: {str(series[unseen].iloc[0])!r} never came up "
-                    f"in training ({', '.join(column.categories[:6])}), so it tells the policy nothing"
-                )
-
     def study(self, cost_file: Path | None) -> bundled.Dataset:
         """Return what a policy is learned from. A stray word among numbers is reported here, by file."""
         costs = self.costs(cost_file)
+        from pomdpcls._tables.kinds import settled  # only here, since running a policy does without scipy
+
         X, y = self.cases(costs)
         with naming(self.name):
-            for name in costs.result_columns:
-                if holds_numbers(series := column_of(X, name)):
-                    numbers(series)
+            X = settled(X, costs.result_columns, read_classes(y)[1])
         return bundled.Dataset(X, y, costs)
 
     def groups(self, table: pd.DataFrame, name: str | None) -> pd.Series | None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import pomdpcls
-from pomdpcls._base import aligned, money, naming, per_cent, write_atomically
+from pomdpcls._base import aligned, exact_per_cent, money, naming, per_cent, write_atomically
 from pomdpcls._cli import options
 from pomdpcls._cli.terminal import print_json, say
 
@@ -46,9 +46,9 @@ def predict(
     options.check_output(output, policy, data)
     loaded, source = pomdpcls.Policy.load(policy), Source(data, None, sheet, decimal)
     table = source.table(loaded.costs)
-    source.check_cells(table, loaded.stepper.tariff)
     kept = [column_of(table, name).convert_dtypes() for name in keep or ()]
-    result = loaded.diagnose(table)
+    with naming(data):
+        result = loaded.diagnose(table)
     result["test_cost"] = result["test_cost"].round(10)
     if json:
         print_json(pd.concat([*kept, result], axis=1).to_dict("records"))
@@ -73,7 +73,6 @@ def evaluate(
 
     loaded, source = pomdpcls.Policy.load(policy), Source(data, target, sheet, decimal)
     X, y = source.cases(loaded.costs)
-    source.check_cells(X, loaded.stepper.tariff)
     with naming(data):
         scores = loaded.evaluate(X, y)
     if json:
@@ -87,7 +86,7 @@ def _print_scores(scores: "pomdpcls.Evaluation") -> None:
         f"{len(scores.case_costs)} cases cost {money(scores.total_cost)} each: "
         f"{money(scores.test_cost)} in tests and {money(scores.outcome_cost)} in outcomes."
     )
-    say(f"Accuracy is {scores.accuracy:.1%}, with {scores.tests:.2f} tests a case.")
+    say(f"Accuracy is {exact_per_cent(scores.accuracy, 1)}, with {scores.tests:.2f} tests a case.")
     if scores.repetition or scores.capped:
         say(f"{per_cent(scores.repetition)} are repeats; {per_cent(scores.capped)} of cases hit the cap.")
     confusion = [[label, *(f"{count:.0f}" for count in row)] for label, row in scores.confusion.iterrows()]
@@ -101,5 +100,5 @@ def _print_scores(scores: "pomdpcls.Evaluation") -> None:
 
 
 def _rate(row: Any, name: str) -> str:
-    share, low, high = (row[name + suffix] for suffix in ("", "_low", "_high"))
-    return f"{share:.0%} ({100 * abs(low):.0f}–{100 * high:.0f})" if share >= 0 else "no cases"
+    share, low, high = (exact_per_cent(row[name + suffix]) for suffix in ("", "_low", "_high"))
+    return f"{share} ({low[:-1]}–{high[:-1]})" if row[name] >= 0 else "no cases"

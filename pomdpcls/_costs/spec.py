@@ -12,6 +12,10 @@ _RULE_KEYS = ("cost", "when", "at_most", "above", "equals", "when_class")
 _SECTIONS = ("tests", "groups", "outcomes", "limits")
 _LIMITS = ("budget", "max_tests")
 LARGEST_COST = 1e15
+_RECODED = (
+    '. Tools such as cross_val_predict(method="predict_proba") recode the classes as 0, 1 and so on: '
+    "recode y yourself, with LabelEncoder, and list the outcome costs under those numbers"
+)
 
 
 class CostSpec:
@@ -92,8 +96,9 @@ class CostSpec:
         """Return the name under which the costs list the class `label`."""
         position = find(label, self.outcomes)
         if position is None:
+            remedy = _RECODED if fold(label) == "0" else ""
             raise InputError(
-                f"class {str(label)!r} has no outcome costs; they list {', '.join(self.outcomes)}"
+                f"class {str(label)!r} has no outcome costs; they list {', '.join(self.outcomes)}{remedy}"
             )
         return list(self.outcomes)[position]
 

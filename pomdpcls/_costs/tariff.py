@@ -10,6 +10,7 @@ from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._costs.features import CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._tables.bins import Column
+from pomdpcls._tables.spellings import positions
 
 
 class Move(NamedTuple):
@@ -242,7 +243,9 @@ class Tariff:
 
 def _value_of(column: Column, result: str, where: str) -> float:
     if column.categories:
-        return locate(result, column.categories, f"{where}: {column.name!r} is never {result!r}")
+        [position] = positions([result], column.categories)
+        complaint = f"{where}: {column.name!r} is never {result!r}"
+        return locate(result, column.categories, complaint) if position is None else position
     try:
         return float(result)
     except ValueError:

@@ -11,6 +11,7 @@ from pomdpcls._costs.file import entry
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._tables.bins import MOST_RESULTS
 from pomdpcls._tables.columns import holds_numbers, numbers, words
+from pomdpcls._tables.kinds import merged_words
 from pomdpcls._tables.labels import read_classes
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -90,7 +91,7 @@ def _why_no_test(series: pd.Series) -> str | None:
     indices, spellings = words(series)
     distinct, present = {fold(word) for word in spellings}, int((indices >= 0).sum())
     name = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(series.name)))
-    if len(distinct) < 2:
+    if len(merged_words(series)[1]) < 2:
         return "it is the same for every case" if distinct else "it is empty"
     if _DATE_NAME.search(name) and len(distinct) > 2:
         return "it looks like a date"
@@ -108,11 +109,10 @@ def _why_no_test(series: pd.Series) -> str | None:
 
 
 def _summary(series: pd.Series) -> str:
-    indices, spellings = words(series)
+    indices, _ = words(series)
     missing = f"; {count} missing" if (count := (indices < 0).sum()) else ""
     if not holds_numbers(series):
-        distinct = {fold(word): str(word) for word in reversed(spellings)}
-        return textwrap.shorten(", ".join(sorted(distinct.values())), 50, placeholder=" ...") + missing
+        return textwrap.shorten(", ".join(sorted(merged_words(series)[1])), 50, placeholder=" ...") + missing
     try:
         values = numbers(series)
     except InputError as error:

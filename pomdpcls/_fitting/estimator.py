@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -27,6 +26,7 @@ from pomdpcls._policies.evaluation import Evaluation
 from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls._show.notes import absence_warning
 from pomdpcls._tables.cases import Cases
+from pomdpcls._tables.columns import assuming, has_names
 from pomdpcls.models._ordering import Ordering
 
 _FOLDS = 5
@@ -99,6 +99,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
             self.solution_ = learner.solve(self.model_, costs)
         else:
             self.solution_ = self._sensitive(sample, cases, costs, self.min_sensitivity)
+        self.solution_.policy.stepper.layout = tuple(map(str, self._names))
         if self.missing is None and (warning := absence_warning(self.solution_.policy.stepper)):
             warn(warning)
         return self
@@ -112,7 +113,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
 
         learner = self._learner
         label, level = read_target(target, cases.classes)
-        folds = list(sample.folds(self._cv, learner.seed))
+        folds = list(sample.folds(self._cv, learner.seed, costs))
         plain, chosen = search_factor(learner, folds, costs, label, level)
         solution = learner.solve_scaled(self.model_, costs, chosen.factor, label)
         planner = f"{solution.planner}; errors on {label} weighted {chosen.factor:.3g} times, "
@@ -134,7 +135,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         """The cross-validated total cost per case, or None (see `cv`). It is worked out on first use."""
         costs, learner = self.policy_.costs, self._learner
         if "cost" not in self._estimates and self._sample is not None:
-            folds = self._sample.folds(self._cv, learner.seed)
+            folds = self._sample.folds(self._cv, learner.seed, costs)
             scores = [rest.score(learner.learn(part, costs)) for part, rest in folds]
             self._estimates["cost"] = pooled_cost(scores)
         return self._estimates.get("cost")
@@ -166,6 +167,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
             self.model_.with_prevalence(prevalence) if prevalence else self.model_,
         )
         solution = self._learner.solve(model, costs)
+        solution.policy.stepper.layout = tuple(map(str, self._names))
         planned.__dict__.update(costs=costs, model_=model, solution_=solution, _sample=None, _estimates={})
         return planned
 
@@ -192,21 +194,17 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
     def _table(self, X: Any) -> Any:
         """Columns are matched by name; those of an array stand as they did in `fit`."""
         X = self._checked(X)
-        if hasattr(X, "columns") and list(X.columns) != list(range(X.shape[1])):
+        if has_names(X):
             return X
         if X.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        return pd.DataFrame(X, copy=False).set_axis(self._names, axis=1).infer_objects()
-
-
-def cost_scorer(estimator: Any, X: Any, y: Any) -> float:
-    """Score by minus the mean total cost: pass it as `scoring` to GridSearchCV or cross_val_score."""
-    while isinstance(estimator, Pipeline):
-        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
-    return -estimator.evaluate(X, y).total_cost
+        table, names = pd.DataFrame(X, copy=False).infer_objects(), list(map(str, self._names))
+        if hasattr(self, "feature_names_in_"):
+            return assuming(table, names, "they did in fit")
+        return table.set_axis(names, axis=1)  # fit was given no names either, and has said so
 
 
 def _checked_classes(y: Any) -> Any:

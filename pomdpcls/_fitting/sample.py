@@ -10,12 +10,13 @@ from scipy.special import chdtrc
 from pomdpcls._base import InputError, is_number
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._costs.spec import CostSpec
-from pomdpcls._policies.evaluation import Evaluation
+from pomdpcls._policies.evaluation import Evaluation, evaluate
 from pomdpcls._policies.policy import Policy
 from pomdpcls._tables.bins import MISSING
-from pomdpcls._tables.cases import Cases
-from pomdpcls._tables.columns import as_table
-from pomdpcls._tables.labels import read_classes, stratified_folds
+from pomdpcls._tables.cases import Cases, binned, prepared, result_names
+from pomdpcls._tables.columns import as_table, position_of
+from pomdpcls._tables.frequencies import dealt, lists_combinations
+from pomdpcls._tables.labels import read_classes, read_labels, stratified_folds
 
 _ENOUGH_HELD_OUT = 5000  # cross-validation runs no more folds than it takes to score this many cases
 
@@ -35,7 +36,8 @@ class Sample(NamedTuple):
         table = as_table(X, [*costs.result_columns, *costs.amount_columns] if costs else ())
         classes, indices = read_classes(y, table.index)
         labels = pd.Series(pd.Index(classes)[indices], table.index, name=getattr(y, "name", None))
-        return cls(table, labels, None if weights is None else np.array(weights, dtype=np.float64))
+        table, weights = prepared(table, indices, costs, weights)
+        return cls(table, labels, weights)
 
     def take(self, rows: Indices) -> "Sample":
         """Return some rows."""
@@ -44,22 +46,29 @@ class Sample(NamedTuple):
 
     def cases(self, costs: CostSpec | None, bins: str) -> Cases:
         """Learn bins from these rows and apply them."""
-        return Cases.from_table(self.table, self.labels, costs, bins=bins, sample_weight=self.weights)
+        return binned(self.table, *read_labels(self.labels, self.table.index), self.weights, costs, bins)
 
     def score(self, policy: Policy) -> Evaluation:
-        """Score a policy on these rows."""
-        return policy.evaluate(*self)
+        """Score a policy on held-out rows, among which a rare result may well be new."""
+        return evaluate(policy.stepper, *self, new_results=True)
 
-    def folds(self, count: Any, random_state: int | None) -> Iterator[tuple["Sample", "Sample"]]:
+    def folds(
+        self, count: Any, random_state: int | None, costs: CostSpec
+    ) -> Iterator[tuple["Sample", "Sample"]]:
         """Yield the training and held-out parts of `count` stratified folds, or of a splitter's."""
         if not is_number(count):
             splits = count.split(self.table, self.labels) if hasattr(count, "split") else count
             yield from ((self.take(training), self.take(held_out)) for training, held_out in splits)
             return
-        rows = np.arange(len(self.table)) if self.weights is None else np.flatnonzero(self.weights)
-        folds = stratified_folds(
-            pd.factorize(self.labels)[0][rows], count, np.random.default_rng(random_state)
-        )
+        classes, random = pd.factorize(self.labels)[0], np.random.default_rng(random_state)
+        if (weights := self.weights) is not None and weights.max() > 1 and not (weights % 1).any():
+            names = result_names(self.table, costs)
+            if lists_combinations(self.table.iloc[:, [position_of(self.table, n) for n in names]], classes):
+                for part in dealt(weights, classes, count, random):  # a row is no case, but many
+                    yield self._replace(weights=weights - part), self._replace(weights=part)
+                return
+        rows = np.arange(len(self.table)) if weights is None else np.flatnonzero(weights)
+        folds = stratified_folds(classes[rows], count, random)
         if not folds:
             raise InputError("cross-validation needs a class with at least two cases")
         for fold in folds[: -(-_ENOUGH_HELD_OUT * count // sum(map(len, folds)))]:

@@ -1,7 +1,8 @@
 """Policies over alpha vectors: track a belief over hidden states, and follow the cheapest plan there."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +38,12 @@ class TaggedVectors(NamedTuple):
 def cost_state(tariff: Tariff, read: Bools, done: Bools) -> Words:
     """Pack the columns `read` (..., columns), the tests `done` (..., tests) and the fees paid into bits."""
     return pack_bits(np.concatenate([read, done, done @ tariff.members], axis=-1))
+
+
+def move_marks(tariff: Tariff) -> Words:
+    """Return what each move adds to the cost state."""
+    read, done = np.eye(len(tariff.columns), dtype=bool), np.eye(len(tariff.tests), dtype=bool)
+    return cost_state(tariff, read[tariff.move_columns], done[tariff.move_tests])
 
 
 def pack_bits(bits: Bools) -> Words:
@@ -95,28 +102,58 @@ class AlphaStepper(Stepper):
 
     def _wanted_move(self, state: State) -> int:
         """Return the first move of the cheapest plan, or a negative number if that plan stops."""
-        plans = self._usable(state.read, state.ordered)
+        plans = usable(self.alpha.mask, self.alpha.want, self._cost_state(state)[2])
         best = plans[(self.alpha.vectors[plans] @ state.place.belief).argmin()]
         return int(self.alpha.actions[best]) - len(self.tariff.verdicts)
 
     def _looking_ahead(self, state: State) -> Move | int:
-        prices = self.tariff.prices(self.tariff.mask(state.ordered))
-        best: Move | int = self.fallback.verdict(state.probabilities)
-        least = self.fallback.bar(state.probabilities)
-        for move in self.tariff.moves:
-            if move.column not in state.read and np.isfinite(prices[move.test]):
-                plans = self._usable(state.read | {move.column}, (*state.ordered, move.test))
-                futures = self._filter.outcomes(state.place.belief, move.column) @ self.alpha.vectors[plans].T
-                if (cost := prices[move.test] + futures.min(axis=1).sum()) < least:
-                    best, least = move, cost
-        return best
+        """Weigh every open move at once, each followed by the best of the plans that it leaves usable."""
+        tariff, alpha, (read, done, now) = self.tariff, self.alpha, self._cost_state(state)
+        bar, prices = self.fallback.bar(state.probabilities), tariff.prices(done)[tariff.move_tests]
+        floor = self.fallback.outcomes.min()  # that no plan can beat
+        moves = np.flatnonzero(~read[tariff.move_columns] & (prices + floor < bar))
+        if len(moves):
+            mask, want = self._tags
+            plans = np.flatnonzero(~(mask & ~want & now[:, None]).any(axis=0))  # not ruled out for good
+            after = (now | self._marks[moves]).T[:, :, None]
+            barred = (mask.take(plans, 1)[:, None] & after != want.take(plans, 1)[:, None]).any(axis=0)
+            outcomes = self._filter.each_outcome(state.place.belief, tariff.move_columns[moves])
+            costs = prices[moves] + _futures(outcomes, self._rough.take(plans, axis=0), barred)
+            least, second = np.sort(np.append(costs, bar))[:2]
+            if not second - least > 1e-6 * len(alpha.start) * (
+                abs(least) - 2 * min(floor, 0)
+            ):  # float32 errs less
+                costs = prices[moves] + _futures(outcomes, alpha.vectors[plans], barred)
+            if costs.min() < bar:
+                return tariff.moves[moves[costs.argmin()]]
+        return self.fallback.verdict(state.probabilities)
 
-    def _usable(self, columns: frozenset[int], tests: tuple[int, ...]) -> Indices:
-        read = np.zeros(len(self.tariff.columns), dtype=bool)
-        read[list(columns)] = True
-        state = cost_state(self.tariff, read, self.tariff.mask(tests))
-        return usable(self.alpha.mask, self.alpha.want, state)
+    def _cost_state(self, state: State) -> tuple[Bools, Bools, Words]:
+        read, done = np.zeros(len(self.tariff.columns), dtype=bool), self.tariff.mask(state.ordered)
+        read[list(state.read)] = True
+        return read, done, cost_state(self.tariff, read, done)
+
+    @cached_property
+    def _tags(self) -> tuple[Words, Words]:
+        """`mask` and `want` as (words, plans), in which NumPy compares many times faster."""
+        return self.alpha.mask.T.copy(), self.alpha.want.T.copy()
+
+    @cached_property
+    def _rough(self) -> NDArray[np.float32]:
+        return self.alpha.vectors.clip(-1e30, 1e30).astype(np.float32)
+
+    @cached_property
+    def _marks(self) -> Words:
+        return move_marks(self.tariff)
 
     def forks(self, state: State, move: Move, codes: Sequence[int], share: float) -> list[Fork]:
         probs = self._filter.outcomes(state.place.belief, move.column).sum(axis=1)
         return [((code,), 0.0 if code == MISSING else share * probs[code]) for code in codes]
+
+
+def _futures(outcomes: Floats, vectors: NDArray[Any], barred: Bools) -> Floats:
+    """Return each move's cost with the best plan after each result, in the type of the `vectors`."""
+    costs = outcomes.reshape(-1, outcomes.shape[2]).astype(vectors.dtype) @ vectors.T
+    costs = costs.reshape(*outcomes.shape[:2], -1)
+    costs += (barred * np.finfo(vectors.dtype).max / 2)[:, None]
+    return costs.min(axis=2).sum(axis=1, dtype=np.float64)

@@ -39,6 +39,7 @@ def save_stepper(stepper: Stepper, path: PathLike) -> None:
     else:
         raise InputError(f"a {type(stepper).__name__} cannot be saved")
     content |= {"reason": stepper.reason} if stepper.reason else {}
+    content |= {"layout": list(stepper.layout)} if stepper.layout else {}
     version = 2 if "counts" in arrays else 1  # the oldest that holds the policy, which more programs can read
     write_container(path, "policy", content, _present(stepper.fallback) | arrays, version)
 
@@ -68,7 +69,8 @@ def _stepper(stored: Stored) -> Stepper:
     build = {"tree": _tree_stepper, "score": _score_stepper, "alpha": _alpha_stepper}[content["form"]]
     stepper = build(stored, tariff, _fallback(stored, tariff))
     stepper.reason = content.get("reason", "")
-    require(isinstance(stepper.reason, str), "the reason is not text")
+    stepper.layout = tuple(content.get("layout", ()))
+    require(all(isinstance(text, str) for text in (stepper.reason, *stepper.layout)), "a name is not text")
     return stepper
 
 

@@ -40,6 +40,7 @@ class Stepper(ABC):
 
     repeats = False  # whether reading a column again orders, and pays for, its test again
     reason = ""  # why no test is ordered, if the solver knows better than the costs tell
+    layout: tuple[str, ...] = ()  # the columns of the table that an estimator learned it from
 
     def __init__(self, tariff: Tariff, fallback: Fallback) -> None:
         self.tariff, self.fallback = tariff, fallback

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pomdpcls._base import InputError
+from pomdpcls._base import InputError, warn
 from pomdpcls._base.arrays import Floats
 from pomdpcls._policies.stepper import Stepper
-from pomdpcls._tables.columns import as_table, column_of
+from pomdpcls._tables.bins import UNSEEN
+from pomdpcls._tables.columns import as_table, assuming, cell, column_of, has_names
 
 if TYPE_CHECKING:  # learning bins loads scipy, which running a policy does without
     from pomdpcls._tables.cases import Cases
@@ -62,20 +63,30 @@ class Walk:
 
 
 def table_for(stepper: Stepper, X: Any) -> pd.DataFrame:
-    """Return `X` as a table; an array has the policy's columns, then any per-case outcome costs."""
-    names = [column.name for column in stepper.tariff.columns]
-    if not isinstance(X, pd.DataFrame) and np.ndim(X) == 2 and np.shape(X)[1] > len(names):
-        names += stepper.tariff.costs.amount_columns
-    return as_table(X, names)
+    """Return `X` as a table.
+
+    An array stands as the training table did. One of another width has the policy's columns, and then
+    perhaps the per-case outcome costs.
+    """
+    names, width = [column.name for column in stepper.tariff.columns], 0
+    if not has_names(X) and np.ndim(X) == 2:
+        width = np.shape(X)[1]
+    if width and width == len(stepper.layout):
+        return assuming(as_table(X), stepper.layout, "they did in fit")
+    return as_table(X, names + stepper.tariff.costs.amount_columns if width > len(names) else names)
 
 
-def walk_table(stepper: Stepper, X: Any) -> Walk:
-    """Run a policy on a table. Every test's column is checked, whether or not it is bought."""
-    tariff, table = stepper.tariff, table_for(stepper, X)
-    values = {
-        position: tariff.columns[position].values(column_of(table, tariff.columns[position].name))
-        for position in dict.fromkeys(tariff.move_columns.tolist())
-    }
+def walk_table(stepper: Stepper, X: Any, new_results: bool = False) -> Walk:
+    """Run a policy on a table. Every test's column is checked, whether or not it is bought.
+
+    A result that training never met gets a warning, unless `new_results` are expected.
+    """
+    tariff, table, values = stepper.tariff, table_for(stepper, X), {}
+    for position in dict.fromkeys(tariff.move_columns.tolist()):
+        column = tariff.columns[position]
+        values[position] = column.values(series := column_of(table, column.name))
+        if column.categories and not new_results and (unseen := values[position] == UNSEEN).any():
+            warn(f"{cell(series, unseen)}: {column.unseen(series.iloc[unseen.argmax()])}")
     if not len(table):
         raise InputError("the table has no cases")
     return Walk(stepper, table.index, values.__getitem__)

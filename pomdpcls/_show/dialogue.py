@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from pomdpcls._base import InputError, find, fold, likeliest, money, printable
+from pomdpcls._base import InputError, fold, likeliest, money, printable
 from pomdpcls._policies.score import ScoreStepper
 from pomdpcls._policies.session import Session
 from pomdpcls._show.cards import Scorecard
 from pomdpcls._show.outline import price_in_words
 from pomdpcls._tables.bins import Column
-from pomdpcls._tables.columns import MISSING_SPELLINGS
 from pomdpcls._tables.numerals import readings
+from pomdpcls._tables.spellings import MISSING_SPELLINGS, positions
 
 GUIDE = 'Type each result, or "unavailable" to do without a test, "back" to change an answer, "quit" to stop.'
 
@@ -43,7 +43,7 @@ class Dialogue(Session):
 
     def answer(self, typed: str) -> bool:
         """Move on or back, or raise with what to type instead. Return False if the user quits."""
-        command = fold(typed) if find(typed, self._wanted.categories) is None else None
+        command = fold(typed) if positions([typed], self._wanted.categories) == [None] else None
         if command == "back":
             self.back()
         elif command != "quit":
@@ -60,7 +60,7 @@ def _result(typed: str, column: Column) -> Any:
     """Return what a user's answer means. A slip of the keys must not pass for a result."""
     if fold(typed) in ("", "?", "help"):
         raise InputError(GUIDE)
-    if find(typed, column.categories) is not None:
+    if positions([typed], column.categories) != [None]:
         return typed
     if fold(typed) in MISSING_SPELLINGS:
         return None

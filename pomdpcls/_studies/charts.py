@@ -10,23 +10,23 @@ from matplotlib.ticker import PercentFormatter
 from pomdpcls._base import printable, write_atomically
 from pomdpcls._show.figures import COLOURS, FAINT, INK, LINE, format_of, house_style, rendered
 from pomdpcls._studies.compare import Comparison
-from pomdpcls._studies.findings import ranking
+from pomdpcls._studies.findings import intervals, ranking
 from pomdpcls._tables.writing import csv_text
 
 
 def cost_chart(result: Comparison, format: str) -> bytes:
     """Draw each method's cost, split into tests and outcomes, with the 95% interval of the total."""
     names = ranking(result)
-    means, margins = result.means.loc[names], result.margins.loc[names, "total_cost"]
+    means, ends = result.means.loc[names], intervals(result, "total_cost").loc[names]
     with house_style():
         figure = Figure((9, 1.1 + 0.36 * len(names)), layout="constrained")
         axes = figure.subplots()
         axes.barh(names, means["test_cost"], 0.62, color=COLOURS[1], label="tests")
         start = np.where(means["outcome_cost"] < 0, 0.0, means["test_cost"])  # rewards go to the left
         axes.barh(names, means["outcome_cost"], 0.62, start, color=LINE, label="outcomes")
-        known = np.isfinite(margins).all()
+        known = np.isfinite(ends.to_numpy()).all()
         label = "total, with its 95% interval" if known else "total"
-        reach = margins if known else None
+        reach = ends.sub(means["total_cost"], axis=0).abs().to_numpy().T if known else None
         axes.errorbar(means["total_cost"], names, xerr=reach, fmt="o", c=INK, ms=4, capsize=3, label=label)
         axes.invert_yaxis()
         axes.set_xlabel("cost per case", color=FAINT)

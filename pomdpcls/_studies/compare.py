@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls._base import Clock, warn
+from pomdpcls._base.arrays import Indices
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._fitting.learning import Learner
@@ -18,7 +19,16 @@ from pomdpcls._policies.evaluation import MEANS
 from pomdpcls._show.notes import absence_warning
 from pomdpcls._studies.baselines import BASELINES
 from pomdpcls._studies.runs import Runner
-from pomdpcls._studies.statistics import chess_scores, margin, replicas, wins_ties_losses
+from pomdpcls._studies.statistics import (
+    Split,
+    chess_scores,
+    effective_groups,
+    fewest_groups,
+    group_numbers,
+    margin,
+    replicas,
+    wins_ties_losses,
+)
 
 DEFAULT_METHODS = ("rdbc", "ao-star", "voi-l", "auto")
 DEFAULT_SPLITS = 5
@@ -36,6 +46,12 @@ class Comparison:
     usage: pd.DataFrame  # the share of cases for which each method (row) orders each test (column)
     settings: dict[str, Any]  # what it takes to repeat the comparison
     warnings: tuple[str, ...] = ()  # what may mislead in the data, or in a method's policies
+    _groups: float = np.inf  # how many equal groups the cases' groups are worth
+
+    @property
+    def conclusive(self) -> bool:
+        """Whether there are enough groups, if any were given, for a difference to be tested."""
+        return self._groups >= fewest_groups(self.settings["splits"])
 
     @property
     def means(self) -> pd.DataFrame:
@@ -50,13 +66,14 @@ class Comparison:
     @property
     def margins(self) -> pd.DataFrame:
         """Half the width of each mean's 95% interval, allowing for the overlap of the splits."""
-        return self._by_method.agg(lambda values: float(margin(values.to_numpy())))
+        return self._by_method.agg(lambda values: float(margin(values.to_numpy(), self._groups)))
 
     @property
     def significant(self) -> pd.DataFrame:
         """1 where the row's method is significantly cheaper than the column's, -1 if dearer, else 0.
 
         The test is the corrected paired t-test over splits at 5%, or BDeltaCost if there is one split.
+        With too few groups, no difference is significant.
         """
         names = list(self.means.index)
         costs = self.runs.pivot(index="split", columns="method", values="total_cost")[names].to_numpy()
@@ -64,7 +81,7 @@ class Comparison:
             results = (self.wins["wins"] - self.wins["losses"]).unstack(fill_value=0)
             return pd.DataFrame(results.loc[names, names].to_numpy(), names, names)
         savings = costs[:, None, :] - costs[:, :, None]
-        mean, reach = savings.mean(axis=0), margin(savings) + 1e-9 * np.abs(costs).max()
+        mean, reach = savings.mean(axis=0), margin(savings, self._groups) + 1e-9 * np.abs(costs).max()
         return pd.DataFrame((mean > reach).astype(int) - (mean < -reach), names, names)
 
     @property
@@ -108,7 +125,8 @@ def compare(
     verdicts = Tariff(costs, cases.columns, cases.classes).verdicts
     if bias := bias_warning(cases):
         warn(bias)
-    parts = [tuple(map(sample.take, rows)) for rows in replicas(y, splits, groups=groups, seed=seed)]
+    divisions = replicas(y, splits, groups=groups, seed=seed)
+    parts = [tuple(map(sample.take, rows)) for rows in divisions]
     keys = [(name, split) for split in range(splits) for name in learners]
     tasks = [(learners[name], *parts[split], costs, cases.classes, verdicts) for name, split in keys]
     results = dict(zip(keys, (runner or Runner()).map(_score, tasks), strict=True))
@@ -118,6 +136,15 @@ def compare(
 
     absences = {name: max(found, key=len) for name, found in by_method("absence").items()}
     warnings = [f"with {name}, {absence}" for name, absence in absences.items() if absence]
+    units, worth = by_method("case_costs"), np.inf
+    if groups is not None:
+        worth = effective_groups(numbers := group_numbers(groups, len(sample.table)))
+        units = {name: _by_group(runs, numbers, divisions, worth) for name, runs in units.items()}
+    if worth < fewest_groups(splits):
+        warnings.append(
+            "there are too few groups to give intervals or to tell a difference from chance: they say as "
+            f"much as {int(worth + 1e-9)} of equal size, and that takes {fewest_groups(splits)}"
+        )
     for warning in warnings:
         warn(warning)
     axes = pd.Index(cases.classes, name="class"), pd.Index(verdicts, name="verdict")
@@ -125,12 +152,19 @@ def compare(
     return Comparison(
         tuple(chosen),
         pd.DataFrame(runs),
-        wins_ties_losses(by_method("case_costs"), seed=seed),
+        wins_ties_losses(units, seed=seed),
         {name: pd.DataFrame(np.sum(runs, 0), *axes) for name, runs in by_method("confusion").items()},
         pd.DataFrame({name: pd.DataFrame(runs).mean() for name, runs in by_method("usage").items()}).T,
         {"methods": list(chosen), "splits": splits, "seed": seed, "bins": bins, **options},
         tuple(filter(None, [bias, *warnings])),
+        worth,
     )
+
+
+def _by_group(runs: list[Any], numbers: Indices, divisions: list[Split], worth: float) -> list[Any]:
+    """Return each split's cost for each held-out group, to bootstrap. Too few groups can only tie."""
+    members = (np.unique(numbers[held_out], return_inverse=True)[1] for _, held_out in divisions)
+    return [np.bincount(*pair) * (worth >= fewest_groups(1)) for pair in zip(members, runs, strict=True)]
 
 
 def _by_name(methods: Sequence[str | Method]) -> dict[str, str | Method]:

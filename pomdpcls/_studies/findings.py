@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base import money, per_cent
+from pomdpcls._base import exact_per_cent, money, per_cent
 from pomdpcls._studies.compare import Comparison
 
 _COSTS = {"total_cost": "total cost", "test_cost": "test cost", "outcome_cost": "outcome cost"}
@@ -21,18 +21,33 @@ def method_line(result: Comparison) -> str:
     return f"Figures are per case, on the held-out third of {splits} random split{'s' * (splits > 1)}."
 
 
-def cost_rows(result: Comparison, spreads: pd.DataFrame) -> list[list[str]]:
-    """Return a heading and a row for each method, each cost with ± its entry in `spreads`."""
+def intervals(result: Comparison, figure: str) -> pd.DataFrame:
+    """Return the ends of each method's 95% interval. It stops at 0 unless some run cost less."""
+    means, reach = result.means[figure], result.margins[figure]
+    floor = 0.0 if result.runs[figure].min() >= 0 else -np.inf
+    return pd.DataFrame({"low": (means - reach).clip(lower=floor), "high": means + reach})
+
+
+def cost_rows(result: Comparison, with_intervals: bool = False) -> list[list[str]]:
+    """Return a heading and a row for each method, each cost with its interval or ± its standard deviation."""
     means = result.means.loc[ranking(result)]
     columns = [["method", *means.index]]
     for figure, heading in _COSTS.items():
-        cells, reach = list(map(money, means[figure])), spreads[figure][means.index]
-        if np.isfinite(reach).all():
+        cells, reach = list(map(money, means[figure])), result.spreads[figure][means.index]
+        if (
+            with_intervals
+            and np.isfinite(ends := intervals(result, figure).loc[means.index].to_numpy()).all()
+        ):
+            cells = [
+                f"{mean} ({money(low)} to {money(high)})"
+                for mean, (low, high) in zip(cells, ends.round(9), strict=True)
+            ]
+        elif not with_intervals and np.isfinite(reach).all():
             texts = [money(amount if amount > 1e-9 else 0.0) for amount in reach]
             width = max(map(len, texts))
             cells = [f"{mean} ± {text:>{width}}" for mean, text in zip(cells, texts, strict=True)]
         columns.append([heading, *cells])
-    columns.append(["accuracy", *(f"{share:.1%}" for share in means["accuracy"])])
+    columns.append(["accuracy", *(exact_per_cent(share, 1) for share in means["accuracy"])])
     columns.append(["tests", *(f"{count:.2f}" for count in means["tests"])])
     for figure, heading in (("repetition", "repeats"), ("capped", "capped")):
         if means[figure].any():
@@ -46,6 +61,8 @@ def conclusion(result: Comparison) -> str:
     verdicts = result.significant.loc[best]
     sentences = [f"{best} {'is the cheapest method, at' if len(result.methods) > 1 else 'costs'} "]
     sentences[0] += f"{money(result.means['total_cost'][best])} a case."
+    if not result.conclusive:
+        return f"{sentences[0]} There are too few groups to tell whether any difference is chance."
     for sign, wording in (
         (1, "It is significantly cheaper than {}."),
         (0, "Its difference from {} could be chance."),
@@ -64,7 +81,10 @@ def frontier_rows(table: pd.DataFrame) -> list[list[str]]:
         "errors ×": [f"{float(f'{factor:.3g}'):g}" for factor in table["factor"]],
         **{_COSTS[name]: table[name].map(money) for name in ("test_cost", "outcome_cost")},
         "tests": table["tests"].map("{:.2f}".format),
-        **{name: table[name].map("{:.1%}".format) for name in ("accuracy", "sensitivity", "specificity")},
+        **{
+            name: [exact_per_cent(share, 1) for share in table[name]]
+            for name in ("accuracy", "sensitivity", "specificity")
+        },
         "efficient": ["yes" if efficient else "" for efficient in table["efficient"]],
     }
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]

@@ -30,7 +30,7 @@ def replicas(y: Any, count: int = 20, *, groups: Any = None, seed: int = 0) -> l
     if groups is None:
         held_out = [_stratified(classes, random) for _ in range(count)]
     else:
-        held_out = [_grouped(classes, _group_numbers(groups, len(classes)), random) for _ in range(count)]
+        held_out = [_grouped(classes, group_numbers(groups, len(classes)), random) for _ in range(count)]
     if not all(rows.any() for rows in held_out):
         raise InputError(f"{len(classes)} cases are too few to hold any out for testing")
     return [(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held_out]
@@ -71,16 +71,27 @@ def chess_scores(results: pd.DataFrame) -> pd.Series:
     return (results["wins"] + results["ties"] / 2).groupby(level="method", sort=False).sum().rename("score")
 
 
-def margin(values: Any) -> Any:
-    """Return half the width of the 95% interval for a mean over replicas (the first axis).
+def margin(values: Any, groups: float = np.inf) -> Any:
+    """Return half the width of the 95% interval for a mean over replicas (the first axis), or NaN.
 
     Replicas share rows, so the plain interval is too narrow; this one has Nadeau and Bengio's correction.
+    Among few `groups` it is still too narrow, by a factor that was set by simulation with skewed differences.
     """
     count = len(values)
-    if count < 2:
+    if count < 2 or groups < fewest_groups(count):
         return np.full(np.shape(values)[1:], np.nan)
     variance = np.var(values, axis=0, ddof=1) * (1 / count + TEST_SHARE / (1 - TEST_SHARE))
-    return stdtrit(count - 1, 0.975) * np.sqrt(variance)
+    return stdtrit(count - 1, 0.975) * np.sqrt(variance) * (1 + 8 / groups)
+
+
+def fewest_groups(splits: int) -> int:
+    """Return the groups that it takes to test a difference. With one split, BDeltaCost sees a third."""
+    return {1: 150, 2: 20}.get(splits, 10)
+
+
+def effective_groups(numbers: Indices) -> float:
+    """Return the number of equal groups that would say as much as these (Kish)."""
+    return float(len(numbers) ** 2 / np.square(np.bincount(numbers).astype(float)).sum())
 
 
 def _stratified(classes: Indices, random: np.random.Generator) -> Bools:
@@ -91,7 +102,8 @@ def _stratified(classes: Indices, random: np.random.Generator) -> Bools:
     return held_out
 
 
-def _group_numbers(groups: Any, rows: int) -> Indices:
+def group_numbers(groups: Any, rows: int) -> Indices:
+    """Return each row's group as a number."""
     series = pd.Series(groups, name=getattr(groups, "name", None) or "group")
     if len(series) != rows:
         raise InputError(f"there are {rows} cases but {len(series)} group labels")

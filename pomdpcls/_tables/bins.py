@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base import fold
+from pomdpcls._base import fold, warn
 from pomdpcls._base.arrays import Codes, Floats
-from pomdpcls._tables.columns import numbers, words
+from pomdpcls._tables.columns import holds_numbers, numbers, words
+from pomdpcls._tables.spellings import positions
 
 MISSING = -1  # no result: the test is unavailable and is not charged
 UNSEEN = -2  # a category that training never met: the test is charged and tells nothing
@@ -36,11 +37,19 @@ class Column:
 
     def values(self, series: pd.Series) -> Floats:
         """Return cells as floats: the number, or the category's index, or UNSEEN; NaN if missing."""
-        if not self.categories:
-            return numbers(series)
+        if not self.categories and (self.edges or self.levels or holds_numbers(series)):
+            return numbers(series, truths=bool(self.levels) and {*self.levels} <= {0, 1})
         indices, spellings = words(series, self.categories)
-        known = {fold(category): index for index, category in enumerate(self.categories)}
-        return np.array([known.get(fold(word), UNSEEN) for word in spellings] + [np.nan])[indices]
+        unknown = UNSEEN if self.categories else 0  # a column that was empty in training has one result
+        found = [
+            unknown if position is None else position for position in positions(spellings, self.categories)
+        ]
+        return np.array([*found, np.nan])[indices]
+
+    def unseen(self, result: Any) -> str:
+        """Say that a result is new."""
+        known = ", ".join(self.categories[:6]) + ", ..." * (len(self.categories) > 6)
+        return f"{str(result)!r} never came up in training ({known}), so it tells the policy nothing"
 
     def codes(self, values: Floats) -> Codes:
         """Return the result of each value, or MISSING, or UNSEEN."""
@@ -48,8 +57,11 @@ class Column:
         return np.where(np.isnan(values), MISSING, results).astype(np.int8)
 
     def value(self, result: Any) -> Floats:
-        """Return `values` for one result as a user gives it."""
-        return self.values(pd.Series([result], name=self.name, dtype=object))
+        """Return `values` for one result as a user gives it. A new one, unless "other", gets a warning."""
+        value = self.values(pd.Series([result], name=self.name, dtype=object))
+        if self.categories and value[0] == UNSEEN and fold(result) != "other":
+            warn(f"{self.name}: {self.unseen(result)}")
+        return value
 
     def code(self, result: Any) -> int:
         """Return the code of one result as a user gives it."""

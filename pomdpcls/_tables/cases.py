@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls._base import InputError
-from pomdpcls._base.arrays import Codes, Floats, sum_by
+from pomdpcls._base.arrays import Codes, Floats, Indices, sum_by
 from pomdpcls._tables.bins import MOST_COLUMNS, Column
-from pomdpcls._tables.columns import as_table, column_of
+from pomdpcls._tables.columns import as_table, column_of, position_of
 from pomdpcls._tables.cuts import learn_column
+from pomdpcls._tables.frequencies import as_counts
+from pomdpcls._tables.kinds import settled
 from pomdpcls._tables.labels import read_amounts, read_labels, read_weights
 
 
 class Priced(Protocol):
     """What cases need to know of a `CostSpec`."""
+
+    tests: dict[str, Any]
 
     @property
     def result_columns(self) -> list[str]: ...
@@ -54,33 +58,17 @@ class Cases:
         *,
         bins: str = "infogain:3",
         sample_weight: Any = None,
-    ) -> Self:
+    ) -> "Cases":
         """Learn bins from the table `X` and its classes `y`, and apply them.
 
         With `costs`, only the columns that it names are read. `y` may be a DataFrame of
         probabilities with a column for each class. Whole-number weights count as repeated rows;
-        other weights are relative.
+        other weights are relative, unless they are the shares of a table that lists every combination once.
         """
-        names, amounts = (costs.result_columns, costs.amount_columns) if costs else ([], [])
-        table = as_table(X, [*names, *amounts])
-        names = names or [str(name) for name in table.columns]
-        if not len(table) or not names:
-            raise InputError(f"the table is empty: it has {len(table)} rows and {len(names)} columns")
-        if len(names) > MOST_COLUMNS:
-            raise InputError(f"there are {len(names)} test columns and the limit is {MOST_COLUMNS}")
-        weights = read_weights(sample_weight, len(table))
-        classes, labels = read_labels(y, table.index)
-        if not weights.all():
-            table, labels, weights = table[weights > 0], labels[weights > 0], weights[weights > 0]
-        if (present := labels.any(axis=0)).sum() < 2:
-            raise InputError(f"the cases hold one class only, {classes[present.argmax()]!r}; two are needed")
-        if costs:
-            for label in classes:
-                costs.priced_class(label)
-        series, masses = [column_of(table, name) for name in names], labels * weights[:, None]
-        columns = tuple(learn_column(*pair, masses, bins) for pair in zip(names, series, strict=True))
-        values = np.stack([column.values(cells) for column, cells in zip(columns, series, strict=True)], 1)
-        return cls(columns, classes, values, labels, weights, read_amounts(table, amounts))
+        table = as_table(X, [*costs.result_columns, *costs.amount_columns] if costs else ())
+        classes, labels = read_labels(y, _sized(table, costs).index)
+        table, weights = prepared(table, labels.argmax(axis=1), costs, sample_weight)
+        return binned(table, classes, labels, weights, costs, bins)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -102,6 +90,58 @@ class Cases:
         rows = np.where(np.isnan(rows), np.inf, rows)
         _, first, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
         return replace(self.take(first), weights=sum_by(inverse, self.weights[:, None])[:, 0])
+
+
+def result_names(table: pd.DataFrame, costs: Priced | None) -> list[str]:
+    """Return the columns that are tests' results."""
+    return costs.result_columns if costs else [str(name) for name in table.columns]
+
+
+def _sized(table: pd.DataFrame, costs: Priced | None) -> pd.DataFrame:
+    if not len(table) or not (count := len(result_names(table, costs))):
+        raise InputError(f"the table is empty: it has {len(table)} rows and {table.shape[1]} columns")
+    if count > MOST_COLUMNS:
+        raise InputError(f"there are {count} test columns and the limit is {MOST_COLUMNS}")
+    return table
+
+
+def prepared(
+    table: pd.DataFrame, classes: Indices, costs: Priced | None, weights: Any
+) -> tuple[pd.DataFrame, Floats | None]:
+    """Settle what belongs to the whole table: each column's kind, and what the weights mean."""
+    table = settled(_sized(table, costs), names := result_names(table, costs), classes)
+    if weights is None:
+        return table, None
+    read_weights(weights, len(table))
+    results = table.iloc[:, [position_of(table, name) for name in names]]
+    return table, as_counts(np.array(weights, dtype=np.float64), results, classes)
+
+
+def binned(
+    table: pd.DataFrame,
+    classes: tuple[Any, ...],
+    labels: Floats,
+    weights: Any,
+    costs: Priced | None,
+    bins: str,
+) -> Cases:
+    """Learn bins from some rows of a `prepared` table, and apply them."""
+    weights, names = read_weights(weights, len(table)), result_names(table, costs)
+    if not weights.all():
+        table, labels, weights = table[weights > 0], labels[weights > 0], weights[weights > 0]
+    if (present := labels.any(axis=0)).sum() < 2:
+        raise InputError(f"the cases hold one class only, {classes[present.argmax()]!r}; two are needed")
+    if costs:
+        for label in classes:
+            costs.priced_class(label)
+    rules = [rule for test in (costs.tests.values() if costs else ()) for rule in test.get("extra", ())]
+    masses, columns, values = labels * weights[:, None], [], []
+    for name in names:
+        priced = [rule["equals"] for rule in rules if "equals" in rule and rule["when"] == name]
+        columns.append(learn_column(name, series := column_of(table, name), masses, bins, priced))
+        values.append(columns[-1].values(series))
+    amounts = read_amounts(table, costs.amount_columns if costs else [])
+    return Cases(tuple(columns), classes, np.stack(values, axis=1), labels, weights, amounts)
 
 
 def binned_like(cases: Cases, table: pd.DataFrame, y: Any) -> Cases:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from pomdpcls._base import InputError, fold
 from pomdpcls._base.arrays import Indices
-from pomdpcls._tables.columns import MISSING_SPELLINGS
 from pomdpcls._tables.numerals import Readings, readings
+from pomdpcls._tables.spellings import DASHES, MISSING_SPELLINGS, is_graded
 
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 _KEPT_AS_TEXT = re.compile(r'="(.*)"|\'([-+\d.,]+)')  # how exports stop a spreadsheet changing a cell
@@ -84,7 +84,11 @@ def _any_column(distinct: NDArray[np.object_], indices: Indices) -> _DistinctCel
     )
     counts = np.bincount(indices)
     values = np.array([None if cell == "" else cell for cell in cells], dtype=object)
-    if 10 * counts[numbers].sum() < counts[~missing].sum():  # generous, since "none" may mean no result
+    # Dashes alone may be grades too, as a policy that knows the column will see.
+    graded = not DASHES.isdisjoint(values[missing]) and (
+        not numbers.any() or is_graded(list(map(fold, cells)))
+    )
+    if graded or 10 * counts[numbers].sum() < counts[~missing].sum():  # generous: "none" may mean no result
         return _DistinctCells(values, indices, set(), {})
     values[missing], doubts = None, {}
     for position in np.flatnonzero(numbers).tolist():

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base import InputError, find, fold, locate
+from pomdpcls._base import InputError, find, fold, locate, warn
 from pomdpcls._base.arrays import Bools, Floats, Indices
+from pomdpcls._tables.spellings import DASHES, MISSING_SPELLINGS, TRUTHS, bare, is_graded
 
-MISSING_SPELLINGS = frozenset(
-    ["", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "n.a", "#n/a", "<na>", "nan", "nat", "null"]
-    + ["missing", "unavailable", "not available", "not done", "not measured"]
-)
-_DASHES = frozenset(["-", "--", "–", "—"])
 # These mean "no result" among numbers, but may be a category among words ("smoking: none").
 _MISSING_AMONG_NUMBERS = frozenset(["none", "nil", "unknown", "nd", "n.d."])
 
 
+def has_names(X: Any) -> bool:
+    """Tell whether a table's columns have names, and are not merely numbered."""
+    return hasattr(X, "columns") and list(X.columns) != list(range(X.shape[1]))
+
+
 def as_table(X: Any, columns: Sequence[str] = ()) -> pd.DataFrame:
-    """Return `X` as a DataFrame. An array's columns are `columns` in order, or else x0, x1, ..."""
+    """Return `X` as a DataFrame. An array's columns are x0, x1, ... or else `columns`, with a warning."""
     if isinstance(X, pd.DataFrame):
         table = X
     elif np.ndim(X) != 2:
@@ -28,25 +29,38 @@ def as_table(X: Any, columns: Sequence[str] = ()) -> pd.DataFrame:
     else:
         array = np.asarray(X, dtype=object if isinstance(X, list) else None)
         table = pd.DataFrame(array, columns=getattr(X, "columns", None), copy=False).infer_objects()
-    width = table.shape[1]
-    if list(table.columns) != list(range(width)):
+    if has_names(table) or (columns and all(find(name, table.columns) is not None for name in columns)):
         return table
-    if columns and all(find(name, table.columns) is not None for name in columns):
-        return table
-    numbered = [f"x{i}" for i in range(width)]
+    numbered = [f"x{i}" for i in range(table.shape[1])]
     if set(columns) <= set(numbered):
         return table.set_axis(numbered, axis=1)
-    if len(columns) != width:
+    if len(columns) != len(numbered):
         raise InputError(
-            f"the array has {width} columns but {len(columns)} are needed ({', '.join(columns)}); "
+            f"the array has {len(numbered)} columns but {len(columns)} are needed ({', '.join(columns)}); "
             "pass them in that order, or pass a DataFrame"
         )
-    return table.set_axis(list(columns), axis=1)
+    return assuming(table, columns, "in the costs")
+
+
+def assuming(table: pd.DataFrame, names: Sequence[str], source: str) -> pd.DataFrame:
+    """Name a table's columns, and warn that their order is taken on trust."""
+    if len(names) > 1 and any(name not in (str(n), f"x{n}") for n, name in enumerate(names)):
+        warn(
+            f"the columns have no names, so they are taken to stand as {source}: {', '.join(names[:12])}"
+            f"{', ...' * (len(names) > 12)}. Pass a DataFrame; in a Pipeline, call "
+            'set_output(transform="pandas")'
+        )
+    return table.set_axis(list(names), axis=1)
+
+
+def position_of(table: pd.DataFrame, name: str) -> int:
+    """Return the position of the column called `name`."""
+    return locate(name, table.columns, f"the table has no column {name!r}")
 
 
 def column_of(table: pd.DataFrame, name: str) -> pd.Series:
     """Return the column called `name`."""
-    return table.iloc[:, locate(name, table.columns, f"the table has no column {name!r}")]
+    return table.iloc[:, position_of(table, name)]
 
 
 def cell(series: pd.Series, faulty: Bools) -> str:
@@ -65,17 +79,21 @@ def filled_words(series: pd.Series, complaint: str) -> tuple[Indices, list[Any]]
 def words(series: pd.Series, categories: Sequence[str] = ()) -> tuple[Indices, list[Any]]:
     """Return each cell's index into the distinct spellings, -1 if it is missing, and the spellings.
 
-    A dash is a negative result, not a missing one, where the column or its `categories` have a plus.
+    A dash is a negative result, not a missing one, where the column or its `categories` have grades.
     """
     try:
         indices, distinct = pd.factorize(series)
     except TypeError:
         raise TypeError(f"column {series.name!r}: each argument must be a string or a number") from None
     spellings = list(distinct)
-    folded = [fold(word) for word in spellings]
-    signed = any(word in ("+", "++", "+++") for word in (*folded, *categories))
-    missing = MISSING_SPELLINGS - _DASHES if signed else MISSING_SPELLINGS
-    present = np.array([word not in missing for word in folded] + [False])
+    folded, declared = list(map(fold, spellings)), list(getattr(series.dtype, "categories", ()))
+    signed = not DASHES.isdisjoint(folded) and (
+        not DASHES.isdisjoint(categories) or is_graded([*folded, *map(fold, [*categories, *declared])])
+    )
+    missing = MISSING_SPELLINGS - DASHES if signed else MISSING_SPELLINGS
+    present = np.array(
+        [word not in missing and word.removesuffix(".") not in missing for word in folded] + [False]
+    )
     kept = list(itertools.compress(spellings, present))
     return np.where(present, np.cumsum(present) - 1, -1)[indices], kept
 
@@ -89,21 +107,23 @@ def holds_numbers(series: pd.Series) -> bool:
     if series.dtype.kind in "mM":
         raise InputError(f"column {series.name!r} holds dates or durations; turn them into numbers")
     indices, spellings = words(series)
-    counts = np.bincount(indices[indices >= 0], minlength=len(spellings))
+    counts, folded = np.bincount(indices[indices >= 0], minlength=len(spellings)), list(map(fold, spellings))
+    if not DASHES.isdisjoint(folded):  # which only a scale of grades keeps
+        return False
     numeric = ~np.isnan(_parsed(spellings))
-    neutral = np.array([fold(word) in _MISSING_AMONG_NUMBERS for word in spellings], dtype=bool)
+    neutral = np.array([word in _MISSING_AMONG_NUMBERS for word in folded], dtype=bool)
     return bool(counts[numeric].sum() > counts[~numeric & ~neutral].sum())
 
 
-def numbers(series: pd.Series) -> Floats:
-    """Return a column as floats, NaN where a result is missing."""
+def numbers(series: pd.Series, truths: bool = False) -> Floats:
+    """Return a column as floats, NaN where a result is missing. With `truths`, true and false are 1 and 0."""
     if pd.api.types.is_complex_dtype(series):
         raise InputError(f"Complex data not supported, in column {series.name!r}")
     if pd.api.types.is_numeric_dtype(series):
         values = series.to_numpy(dtype=np.float64, na_value=np.nan)
     else:
         indices, spellings = words(series)
-        parsed = _parsed(spellings)
+        parsed = _parsed([bare(word) if truths and fold(word) in TRUTHS else word for word in spellings])
         for index in np.flatnonzero(np.isnan(parsed)):
             if fold(spellings[index]) not in _MISSING_AMONG_NUMBERS:
                 raise InputError(

@@ -1,7 +1,7 @@
 """Learning a column's results from training rows: its categories, or where to cut its numbers."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -11,18 +11,25 @@ from scipy.special import xlogy
 from pomdpcls._base import InputError, fold
 from pomdpcls._base.arrays import Floats, Indices, sum_by
 from pomdpcls._tables.bins import MOST_RESULTS, Column
-from pomdpcls._tables.columns import holds_numbers, numbers, words
+from pomdpcls._tables.columns import holds_numbers, numbers
+from pomdpcls._tables.kinds import merged_words
 from pomdpcls._tables.rounding import as_printed, roundest
+from pomdpcls._tables.spellings import case_counts, positions
 
 _MOST_CANDIDATES = 1024  # with more possible cuts than this, as many quantiles are tried instead
 _MOST_LEVELS = 16  # of a column under adaptive bins, whose count is only a ceiling
 
 
-def learn_column(name: str, series: pd.Series, masses: Floats, bins: str) -> Column:
-    """Learn a column's results from training cells and their weight in each class (rows, classes)."""
+def learn_column(
+    name: str, series: pd.Series, masses: Floats, bins: str, priced: Sequence[str] = ()
+) -> Column:
+    """Learn a column's results from training cells and their weight in each class (rows, classes).
+
+    A `priced` category is kept even if only the rest of the table has it.
+    """
     cut, count = parse_bins(bins)
     if not holds_numbers(series):
-        return Column(name, categories=_categories(name, series))
+        return Column(name, categories=_categories(name, series, priced))
     values = numbers(series)
     present = ~np.isnan(values)
     distinct, indices = np.unique(values[present], return_inverse=True)
@@ -42,18 +49,19 @@ def parse_bins(bins: str) -> tuple[Callable[[Floats, Floats, int], Floats], int]
     return kinds[match[1]], int(match[2])
 
 
-def _categories(name: str, series: pd.Series) -> tuple[str, ...]:
-    indices, spellings = words(series)
-    counts = np.bincount(indices[indices >= 0], minlength=len(spellings))
-    commonest: dict[str, str] = {}
-    for index in np.argsort(-counts, kind="stable"):
-        commonest.setdefault(fold(spellings[index]), " ".join(str(spellings[index]).split()))
-    if len(commonest) > MOST_RESULTS:
+def _categories(name: str, series: pd.Series, priced: Sequence[str]) -> tuple[str, ...]:
+    _, seen = merged_words(series)
+    _, whole = merged_words(pd.Series(getattr(series.dtype, "categories", ()), dtype="category"))
+    if case_counts(whole):  # without the other genotypes, these would pass for spellings of one
+        seen = whole
+    wanted = [whole[n] for n in dict.fromkeys(positions(priced, whole)) if n is not None]
+    seen += [word for word, position in zip(wanted, positions(wanted, seen), strict=True) if position is None]
+    if len(seen) > MOST_RESULTS:
         raise InputError(
-            f"column {name!r} has {len(commonest)} different texts (such as {spellings[0]!r}) and the limit "
+            f"column {name!r} has {len(seen)} different texts (such as {seen[0]!r}) and the limit "
             f"is {MOST_RESULTS}; if it is an ID, a date or a note, leave it out of the tests"
         )
-    return tuple(commonest[key] for key in sorted(commonest))
+    return tuple(sorted(seen, key=lambda word: (fold(word), word)))
 
 
 def _uniform(distinct: Floats, totals: Floats, count: int) -> Floats:

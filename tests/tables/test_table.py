@@ -245,3 +245,81 @@ def test_written_csv_holds_no_formula_whichever_separator_a_spreadsheet_expects(
     assert [row[0] for row in rows] == ["'=1+1", "'=1+1", "'@x", "a;'=2", "-3", "+"]
     assert rows[1][1] == "-1.5"
     assert frame.iloc[0, 0] == "=1+1"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("word", ["−x", "≤4", "5€x", "µg", "é", "“ja”", "±", "血压", "ßa°"])
+@pytest.mark.parametrize("before", [0, 60_000])
+def test_a_lone_sign_is_read_right_in_every_promised_encoding(read, encoding, word, before):
+    if word.encode(encoding, "ignore").decode(encoding) != word:
+        word = "–x"
+    assert read(("name,n\n" + "a,1\n" * before + f"{word},2\n").encode(encoding))["name"].iloc[-1] == word
+
+
+def styled(rows, merge=(), formats=()):
+    book, file = openpyxl.load_workbook(io.BytesIO(workbook(rows))), io.BytesIO()
+    for area in merge:
+        book.active.merge_cells(area)
+    for cell, pattern in formats:
+        book.active[cell].number_format = pattern
+    book.save(file)
+    return file.getvalue()
+
+
+def test_a_merged_cell_counts_for_every_case_and_column_that_it_covers(read):
+    rows = [
+        ["Spring"],
+        ["site", "swabs"],
+        ["", "nose", "throat"],
+        ["A", "neg"],
+        ["", "pos", "neg"],
+        [],
+        ["B", "pos"],
+    ]
+    content = styled(
+        [*rows, [], ["C", "neg", "pos"]], ["A1:C1", "A2:A3", "B2:C2", "A4:A6", "B4:C4", "A7:A8", "B7:C8"]
+    )
+    expected = {
+        "site": list("AABC"),
+        "nose": ["neg", "pos", "pos", "neg"],
+        "throat": ["neg", "neg", "pos", "pos"],
+    }
+    assert cells(read(content)) == cells(read(content, columns=["nose"])) == expected
+
+
+@pytest.mark.parametrize(
+    ("pattern", "value"),
+    [
+        ("0.0_%", 0.125),
+        ('0.0"%"', 0.125),
+        (r"0\%", 0.125),
+        ("0*%", 0.125),
+        ("[$%-409]0.0", 0.125),
+        ("0%_)", 12.5),
+    ],
+)
+def test_only_a_true_per_cent_format_multiplies(read, pattern, value):
+    content = styled([["blood_x000D_\npressure", "gene_x1234_"], [0.125, 1]], formats=[("A2", pattern)])
+    assert cells(read(content)) == {"blood pressure": [value], "gene_x1234_": [1]}
+
+
+@pytest.mark.parametrize("columns", [(), ("glucose", "age")])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("yes,no,sick\nno,no,well\nyes,yes,sick\n", "row 1 holds results, not names"),
+        ("P1,50,male,sick\nP2,31,male,well\nP3,40,female,sick\n", "row 1 holds numbers, not names"),
+        ("age glucose class\n50 148.5 sick\n31  85 well\n", "separated by spaces"),
+        ("age glucose class\n50 148,5 sick\n31 85,1 well\n", "separated by spaces"),
+        ("50 148.5 1\n31 85 0\n", "separated by spaces"),
+        ("% Pima\n@RELATION pima\n@ATTRIBUTE age real\n@ATTRIBUTE c {a,b}\n@DATA\n50,a\n", "an ARFF file"),
+    ],
+)
+def test_a_table_in_another_layout_is_named_for_what_it_is(read, content, message, columns):
+    with pytest.raises(InputError, match=message):
+        read(content, columns=columns)
+
+
+def test_spaces_within_cells_are_no_separators(read):
+    assert list(read("Spring export\nday,n\n2024-01-01 10:00,3\n2024-01-02 11:00,4\n")) == ["day", "n"]
+    assert len(read("blood pressure\nvery high\nvery low\n", columns=["blood pressure"])) == 2

@@ -10,7 +10,7 @@ import numpy as np
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls._costs.tariff import PriceList, Tariff
-from pomdpcls._policies.alpha import cost_state
+from pomdpcls._policies.alpha import move_marks
 from pomdpcls.models._forms import BeliefForm, HiddenStates
 from pomdpcls.solvers._points.diagnosis.plans import dependencies
 
@@ -106,7 +106,6 @@ class BeliefSpace:
         noise = _entropy(emissions, 2)[..., None]
         if hidden.transitions is not None:
             shows, noise = (hidden.transitions[columns] @ table for table in (shows, noise))
-        read, done = np.eye(len(tariff.columns), dtype=bool), np.eye(len(tariff.tests), dtype=bool)
         floors = BeliefForm(hidden).floors(tariff)
         self.shift = float(hidden.start @ hidden.labels @ floors)  # what a case costs beyond its regret
         self.moves = Moves(
@@ -119,7 +118,7 @@ class BeliefSpace:
             columns,
             tariff.known[tests] & (hidden.transitions is None),
             np.where(np.bincount(tests) > 1, 0, tariff.base)[tests],
-            cost_state(tariff, read[columns], done[tests]),
+            move_marks(tariff),
             dependencies(tariff),
             random.integers(2**64, size=emissions.shape[::2], dtype=np.uint64),
         )

@@ -27,6 +27,8 @@ class Plans(NamedTuple):
 class HostPOMDP:
     """The model, and the steps on it that every bound needs."""
 
+    cut_short = False  # whether `iterate` has run out of time
+
     def __init__(self, pomdp: POMDP, horizon: int | None) -> None:
         self.actions, self.states, self.signals = pomdp.shape
         self.horizon, self.discount, self.start = horizon, pomdp.discount, pomdp.start
@@ -119,8 +121,9 @@ class HostPOMDP:
             # MacQueen's bounds: the remaining change lies between the extremes of the last, summed for ever.
             change = (values - before) * self.discount / (1 - self.discount)
             noise = 1e-14 * abs(values).max() / (1 - self.discount)
-            late = clock.expired() or clock.seconds > deadline
-            if np.ptp(change) <= max(tolerance, noise) or late:
+            settled = np.ptp(change) <= max(tolerance, noise)
+            if settled or clock.expired() or clock.seconds > deadline:
+                self.cut_short |= not settled
                 return values + (change.max() if side > 0 else change.min())
 
     def blind_values(self, tolerance: float, clock: Clock) -> list[np.ndarray]:

@@ -102,7 +102,9 @@ class PointBased:
             problem = HostPOMDP(pomdp, self.horizon)
             if self.method == "qmdp":
                 policy, lower, upper = self._qmdp(problem, clock)
-                stopped = "done"
+                stopped = (
+                    ("interrupt" if clock.interrupted else "time limit") if problem.cut_short else "done"
+                )
             else:
                 plans, upper, stopped = self._point_based(problem, devices, clock, report)
                 policy, lower = plans.policy(), plans.value

@@ -1,0 +1,50 @@
+"""Tables that list each combination of results and class once, with its count or its share as a weight."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from pomdpcls._base import warn
+from pomdpcls._base.arrays import Floats, Indices
+
+EXACT = 1e9  # the cases for which exact probabilities stand
+
+
+def lists_combinations(results: pd.DataFrame, classes: Indices) -> bool:
+    """Tell whether the rows all differ, and are at least half of all the combinations."""
+    combinations = len(np.unique(classes))
+    for _, series in results.items():
+        if (combinations := combinations * series.nunique()) > 2 * len(results):
+            return False
+    return (
+        not pd.concat([results, pd.Series(classes, results.index)], axis=1, ignore_index=True)
+        .duplicated()
+        .any()
+    )
+
+
+def as_counts(weights: Floats, results: pd.DataFrame, classes: Indices) -> Floats:
+    """Return weights as they are, unless they are the shares of such a table. Those are taken as exact."""
+    if not (weights % 1).any() or not np.ptp(weights) or not lists_combinations(results, classes):
+        return weights
+    if min(abs(weights.sum() / whole - 1) for whole in (1, 100)) > 0.01:
+        warn(
+            f"the weights are not whole numbers, so they are relative, and the table is taken for "
+            f"{np.count_nonzero(weights)} cases; give counts, or exact shares that sum to 1"
+        )
+        return weights
+    warn(
+        "the weights are shares, which say nothing of the sample size, so they are taken as exact "
+        "probabilities; if they come from counted cases, give the counts"
+    )
+    return np.round(weights * EXACT / weights.sum())
+
+
+def dealt(counts: Floats, classes: Indices, folds: int, random: np.random.Generator) -> Iterator[Floats]:
+    """Deal the cases that the rows stand for into folds in turn, and yield each fold's counts."""
+    order = random.permutation(len(counts))
+    order = order[np.argsort(classes[order], kind="stable")]
+    ends = np.append(0, counts[order].cumsum())
+    for fold in range(int(min(folds, ends[-1]))):
+        yield np.diff((ends + fold) // folds)[order.argsort()]

@@ -1,0 +1,92 @@
+"""Settling, on a whole table, what each column holds, so that no split of its rows can read it otherwise."""
+
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from pomdpcls._base import fold, warn
+from pomdpcls._base.arrays import Indices
+from pomdpcls._tables.bins import MOST_RESULTS
+from pomdpcls._tables.columns import cell, holds_numbers, numbers, position_of, words
+from pomdpcls._tables.spellings import DASHES, sameness, spelling
+
+
+def settled(table: pd.DataFrame, names: Iterable[str], classes: Indices) -> pd.DataFrame:
+    """Return the table with the named columns as numbers or as categories, each in its commonest spelling."""
+    table, textual = table.copy(deep=False), ~table.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
+    for name in names if textual.any() else ():
+        if textual[position := position_of(table, name)]:
+            series = table.iloc[:, position]
+            table.isetitem(position, numbers(series) if holds_numbers(series) else _worded(series, classes))
+    return table
+
+
+def merged_words(series: pd.Series) -> tuple[Indices, list[str]]:
+    """Return `words` with one spelling, the commonest, for each result."""
+    indices, spellings = words(series)
+    key, counts = sameness(spellings), np.bincount(indices[indices >= 0], minlength=len(spellings))
+    commonest: dict[str, str] = {}
+    for index in np.argsort(-counts, kind="stable"):
+        commonest.setdefault(key(spellings[index]), spelling(spellings[index]))
+    numbered = {same: number for number, same in enumerate(commonest)}
+    return np.array([*(numbered[key(word)] for word in spellings), -1])[indices], list(commonest.values())
+
+
+def _worded(series: pd.Series, classes: Indices) -> pd.Categorical:
+    indices, categories = merged_words(series)
+    if len(categories) <= MOST_RESULTS:
+        for complaint in (
+            *_misspelt(series, indices, categories),
+            *_wrongly_merged(series, indices, classes),
+        ):
+            warn(complaint)
+    if len(categories) == 1 and DASHES & set(map(fold, series[indices < 0].unique())):
+        warn(
+            f"column {series.name!r} holds only {categories[0]!r} and dashes, which are read as no result; "
+            "if they are negative results, write a word for them"
+        )
+    return pd.Categorical.from_codes(indices, categories)
+
+
+def _misspelt(series: pd.Series, indices: Indices, categories: list[str]) -> Iterable[str]:
+    """Name each rare category that is a slip of the keys away from a common one."""
+    counts = np.bincount(indices[indices >= 0])
+    for rare, common in permutations(range(len(categories)), 2):
+        pairs = zip(fold(categories[rare]).split(), fold(categories[common]).split(), strict=False)
+        slips = [_is_slip(*pair) for pair in pairs if pair[0] != pair[1]]
+        if 5 * counts[rare] <= counts[common] and slips == [True]:
+            yield (
+                f"{cell(series, indices == rare)}: {categories[rare]!r} is read as a result of its own; "
+                f"correct it if it means {categories[common]!r}"
+            )
+
+
+def _is_slip(typed: str, word: str) -> bool:
+    if typed[0] != word[0] or not word.isalpha() or not set(word) - set("ivx"):  # II is no slip for III
+        return False
+    near = (
+        len(word) > 3 and abs(len(typed) - len(word)) < 2 and SequenceMatcher(a=typed, b=word).ratio() >= 0.8
+    )
+    return near or sorted(typed) == sorted(word)
+
+
+def _wrongly_merged(series: pd.Series, indices: Indices, classes: Indices) -> Iterable[str]:
+    """Name spellings that are read as one result, though their cases' classes differ far beyond chance."""
+    typed, spellings = words(series)
+    counts, results = np.zeros((len(spellings) + 1, classes.max() + 1)), np.empty(len(spellings) + 1, int)
+    np.add.at(counts, (typed, classes), 1)
+    results[typed] = indices
+    for result in np.flatnonzero(np.bincount(results[:-1]) > 1):
+        alike = np.flatnonzero(results[:-1] == result)
+        seen = counts[alike][:, counts[alike].any(axis=0)]
+        expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum()
+        ratio = 2 * (seen * np.log(np.maximum(seen, 1) / expected)).sum()
+        if seen.shape[1] > 1 and chdtrc((len(seen) - 1) * (seen.shape[1] - 1), ratio) < 1e-4:
+            yield (
+                f"column {series.name!r}: {' and '.join(repr(spellings[n]) for n in alike[:4])} are read as "
+                "one result, though their classes differ; if they are not one, give them different names"
+            )

@@ -1,0 +1,59 @@
+"""Which words stand for no result, and which of a column's words are the same result."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+from pomdpcls._base import fold
+
+MISSING_SPELLINGS = frozenset(
+    ["", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "n.a", "#n/a", "<na>", "nan", "nat", "null"]
+    + ["missing", "unavailable", "not available", "not done", "not measured"]
+)
+DASHES = frozenset(["-", "--", "–", "—"])
+TRUTHS = {"false": "0", "true": "1"}
+
+_PLUS = re.compile(r"(\w+ ?)?\(\++\)|\++( \w+)?|\+ ?/? ?[-−–]|[-−–] ?/ ?\+|±")
+_GRADE = re.compile(r"[1-5] ?\+|\+[1-5]|trace")
+_NUMBER = re.compile(r"[-+−]?[\d.,]*[1-9][\d.,]*")
+_ALLELES = re.compile(r"(?:([a-z])/?\1 ?)+")
+
+
+def spelling(word: Any) -> str:
+    """Return a word as it is shown."""
+    return " ".join(str(word).split())
+
+
+def bare(word: Any) -> str:
+    """Return a word folded, without a stray full stop or the like, and with true and false as 1 and 0."""
+    text = fold(word).rstrip(".,;:! ") or fold(word)
+    return "-" if text in ("−", "–", "—") else TRUTHS.get(text, text)
+
+
+def is_graded(folded: Collection[str]) -> bool:
+    """Tell whether words lie on a scale such as -, +/-, 1+, 2+, on which a dash is a result."""
+    if any(map(_PLUS.fullmatch, folded)):
+        return True
+    others = [word for word in folded if not _GRADE.fullmatch(word)]
+    return len(others) < len(folded) and not any(map(_NUMBER.fullmatch, others))
+
+
+def case_counts(words: Iterable[Any]) -> bool:
+    """Tell whether words are genotypes such as AA, Aa and aa, in which letter case is the result."""
+    distinct = set(map(spelling, words))
+    pairs = [word for word in distinct if _ALLELES.fullmatch(word.lower())]
+    if any(not (word.islower() or word.isupper()) for word in pairs):
+        return 2 * len(pairs) > len(distinct)
+    return len(pairs) == len(distinct) > len(set(map(fold, pairs)))
+
+
+def sameness(words: Iterable[Any]) -> Callable[[Any], str]:
+    """Return the function under which two of a column's words are the same result."""
+    return spelling if case_counts(words) else bare
+
+
+def positions(words: Iterable[Any], categories: Sequence[str]) -> list[int | None]:
+    """Return the category of each word, preferring the nearest spelling, or None."""
+    keys = (spelling,) if case_counts(categories) else (spelling, fold, bare)
+    known = [(key, {key(category): n for n, category in enumerate(categories)}) for key in keys]
+    return [next((table[key(word)] for key, table in known if key(word) in table), None) for word in words]
