@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from pomdpcls._base import all_or_nothing
 from pomdpcls._base.arrays import Floats
 from pomdpcls._base.devices import Devices, over_rows, replicate, shard_rows
 from pomdpcls.models._rdbc.blocks import Blocks, pack
@@ -38,12 +39,12 @@ class EM:
     def __init__(self, blocks: Blocks, devices: Devices, blur: Floats | None = None) -> None:
         """`blur` (columns, results, results) says what share of a case each result counts for."""
         self._devices, self._cases = devices, float(blocks.weights.sum())
-        with jax.enable_x64(True):
+        with all_or_nothing(hold=True), jax.enable_x64(True):
             self._data = _Data(shard_rows(pack(blocks, len(devices)), devices), replicate(blur, devices))
 
     def run(self, start: Parameters, prior: Parameters, tolerance: float, iterations: int) -> Fit:
         """Iterate from `start` until the objective gains less than `tolerance` per case."""
-        with jax.enable_x64(True):
+        with all_or_nothing(hold=True), jax.enable_x64(True):
             start, prior = replicate((start, prior), self._devices)
             ended = _iterate(start, prior, self._data, tolerance * self._cases, iterations, self._devices)
             count, parameters, history = jax.device_get(ended)
@@ -51,7 +52,7 @@ class EM:
 
     def log_likelihoods(self, parameters: Parameters) -> Floats:
         """Return the log-likelihood of each class's sequences."""
-        with jax.enable_x64(True):
+        with all_or_nothing(hold=True), jax.enable_x64(True):
             return np.asarray(_expect(replicate(parameters, self._devices), self._data, self._devices)[0])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base import InputError, fold
+from pomdpcls._base import InputError, all_or_nothing, fold
 from pomdpcls._base.arrays import Codes, Floats, sum_by
 from pomdpcls._base.devices import choose_devices
 from pomdpcls._tables.bins import Column
@@ -67,7 +67,8 @@ def train(
 
         each = pseudo_counts(states, room, sizes, options.smoothing / runs, chain=chain)
         prior = side_by_side([each] * runs)
-        parameters = fine_tune(parameters, prior, rows, masses, options.fine_tune, devices, random)
+        with all_or_nothing(hold=True):
+            parameters = fine_tune(parameters, prior, rows, masses, options.fine_tune, devices, random)
     totals = np.maximum(masses.sum(axis=0), 1e-12)  # a class with no case must stay possible
     hidden = hidden_states(parameters, [count * runs for count in states], totals / totals.sum())
     return Fitted(columns, classes, hidden, history.sum(axis=1) / totals.sum())

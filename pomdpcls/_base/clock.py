@@ -91,9 +91,12 @@ def interruptions(hold: bool = False) -> Iterator[list[int]]:
 
 
 @contextmanager
-def all_or_nothing() -> Iterator[None]:
-    """Raise KeyboardInterrupt if a solver inside was cut short, so that its policy is not scored."""
-    with interruptions() as noted:
+def all_or_nothing(hold: bool = False) -> Iterator[None]:
+    """Raise KeyboardInterrupt if a solver inside was cut short, so that its policy is not scored.
+
+    With `hold`, Ctrl-C waits for the end. JAX would go on compiling in a thread, which crashes Python's exit.
+    """
+    with interruptions(hold) as noted:
         yield
     if noted:
         raise KeyboardInterrupt

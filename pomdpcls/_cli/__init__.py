@@ -1,7 +1,9 @@
 """The command line. Commands import what they need when they run, so that help comes at once."""
 
+import _thread
 import io
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -67,6 +69,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):  # redirected output is UTF-8, like the files we write
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
     share_the_card()
+    if arguments is None:
+        _never_lose_ctrl_c()
     with warnings.catch_warnings():
         _warn_plainly()
         try:
@@ -80,6 +84,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
             lower = _TO_LOWER.get((arguments or sys.argv[1:])[0], "the number of rows")
             remark(f"error: out of memory: lower {lower}. If a GPU is full, --device cpu does without it.")
             sys.exit(1)
+
+
+def _never_lose_ctrl_c() -> None:
+    """Press Ctrl-C again if Python had to drop it, as it does within JAX's garbage collection callback."""
+
+    def again(lost: Any) -> None:
+        if lost.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, _thread.interrupt_main).start()
+        else:
+            sys.__unraisablehook__(lost)
+
+    sys.unraisablehook = again
 
 
 def _warn_plainly() -> None:

@@ -150,3 +150,17 @@ def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pomegranate.bayes_classifier", None)
     with pytest.raises(InputError, match=r"pip install .*\[pomegranate\]"):
         PomegranateModel(None, ["a"])
+
+
+@pytest.mark.parametrize("pseudocount", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("columns", [["swab", "scan"], {"swab": ["neg", "pos"], "scan": list("abcd")}])
+def test_the_padding_of_a_categorical_holds_no_result_even_with_a_pseudocount(pseudocount, columns):
+    random, y = np.random.default_rng(0), np.repeat([0, 1], [40, 13])
+    X = np.column_stack([random.random(53) < 0.2 + 0.5 * y, np.minimum(random.integers(4, size=53), 3 - y)])
+    parts = [Categorical(n_categories=4, pseudocount=pseudocount) for _ in range(2)]
+    model = PomegranateModel(BayesClassifier(parts).fit(X, y), columns, ["well", "ill"])
+    assert [column.size for column in model.columns_] == [2, 4]
+    for name, size, codes in zip(columns, (2, 4), X.T, strict=True):
+        counts = np.array([np.bincount(codes[y == label], minlength=size) for label in (0, 1)]) + pseudocount
+        expected = np.bincount(y) / 53 @ (counts / counts.sum(axis=1, keepdims=True))
+        assert model.result_proba([{}], name)[0] == pytest.approx(expected, rel=1e-5)

@@ -5,9 +5,12 @@ from commands import interrupting
 from reference import random_problem, toy
 from small_models import random_costs, random_rdbc, true_cost
 
-from pomdpcls import InputError
+from pomdpcls import DiagnosisClassifier, InputError
 from pomdpcls._costs import tariff
 from pomdpcls._costs.tariff import Tariff
+from pomdpcls._fitting.methods import METHODS
+from pomdpcls.models import RDBC
+from pomdpcls.models._rdbc import em
 from pomdpcls.solvers import PBVI, AOStar, Greedy, Rollout, Solver, ValueIteration, grow_tree
 from pomdpcls.solvers._points.diagnosis import solver as pbvi
 from pomdpcls.solvers._trees.problem import CaseProblem
@@ -64,3 +67,19 @@ def test_a_rule_that_takes_the_best_net_saving_is_value_of_information(features)
 def test_a_rule_that_returns_something_else_is_told_so():
     with pytest.raises(InputError, match="one of its options or None, not 'bmi'"):
         grow_tree(toy().model, toy().spec, lambda probabilities, options: "bmi")
+
+
+def test_ctrl_c_waits_for_a_call_of_em_to_return(monkeypatch):
+    """Python crashes on exit if JAX is still compiling."""
+    returned, iterate = [], interrupting(em._iterate)
+    monkeypatch.setattr(em, "_iterate", lambda *given: returned.append(iterate(*given)) or returned[-1])
+    with pytest.raises(KeyboardInterrupt):
+        RDBC(2, form="mixture").fit(toy().model.cases_)
+    assert len(returned) == 1
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "rdbc-paper"])
+def test_every_method_that_is_out_of_time_gives_a_policy_and_no_proof(method):
+    plain = random_problem(3, rows=200, columns=6)
+    fitted = DiagnosisClassifier(plain.spec, method, time_limit=1e-9, states=2).fit(plain.X, plain.y)
+    assert not fitted.solution_.optimal and len(fitted.predict(plain.X)) == 200

@@ -74,7 +74,8 @@ class Rollout:
 
     def _plan(self, form: str, trees: TreePlanner, exact: Plan | None) -> tuple[Policy, str]:
         evidence, problem, found = trees.evidence, trees.evidence.problem, dict[str, Node]()
-        if exact is not None:
+        # With fewer real cases than combinations of results, the exact tree's many branches fit their noise.
+        if exact is not None and (evidence.exact or evidence.mass >= problem.possible.sum(axis=1).prod()):
             found["exact search"] = trees.smallest(trees.adopt(exact))
         if form != "score" and not (found and evidence.exact):  # real cases may not bear the exact tree out
             found["look-ahead"] = trees.main(evidence.everyone)

@@ -141,3 +141,9 @@ def test_bounds_overlap_sarsops_and_are_earned_on_the_small_standard_models(shar
         assert solution.lower <= float(row["upper"]) + printing, row["name"]
         assert solution.upper >= float(row["lower"]) - printing, row["name"]
         assert promise_excess(model, solution.policy) < 1e-9, row["name"]
+
+
+def test_qmdp_says_when_its_time_cut_it_short():
+    model = random_pomdp(0, 0.95)
+    assert PointBased(method="qmdp").solve(model).stopped == "done"
+    assert PointBased(method="qmdp", time_limit=1e-9).solve(model).stopped == "time limit"
