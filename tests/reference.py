@@ -116,10 +116,18 @@ class Plain:
         cost = self.costs["outcomes"][row["y"]].get(verdict, 0)
         return row[cost] if isinstance(cost, str) else cost
 
+    def counted(self, state):
+        return self.matching(state) + [{"y": label} for label in self.classes if self.laplace]
+
+    def floor(self, rows):
+        return np.mean([min(self.outcome(row, verdict) for verdict in self.verdicts) for row in rows])
+
     def stop(self, state):
         """The cost of the best verdict, and that verdict."""
-        rows = self.matching(state) + [{"y": label} for label in self.classes if self.laplace]
+        rows = self.counted(state)
         costs = [sum(self.outcome(row, verdict) for row in rows) / len(rows) for verdict in self.verdicts]
+        if self.laplace:  # its counts form no joint distribution, so only regret may vary with the state
+            costs = np.array(costs) - self.floor(rows) + self.floor(self.counted(self.root))
         return min(costs), self.verdicts[int(np.argmax(np.array(costs) < min(costs) + 1e-10))]
 
     def reveals(self, name):
@@ -261,8 +269,7 @@ class PlainAOStar:
     def post_pruned(self, z, state=Plain.root):
         """The upper bound and the value of the realistic policy after pessimistic post-pruning."""
         problem, (stop, verdict), move = self.problem, self.problem.stop(state), self.realistic(state)[1]
-        rows = problem.matching(state) + [{"y": label} for label in problem.classes if problem.laplace]
-        costs = [problem.outcome(row, verdict) for row in rows]
+        costs = [problem.outcome(row, verdict) for row in problem.counted(state)]
         upper = stop + z * np.std(costs, ddof=1) / math.sqrt(len(costs)) if len(costs) > 1 else math.inf
         if move:
             below = problem.value(state, move, lambda child: np.array(self.post_pruned(z, child)))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pomdpcls._base import InputError, locate
 from pomdpcls._base.arrays import Floats
@@ -21,7 +22,9 @@ from pomdpcls.models._smoothed.teacher import PLENTY, Teacher
 MOST_CELLS = 50_000_000
 _USUAL_ROWS, _MOST_ROWS = 20_000, 60_000
 _MOST_TEACHING_ROWS = 200_000
+_THREADED_ROWS = 50_000  # with fewer, boosting's threads mostly wait: ten times the fit, on a busy machine
 _FOLDS = 5
+_MOST_TILTS = 300
 # So many real cases are used as they are, if they teach a tree with no more than this share of the error.
 _ENOUGH, _CLEARLY = 300, 0.8
 _READINGS = ("uninformative", "informative")
@@ -67,7 +70,8 @@ class SmoothedModel(EmpiricalModel):
             self.bandwidth_, self.origin_ = 0.0, None  # probabilities leave nothing to imagine
             return super().fit(cases)
         ordering = Ordering.of(cases)
-        model, origin = self._imagined(ordering.cases(cases), missing)
+        with threadpool_limits(None if len(cases) >= _THREADED_ROWS else 1):
+            model, origin = self._imagined(ordering.cases(cases), missing)
         self.origin_ = ordering.undone().origin(origin)
         return super().fit(ordering.undone().cases(model) if origin.smoothed else self.origin_.filled)
 
@@ -109,7 +113,10 @@ def _one_by_one(cases: Cases) -> Cases:
 def _with_masses(labels: Floats, weights: Floats, masses: Floats) -> Floats:
     """Tilt soft labels until the classes have their real shares."""
     labels = labels + 1e-12
-    for _ in range(30):
-        labels *= masses / np.maximum(weights @ labels, 1e-300)
+    for _ in range(_MOST_TILTS):
+        factors = masses / np.maximum(weights @ labels, 1e-300)
+        if np.abs(factors[masses > 0] - 1).max() < 1e-4:
+            break
+        labels *= factors
         labels /= labels.sum(axis=1, keepdims=True)
     return labels

@@ -10,8 +10,7 @@ from pomdpcls._base import InputError, fold, printable, warn
 from pomdpcls._costs.file import entry
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._tables.bins import MOST_RESULTS
-from pomdpcls._tables.columns import holds_numbers, numbers, words
-from pomdpcls._tables.kinds import merged_words
+from pomdpcls._tables.columns import holds_numbers, merged_words, numbers, words
 from pomdpcls._tables.labels import read_classes
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"

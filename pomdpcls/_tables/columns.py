@@ -9,7 +9,7 @@ import pandas as pd
 
 from pomdpcls._base import InputError, find, fold, locate, warn
 from pomdpcls._base.arrays import Bools, Floats, Indices
-from pomdpcls._tables.spellings import DASHES, MISSING_SPELLINGS, TRUTHS, bare, is_graded
+from pomdpcls._tables.spellings import DASHES, MISSING_SPELLINGS, TRUTHS, bare, is_graded, sameness, spelling
 
 # These mean "no result" among numbers, but may be a category among words ("smoking: none").
 _MISSING_AMONG_NUMBERS = frozenset(["none", "nil", "unknown", "nd", "n.d."])
@@ -96,6 +96,17 @@ def words(series: pd.Series, categories: Sequence[str] = ()) -> tuple[Indices, l
     )
     kept = list(itertools.compress(spellings, present))
     return np.where(present, np.cumsum(present) - 1, -1)[indices], kept
+
+
+def merged_words(series: pd.Series) -> tuple[Indices, list[str]]:
+    """Return `words` with one spelling, the commonest, for each result."""
+    indices, spellings = words(series)
+    key, counts = sameness(spellings), np.bincount(indices[indices >= 0], minlength=len(spellings))
+    commonest: dict[str, str] = {}
+    for index in np.argsort(-counts, kind="stable"):
+        commonest.setdefault(key(spellings[index]), spelling(spellings[index]))
+    numbered = {same: number for number, same in enumerate(commonest)}
+    return np.array([*(numbered[key(word)] for word in spellings), -1])[indices], list(commonest.values())
 
 
 def holds_numbers(series: pd.Series) -> bool:

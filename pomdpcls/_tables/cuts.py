@@ -11,8 +11,7 @@ from scipy.special import xlogy
 from pomdpcls._base import InputError, fold
 from pomdpcls._base.arrays import Floats, Indices, sum_by
 from pomdpcls._tables.bins import MOST_RESULTS, Column
-from pomdpcls._tables.columns import holds_numbers, numbers
-from pomdpcls._tables.kinds import merged_words
+from pomdpcls._tables.columns import holds_numbers, merged_words, numbers
 from pomdpcls._tables.rounding import as_printed, roundest
 from pomdpcls._tables.spellings import case_counts, positions
 

@@ -11,8 +11,8 @@ from scipy.special import chdtrc
 from pomdpcls._base import fold, warn
 from pomdpcls._base.arrays import Indices
 from pomdpcls._tables.bins import MOST_RESULTS
-from pomdpcls._tables.columns import cell, holds_numbers, numbers, position_of, words
-from pomdpcls._tables.spellings import DASHES, sameness, spelling
+from pomdpcls._tables.columns import cell, holds_numbers, merged_words, numbers, position_of, words
+from pomdpcls._tables.spellings import DASHES
 
 
 def settled(table: pd.DataFrame, names: Iterable[str], classes: Indices) -> pd.DataFrame:
@@ -23,17 +23,6 @@ def settled(table: pd.DataFrame, names: Iterable[str], classes: Indices) -> pd.D
             series = table.iloc[:, position]
             table.isetitem(position, numbers(series) if holds_numbers(series) else _worded(series, classes))
     return table
-
-
-def merged_words(series: pd.Series) -> tuple[Indices, list[str]]:
-    """Return `words` with one spelling, the commonest, for each result."""
-    indices, spellings = words(series)
-    key, counts = sameness(spellings), np.bincount(indices[indices >= 0], minlength=len(spellings))
-    commonest: dict[str, str] = {}
-    for index in np.argsort(-counts, kind="stable"):
-        commonest.setdefault(key(spellings[index]), spelling(spellings[index]))
-    numbered = {same: number for number, same in enumerate(commonest)}
-    return np.array([*(numbered[key(word)] for word in spellings), -1])[indices], list(commonest.values())
 
 
 def _worded(series: pd.Series, classes: Indices) -> pd.Categorical:

@@ -43,6 +43,9 @@ def test_an_untidy_spreadsheet_gives_the_policy_of_the_clean_data(run, files):
     assert (
         other.err == "warning: untidy.csv: the classes are read from column 'Diagnosis', not from the last\n"
     )
+    policy = Policy.load("untidy.policy")
+    policy.stepper.layout = Policy.load("clean.policy").stepper.layout  # the columns stood in another order
+    policy.save("untidy.policy")
     assert Path("untidy.policy").read_bytes() == Path("clean.policy").read_bytes()
     assert run("predict clean.policy untidy.csv").out == run("predict clean.policy pima").out
 

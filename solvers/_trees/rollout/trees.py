@@ -10,7 +10,7 @@ from pomdpcls.solvers._trees.evidence import Evidence, Group
 from pomdpcls.solvers._trees.plan import Plan
 from pomdpcls.solvers._trees.rollout.look_ahead import QUICK, THOROUGH, Effort, LookAhead
 from pomdpcls.solvers._trees.rollout.nodes import Node
-from pomdpcls.solvers._trees.rollout.trim import Prunings, polished, supported
+from pomdpcls.solvers._trees.rollout.trim import Prunings, polished, supported, without_exceptions
 
 _LEAF_COST = 2e-4  # what a leaf must save, as a share of the total cost
 _SLACK = 3e-3  # the share of the total cost that is given up for a smaller tree, however many cases there are
@@ -101,8 +101,8 @@ class TreePlanner:
         if node.column in node.group.read or node.sides[-1] != OFF_PLAN:
             return node
         group, chance = node.group.without(node.column), chance * self.evidence.absence(node.column)
-        spare = self._grown(group, self.leaf_cost / chance, QUICK)
-        return replace(node, spare=self.with_spares(self.smallest(spare), chance))
+        spare = without_exceptions(self.smallest(self._grown(group, self.leaf_cost / chance, QUICK)))
+        return replace(node, spare=self.with_spares(spare, chance))
 
     def _share(self, group: Group) -> float:
         return float(self.evidence.model.weights[group.rows].sum()) / self.evidence.mass

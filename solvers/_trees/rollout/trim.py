@@ -7,6 +7,8 @@ import numpy as np
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls.solvers._trees.rollout.nodes import Node, merged
 
+_CLEARLY = 2.0  # standard errors
+
 
 def polished(node: Node, leaf_cost: float) -> Node:
     """Move each cut to where it costs least, given what follows on its two sides, or drop it."""
@@ -38,6 +40,17 @@ def supported(node: Node) -> Node:
     node = replace(node, kids=tuple(map(supported, node.kids)))
     savings = evidence.real.costs[real, node.verdict] - node.paid(evidence.real, real)
     return node if node.stop > node.cost and evidence.convinces(real, savings) else node.stopped()
+
+
+def without_exceptions(node: Node) -> Node:
+    """Treat all cases as most are treated, wherever a free look at their history does not clearly pay."""
+    node = replace(node, kids=tuple(map(without_exceptions, node.kids)))
+    evidence, real = node.evidence, node.group.real
+    if not node.kids or not evidence.tariff.known[evidence.tariff.move_tests[node.move]]:
+        return node
+    plain = supported(node.like(max(node.kids, key=lambda kid: len(kid.group.rows))))
+    savings = plain.paid(evidence.real, real) - node.paid(evidence.real, real)
+    return node if evidence.real.weights[real] @ savings > _CLEARLY * evidence.noise(real, savings) else plain
 
 
 def _with_sides(node: Node, sides: Indices) -> Node:

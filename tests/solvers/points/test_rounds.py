@@ -12,7 +12,7 @@ from small_models import random_costs, random_rdbc
 from pomdpcls._base import Clock
 from pomdpcls._base.devices import choose_devices
 from pomdpcls.models import MDP, POMDP, rock_sample
-from pomdpcls.solvers import PBVI, ValueIteration
+from pomdpcls.solvers import PBVI, PointBased, ValueIteration
 from pomdpcls.solvers._mdp import iteration
 from pomdpcls.solvers._points.diagnosis import sweeper
 from pomdpcls.solvers._points.general import layout, lower, shape
@@ -134,8 +134,10 @@ def test_the_rovers_place_is_found_to_be_always_known():
 
 @pytest.mark.slow
 def test_blocks_give_the_value_that_whole_beliefs_give(monkeypatch):
-    in_blocks = solve_rounds(ROCKS, 25)
+    solver = PointBased(precision=0.02, time_limit=300)
+    in_blocks = solver.solve(ROCKS)
     monkeypatch.setattr(layout, "find_blocks", lambda *model: None)
-    whole = solve_rounds(ROCKS, 25)
-    assert in_blocks.lower == pytest.approx(whole.lower, abs=0.01)
+    whole = solver.solve(ROCKS)
+    assert in_blocks.stopped == whole.stopped == "precision"
+    assert max(in_blocks.lower, whole.lower) <= min(in_blocks.upper, whole.upper) + 1e-9
     assert promise_excess(ROCKS, in_blocks.policy) < 1e-10

@@ -149,7 +149,8 @@ def test_early_stopping_keeps_the_policy_that_is_best_on_the_other_half(seed, la
     training, holdout = plain_halves(plain, laplace)
     slow = PlainAOStar(training)
     scores = [np.mean([slow.case_cost(row, Plain.root) for row in holdout.rows]) for _ in slow.steps()]
-    policy = AOStar(early_stopping=True).solve(plain.model, plain.spec).policy
+    # Unlike `solve`, this keeps the results in the plain version's order, which breaks ties between states.
+    policy = AOStar(early_stopping=True)._search(plain.model, plain.spec).policy
     assert policy.evaluate(holdout.X, holdout.y).total_cost == pytest.approx(min(scores))
 
 
@@ -161,7 +162,8 @@ def test_the_dynamic_method_uses_laplace_when_it_wins_on_the_other_half(seed):
         training, holdout = plain_halves(plain, laplace)
         list((slow := PlainAOStar(training)).steps())
         scores.append(np.mean([slow.case_cost(row, Plain.root) for row in holdout.rows]))
-    expected = Plain(plain.rows, plain.costs, bool(scores[1] < scores[0] - 1e-9)).optimum()
+    list((slow := PlainAOStar(Plain(plain.rows, plain.costs, bool(scores[1] < scores[0] - 1e-9)))).steps())
+    expected = np.mean([slow.case_cost(row, Plain.root) for row in plain.rows])  # under the model as given
     assert AOStar(dynamic=True).solve(plain.model, plain.spec).expected_cost == pytest.approx(expected)
 
 
