@@ -15,7 +15,7 @@ from pomdpcls.models import MDP, POMDP, rock_sample
 from pomdpcls.solvers import PBVI, PointBased, ValueIteration
 from pomdpcls.solvers._mdp import iteration
 from pomdpcls.solvers._points.diagnosis import sweeper
-from pomdpcls.solvers._points.general import layout, lower, shape
+from pomdpcls.solvers._points.general import blocks, lower, shape
 from pomdpcls.solvers._points.general.blocks import find_blocks
 from pomdpcls.solvers._points.general.pomdp import HostPOMDP
 
@@ -134,10 +134,11 @@ def test_the_rovers_place_is_found_to_be_always_known():
 
 @pytest.mark.slow
 def test_blocks_give_the_value_that_whole_beliefs_give(monkeypatch):
-    solver = PointBased(precision=0.02, time_limit=300)
-    in_blocks = solver.solve(ROCKS)
-    monkeypatch.setattr(layout, "find_blocks", lambda *model: None)
-    whole = solver.solve(ROCKS)
+    rocks, solver = rock_sample(3, [(0, 0), (1, 2), (2, 1)]), PointBased(precision=0.01, time_limit=300)
+    whole = solver.solve(rocks)
+    monkeypatch.setattr(blocks, "_FEWEST_STATES", 1)
+    assert find_blocks(rocks.transitions, rocks.start)
+    in_blocks = solver.solve(rocks)
     assert in_blocks.stopped == whole.stopped == "precision"
     assert max(in_blocks.lower, whole.lower) <= min(in_blocks.upper, whole.upper) + 1e-9
-    assert promise_excess(ROCKS, in_blocks.policy) < 1e-10
+    assert promise_excess(rocks, in_blocks.policy) < 1e-10
