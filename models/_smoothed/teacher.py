@@ -41,7 +41,7 @@ class Teacher:
         self._width = len(cases.classes)
         if classifier is None:
             trees = _trees(len(cases), len(self._present), seed)
-            learners = [*(LogisticRegression(C=c, tol=1e-3) for c in _PENALTIES), *trees]
+            learners = [*map(_regression, _PENALTIES), *trees]
             # Under 256 distinct values spare boosting a slow search for quantiles. Bins are kept apart.
             bins = cases.codes.clip(0) * [not column.categories for column in cases.columns]
             self._features = (
@@ -93,6 +93,12 @@ class Teacher:
         for _ in range(100):  # EM for the weights of a mixture
             shares = prior + shares * (chances @ (weights / (shares @ chances)))
         self._shares = within * shares[kinds] / shares.sum()
+
+
+def _regression(c: float) -> LogisticRegression:
+    """From 1.10 on, scikit-learn takes `alpha`, which is 1 / C."""
+    line = LogisticRegression(tol=1e-3)
+    return line.set_params(**{"alpha": 1 / c} if "alpha" in line.get_params() else {"C": c})
 
 
 def _trees(cases: int, classes: int, seed: int) -> list[Any]:
