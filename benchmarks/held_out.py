@@ -20,14 +20,14 @@ RIVALS = ("voi-l", *rivals.NAMES)
 
 def run(name: str, method: str, split: int, time_limit: float | None) -> list[dict[str, Any]]:
     """Fit one method on one split, and plan and score it at every level. "auto:tree" insists on a form."""
+    warnings.simplefilter("ignore", DataWarning)
     problem = task(name, split)
     if method == "scikit-learn":
         return [{"problem": name, "level": n, **row} for n, row in enumerate(rivals.Rivals(problem).costs())]
     (X, y, levels, train, test), (kind, _, form) = problem, method.partition(":")
     learner = DiagnosisClassifier(levels[0], kind, cv=None, time_limit=time_limit, random_state=split)
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
-        fitted = learner.set_params(**{"form": form} if form else {}).fit(X.iloc[train], y.iloc[train])
-        planned = [fitted, *map(fitted.replan, levels[1:])]
+    fitted = learner.set_params(**{"form": form} if form else {}).fit(X.iloc[train], y.iloc[train])
+    planned = [fitted, *map(fitted.replan, levels[1:])]
     costs = (classifier.evaluate(X.iloc[test], y.iloc[test]).total_cost for classifier in planned)
     return [{"problem": name, "level": level, method: cost} for level, cost in enumerate(costs)]
 

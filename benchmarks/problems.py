@@ -123,7 +123,7 @@ TUNING = (
 )
 # No two share a source, with each other or with a problem above.
 SEALED = (
-    *("abalone9-18", "appendicitis", "automobile", "balance", "ecoli3", "flare", "glass", "haberman"),
+    *("abalone9-18", "appendicitis", "automobile", "balance", "ecoli3", "flare", "glass1", "haberman"),
     *("hayes-roth", "kddcup-rootkit-imap_vs_back", "kr-vs-k-zero-one_vs_draw", "monk-2", "movement_libras"),
     *("poker-8-9_vs_6", "shuttle-2_vs_5", "splice", "tae", "zoo"),
 )
