@@ -56,9 +56,15 @@ class Rivals:
     def _spent(self, tests: list[int], rows: Any) -> Any:
         return self._bill(self.tariffs[0].mask(tests), rows)
 
+    def _sample(self) -> Any:
+        """About 1,000 training rows, with each class's share of them but up to 50 of a rare one."""
+        rows = np.random.default_rng(0).permutation(self.train)
+        classes = (rows[self.y[rows] == label] for label in np.unique(self.y))
+        return np.sort(np.concatenate([own[: max(50, 1000 * len(own) // len(rows))] for own in classes]))
+
     def _order(self) -> list[int]:
         """Add, again and again, the test that most lowers the logistic loss for its price."""
-        rows, chosen = self.train[:1000], list[int]()
+        rows, chosen = self._sample(), list[int]()
         y = np.unique(self.y[rows], return_inverse=True)[1]
         current = _surprise(np.tile(np.bincount(y) / len(y), (len(y), 1)), y)
         for _ in range(min(MOST_STAGES, self.X.shape[1])):
