@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from pomdpcls._base.devices import QUICK_COMPILING
+from pomdpcls._base.devices import QUICKER_COMPILING
 from pomdpcls.solvers._points.diagnosis.beliefs import Level, Moves
 from pomdpcls.solvers._points.diagnosis.plans import TaggedPlans
 from pomdpcls.solvers._points.diagnosis.sampling import first_alike, first_level, next_level
@@ -45,7 +45,7 @@ class _Visit(NamedTuple):
     incumbents: Array  # (beliefs,) and that plan
 
 
-@partial(jax.jit, donate_argnames="store", compiler_options=QUICK_COMPILING)
+@partial(jax.jit, donate_argnames="store", compiler_options=QUICKER_COMPILING)
 def sweep(dynamics: Dynamics, moves: Moves, root: Level, store: Store, luck: Luck) -> Store:
     """Improve the plans. The best at the root never gets worse."""
     depths, width, _ = luck.whims.shape
@@ -127,7 +127,7 @@ def _improve(dynamics: Dynamics, moves: Moves, store: Store, visit: _Visit, dept
     return Store(plans, count + kept.sum(), nearness.at[winners].set(depth.astype(jnp.float32)))
 
 
-@partial(jax.jit, static_argnames="width", compiler_options=QUICK_COMPILING)
+@partial(jax.jit, static_argnames="width", compiler_options=QUICKER_COMPILING)
 def mean_cost(dynamics: Dynamics, moves: Moves, root: Level, store: Store, draws: Array, width: int) -> Array:
     """Return the policy's expected cost: exact while no depth has more than `width` paths, and else unbiased.
 

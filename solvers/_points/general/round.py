@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from pomdpcls._base.devices import QUICK_COMPILING, over_rows
+from pomdpcls._base.devices import QUICKER_COMPILING, over_rows
 from pomdpcls.solvers._points.backup import choose
 from pomdpcls.solvers._points.dynamics import Dynamics, of_table, plan_values
 from pomdpcls.solvers._points.general.shape import Shape
@@ -19,7 +19,7 @@ from pomdpcls.solvers._points.general.state import Archive, Layer, Orders, Repor
 from pomdpcls.solvers._points.general.walk import walk
 
 
-@partial(jax.jit, static_argnames="shape", donate_argnames="plans", compiler_options=QUICK_COMPILING)
+@partial(jax.jit, static_argnames="shape", donate_argnames="plans", compiler_options=QUICKER_COMPILING)
 def one_round(world: World, plans: Archive, orders: Orders, shape: Shape) -> tuple[Archive, Layer, Report]:
     """Simulate the policy so far, and back up the beliefs that it meets, from the last step to the first."""
     light, scores = world.dynamics.astype(shape.dtype), Scores.of(plans, shape)
