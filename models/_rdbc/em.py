@@ -4,9 +4,10 @@ The expected count of an event is its probability times the derivative of the lo
 probability, so differentiating the forward pass gives the backward pass of Baum and Welch.
 """
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -81,41 +82,52 @@ def _iterate(
         count, parameters, history = state
         likelihoods, counts = _expect(parameters, data, devices)
         objective = likelihoods + log_prior(parameters, prior)
-        updated = jax.tree.map(_maximise, counts, prior)
-        if parameters.transitions is not None:
-            updated = updated._replace(start=parameters.start)  # the paper keeps it uniform
-        return count + 1, updated, history.at[count].set(objective)
+        return count + 1, maximised(parameters, counts, prior), history.at[count].set(objective)
 
     return lax.while_loop(improving, update, (jnp.array(0), start, jnp.zeros((iterations, len(start.start)))))
 
 
-def log_prior(parameters: Parameters, prior: Parameters) -> Array:
-    """Return each class's log prior, up to a constant."""
+def log_prior(parameters: Parameters, prior: Parameters) -> Any:
+    """Return each class's log prior, up to a constant. This and the next two also run on NumPy's arrays."""
     terms = jax.tree.map(lambda p, n: (n * floored_log(p)).reshape(len(p), -1).sum(axis=1), parameters, prior)
-    return jnp.stack(jax.tree.leaves(terms)).sum(axis=0)
+    return sum(jax.tree.leaves(terms))
 
 
-def _maximise(counts: Array, prior: Array) -> Array:
-    return (counts + prior) / jnp.maximum((counts + prior).sum(axis=-1, keepdims=True), TINY)
+def maximised(parameters: Parameters, counts: Parameters, prior: Parameters) -> Parameters:
+    """Return the likeliest parameters. A chain's start stays uniform, as in the paper."""
+    totals = jax.tree.map(operator.add, counts, prior)
+    found = jax.tree.map(lambda total: total / total.sum(axis=-1, keepdims=True).clip(TINY), totals)
+    return found if parameters.transitions is None else found._replace(start=parameters.start)
 
 
-@partial(jax.jit, static_argnames="devices")
-def _expect(parameters: Parameters, data: _Data, devices: Devices) -> tuple[Array, Parameters]:
-    """Return each class's log-likelihood and the expected counts.
+def expected_counts(
+    parameters: Parameters,
+    blur: Any,
+    differentiate: Callable[[Parameters], tuple[Any, Parameters]],
+    einsum: Callable[..., Any],
+) -> tuple[Any, Parameters]:
+    """Return each class's log-likelihood and the expected counts, given a way to the likelihood's slopes.
 
     A blurred result's log-probability is the weighted mean of its neighbours'. That is still linear in the
     logarithms, so the objective never falls.
     """
-    spread = partial(jnp.einsum, precision="highest")
-    if data.blur is not None:
-        logs = spread("casy,azy->casz", floored_log(parameters.emissions), data.blur)
-        parameters = parameters._replace(emissions=jnp.exp(logs))
-    shares = over_rows(_expect_on_device, devices)(parameters, data.chunks)
-    likelihoods, slopes = jax.tree.map(lambda share: share.sum(axis=0), shares)
-    counts = jax.tree.map(jnp.multiply, parameters, slopes)
-    if data.blur is not None:
-        counts = counts._replace(emissions=spread("casz,azy->casy", counts.emissions, data.blur))
+    if blur is not None:
+        logs = einsum("casy,azy->casz", floored_log(parameters.emissions), blur)
+        parameters = parameters._replace(emissions=logs.__array_namespace__().exp(logs))
+    likelihoods, slopes = differentiate(parameters)
+    counts = jax.tree.map(operator.mul, parameters, slopes)
+    if blur is not None:
+        counts = counts._replace(emissions=einsum("casz,azy->casy", counts.emissions, blur))
     return likelihoods, counts
+
+
+@partial(jax.jit, static_argnames="devices")
+def _expect(parameters: Parameters, data: _Data, devices: Devices) -> tuple[Array, Parameters]:
+    def differentiate(parameters: Parameters) -> tuple[Array, Parameters]:
+        shares = over_rows(_expect_on_device, devices)(parameters, data.chunks)
+        return jax.tree.map(lambda share: share.sum(axis=0), shares)
+
+    return expected_counts(parameters, data.blur, differentiate, partial(jnp.einsum, precision="highest"))
 
 
 def _expect_on_device(parameters: Parameters, chunks: Blocks) -> tuple[Array, Parameters]:

@@ -1,5 +1,7 @@
 """The likelihood of sequences: under a mixture, whose state stays put, and under the paper's chain."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -10,9 +12,9 @@ from pomdpcls.models._rdbc.parameters import Parameters
 TINY = 1e-100  # stands for a probability of 0; the derivative of its logarithm is still finite
 
 
-def floored_log(probabilities: Array) -> Array:
-    """Return logarithms that are finite at 0."""
-    return jnp.log(jnp.maximum(probabilities, TINY))
+def floored_log(probabilities: Any) -> Any:
+    """Return logarithms that are finite at 0, in NumPy or in JAX."""
+    return probabilities.__array_namespace__().log(probabilities.clip(TINY))
 
 
 def mixture_log_likelihoods(parameters: Parameters, blocks: Blocks) -> Array:

@@ -28,6 +28,7 @@ from pomdpcls.models._rdbc.parameters import (
 from pomdpcls.models._rdbc.states import CANDIDATES, choose_states
 
 MOST_CELLS = 20_000_000  # of the transitions or the emissions
+_LONG = 100  # steps of a log
 
 
 def train(
@@ -48,7 +49,11 @@ def train(
     chain = options.form == "chain" and (states is None or max(states) > 1)
     _check_size(options, sizes, states or [CANDIDATES[-1]] * masses.shape[1], chain)
 
-    def prepare(masses: Floats) -> EM:
+    def prepare(masses: Floats) -> Any:
+        if chain and isinstance(rows, list) and devices[0].platform == "cpu" and max(map(len, rows)) >= _LONG:
+            from pomdpcls.models._rdbc.long_logs import LongLogs
+
+            return LongLogs(rows, masses, blur)
         if isinstance(rows, list):
             return EM(logged_blocks(rows, masses), devices, blur)
         return EM(case_blocks(rows, masses, options.orders if chain else None, random), devices, blur)

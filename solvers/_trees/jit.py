@@ -13,6 +13,7 @@ from typing import Any
 import numba
 from numba.extending import intrinsic, register_jitable
 
+from pomdpcls._base.native import compiled
 from pomdpcls._policies import tree
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -24,13 +25,10 @@ _DIGEST = hashlib.sha256(b"".join(file.read_bytes() for file in _SOURCES)).hexdi
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls, keeping the machine code on disk where that is possible."""
+    """Compile a function that Python calls."""
     # numba watches only the function's own file, but names its cache by the function.
     function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no cache folder is writable
-        return numba.njit(**_OPTIONS)(function)
+    return compiled(function, **_OPTIONS)
 
 
 def inner(function: Callable[..., Any]) -> Any:

@@ -66,6 +66,26 @@ def test_both_forward_passes_equal_the_sum_over_all_state_paths(seed, sequence):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("options", [{"states": (3, 2)}, {"states": 3, "blur": 0.3, "smoothing": 0}])
+def test_long_logs_are_fitted_on_the_host_as_they_are_in_jax(options, monkeypatch):
+    random = np.random.default_rng(0)
+    logs = [
+        [("ab"[test], random.normal(test * (length % 2))) for test in random.integers(2, size=length)]
+        for length in (300, 121, 0, 7, 40)
+    ]
+
+    def fitted():
+        model = RDBC(**options, max_iterations=15)
+        return model.fit_sequences(logs, list("xyxyx"), sample_weight=[1, 2, 1, 3, 0])
+
+    on_host = fitted()
+    monkeypatch.setattr("pomdpcls.models._rdbc.training._LONG", 1000)
+    in_jax = fitted()
+    for name in ("history_", "start_", "transitions_", "emissions_"):
+        np.testing.assert_allclose(getattr(on_host, name), getattr(in_jax, name), rtol=1e-7, atol=1e-10)
+
+
+@pytest.mark.slow
 def test_with_one_action_the_likelihood_and_the_update_of_emissions_match_hmmlearn():
     random = np.random.default_rng(0)
     lengths = random.integers(1, 7, 60)
