@@ -34,10 +34,11 @@ def exact_per_cent(share: float, decimals: int = 0) -> str:
     return f"{share:.{decimals}%}"
 
 
-def likeliest(classes: tuple[Any, ...], probabilities: Any, most: int = 4) -> str:
-    """Write the probabilities of the likeliest classes."""
-    ranked = sorted(zip(classes, probabilities, strict=True), key=lambda pair: -pair[1])
-    return ", ".join(f"{printable(label)} {per_cent(share)}" for label, share in ranked[:most])
+def likeliest(classes: tuple[Any, ...], probabilities: Any, most: int = 4, keep_order: bool = False) -> str:
+    """Write the probabilities of the likeliest classes: the likeliest first, unless they `keep_order`."""
+    ranked = sorted(enumerate(probabilities), key=lambda pair: -pair[1])[:most]
+    shown = sorted(ranked) if keep_order else ranked
+    return ", ".join(f"{printable(classes[position])} {per_cent(share)}" for position, share in shown)
 
 
 def aligned(rows: Sequence[Sequence[Any]], left: Sequence[int] = (0,)) -> str:

@@ -100,6 +100,11 @@ def _print_result(
     solution, protocol = classifier.solution_, str(classifier.policy_)
     if output is None or protocol.count("\n") < _MOST_LINES:
         print(protocol + "\n")
+    else:
+        main = protocol.partition("\n\nPlan ")[0]  # without the plans for unavailable tests
+        if main.count("\n") < _MOST_LINES:
+            print(main + "\n")
+        say(f"The whole protocol is long, so read it with: pomdpcls show {output}")
     least = solution.lower_bound
     bound = "" if least is None else f"; no policy costs less than {money(least)}"
     bound = ", proved optimal" if solution.optimal else bound

@@ -90,7 +90,7 @@ class Canvas:
                     self.text(left, row.middle, cell, ha="right")
                 left += 2 * GAP
         self.text(left, top, "class probabilities", size=SMALL, color=FAINT)
-        likely = [likeliest(self._tariff.classes, row.probabilities, 2) for row in rows]
+        likely = [likeliest(self._tariff.classes, row.probabilities, 2, keep_order=True) for row in rows]
         for row, words in zip(rows, likely, strict=True):
             start = left
             for label, length in enumerate(_BAR * row.probabilities):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pomdpcls._base import per_cent
+from pomdpcls._base import per_cent, printable
 from pomdpcls._costs.features import LIMITS, CostFeature
 from pomdpcls._costs.tariff import Move
 from pomdpcls._policies.score import ScoreStepper
@@ -12,9 +12,6 @@ from pomdpcls._show.cards import Card
 from pomdpcls._show.outline import Outline
 from pomdpcls._show.worth import explain_no_tests
 
-_COUNTS = (
-    "Shares and probabilities are the model's; real cases are training cases, by class in the same order."
-)
 _SPARES = " Past an unavailable test, figures are for all the cases at that step, as if none had had it."
 _UNLISTED = "A result that is not listed is paid for, and then counts as unavailable."
 _ANY_TEST = "tests are chosen one at a time, and may be any on the price list"
@@ -46,7 +43,7 @@ def outline_notes(outlines: Sequence[Outline]) -> list[str]:
     if any(step.improvised and not step.decides for step in steps):
         found[-1] += f" Past an unavailable test that has no plan, {_ANY_TEST}."
     if main.root.counts is not None:
-        found.append(_COUNTS + _SPARES * any(step.spare for step in steps))
+        found.append(_counts(stepper) + _SPARES * any(step.spare for step in steps))
     worded = [
         s
         for s in steps
@@ -71,12 +68,17 @@ def card_notes(stepper: ScoreStepper, cards: Sequence[Card]) -> list[str]:
         found.append(explain_no_tests(stepper, [stepper.start()]))
         if any(tariff.bought(card.ordered) for card in cards):
             found[-1] += " That holds while what is known from the start is at hand."
-    found.append(_COUNTS + _SPARES * cards[-1].spare)
+    found.append(_counts(stepper) + _SPARES * cards[-1].spare)
     if any(stage.move != LEAF and stage.column.categories for stage in stages):
         found.append(_UNLISTED)
     if tariff.features & {*LIMITS, CostFeature.PREREQUISITES}:
         found.append("A test that a limit or a missing prerequisite rules out counts as unavailable.")
     return found + _warnings(stepper)
+
+
+def _counts(stepper: Stepper) -> str:
+    classes = " + ".join(map(printable, stepper.tariff.classes))
+    return f"Shares and probabilities are the model's; real cases are training cases: {classes}."
 
 
 def _warnings(stepper: Stepper) -> list[str]:

@@ -167,3 +167,10 @@ def test_drawing_is_repeatable_and_leaves_matplotlibs_settings_alone():
 def test_an_unknown_picture_format_is_refused(tmp_path):
     with pytest.raises(InputError, match="must end in .svg, .png or .pdf"):
         chained().draw(tmp_path / "p.gif")
+
+
+def test_every_row_of_a_drawing_names_the_classes_in_one_order():
+    shares = [text for text in texts(chained()._repr_svg_()) if text.count("%") == 2]
+    firsts = [text.partition("%")[0].split() for text in shares]
+    assert len({name for name, _ in firsts}) == 1
+    assert {int(share.lstrip("<>")) > 50 for _, share in firsts} == {True, False}
