@@ -115,7 +115,7 @@ def _with_masses(labels: Floats, weights: Floats, masses: Floats) -> Floats:
     labels = labels + 1e-12
     for _ in range(_MOST_TILTS):
         factors = masses / np.maximum(weights @ labels, 1e-300)
-        if np.abs(factors[masses > 0] - 1).max() < 1e-4:
+        if np.abs(factors[masses > 0] - 1).max() < 1e-9:
             break
         labels *= factors
         labels /= labels.sum(axis=1, keepdims=True)

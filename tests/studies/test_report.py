@@ -51,7 +51,8 @@ def test_the_report_stands_alone_shows_the_figures_and_keeps_names_as_text(run, 
     assert page.title() == "Diagnostic policies for <b>cases.csv"
 
     best = min(figures["methods"], key=lambda name: figures["methods"][name]["total_cost"])
-    total = f"{figures['methods'][best]['total_cost']:.2f} ± {figures['margins'][best]['total_cost']:.2f}"
+    mean, margin = (figures[part][best]["total_cost"] for part in ("methods", "margins"))
+    total = f"{mean:.2f} ({max(mean - margin, 0):.2f} to {mean + margin:.2f})"
     assert rows(page, "Costs")[1][:2] == [best, total]
     heading, first, *_ = rows(page, "Which differences are significant")
     assert [other for other, word in zip(heading, first, strict=True) if word == "cheaper"] == [
