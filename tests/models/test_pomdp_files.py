@@ -129,15 +129,14 @@ def test_a_mistake_is_reported_with_its_line(read, text, message):
     ],
     ids=["states", "digits", "product", "transitions"],
 )
-def test_a_model_past_the_size_limit_is_refused_before_any_allocation(read, text):
-    with pytest.raises(InputError):
-        read(text)  # which loads chardet's own tables
+def test_a_model_past_the_size_limit_is_refused_before_any_allocation(read, text, monkeypatch):
+    monkeypatch.setattr("chardet.detect", lambda *data, **options: {"encoding": "utf-8"})  # it has tables too
     tracemalloc.start()
     with pytest.raises(InputError, match="size limit"):
         read(text)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 2_000_000  # the smallest of these tables would take 100 times that
+    assert peak < 500_000
 
 
 @given(st.lists(st.tuples(*[st.sampled_from("*01")] * 4, st.integers(-3, 3)), max_size=12))
