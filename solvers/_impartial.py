@@ -56,12 +56,12 @@ def _never_cheapest(form: CaseForm | BeliefForm, tariff: Tariff) -> list[int]:
     """Return the verdicts, among those that are no class, that some mix of others matches for every class."""
     idle, others = list[int](), range(len(tariff.classes), len(tariff.verdicts))
     amounts = form.cases.amounts if isinstance(form, CaseForm) else {}
+    least, most = (
+        tariff.outcome_matrix({name: extreme(amount) for name, amount in amounts.items()})
+        for extreme in (np.min, np.max)
+    )
+    floors = least.min(axis=1, keepdims=True)
     for verdict in reversed(others):
-        least, most = (
-            tariff.outcome_matrix({name: extreme(amount) for name, amount in amounts.items()})
-            for extreme in (np.min, np.max)
-        )
-        floors = least.min(axis=1, keepdims=True)
         rivals, own = np.delete(most - floors, [verdict, *idle], axis=1), (least - floors)[:, [verdict]]
         ratios = np.divide(rivals, own, np.where(rivals > 0, np.inf, 0), where=own > 0)
         ratios = ratios[:, ratios.max(axis=0) < 1e6]

@@ -61,12 +61,10 @@ class RDBC(TrainingOptions, Model):
         """Fit to a table of cases. A missing result is left out of its case's sequences."""
         from pomdpcls.models._rdbc.training import train
 
-        ordering, options, counts = (
-            Ordering.of(cases),
-            copy.copy(self),
-            state_counts(self.states, cases.classes),
-        )
-        options.states, ordered = "auto" if counts is None else ordering.labels(counts), ordering.cases(cases)
+        ordering, options = Ordering.of(cases), copy.copy(self)
+        if (counts := state_counts(self.states, cases.classes)) is not None:
+            options.states = ordering.labels(counts)
+        ordered = ordering.cases(cases)
         _, _, hidden, history = train(options, ordered.columns, ordered.classes, *distinct_rows(ordered))
         return self._adopt(Fitted(cases.columns, cases.classes, ordering.undone().hidden(hidden), history))
 

@@ -10,7 +10,7 @@ from pomdpcls._base import InputError, locate
 from pomdpcls._base.arrays import Floats
 from pomdpcls._tables.bins import MISSING
 from pomdpcls._tables.cases import Cases
-from pomdpcls._tables.frequencies import EXACT
+from pomdpcls._tables.frequencies import is_exact
 from pomdpcls._tables.labels import stratified_folds
 from pomdpcls.models._empirical import EmpiricalModel
 from pomdpcls.models._forms import Origin
@@ -66,7 +66,7 @@ class SmoothedModel(EmpiricalModel):
         if self.rows is not None and not 1 <= self.rows * len(cases.columns) <= MOST_CELLS:
             raise InputError(f"rows must be at least 1, and give at most {MOST_CELLS:,} results")
         missing = _READINGS[locate(self.missing, _READINGS, f"a missing result cannot be {self.missing!r}")]
-        if cases.weights.sum() >= EXACT / 2 and (missing == "informative" or (cases.codes != MISSING).all()):
+        if is_exact(cases.weights.sum()) and (missing == "informative" or (cases.codes != MISSING).all()):
             self.bandwidth_, self.origin_ = 0.0, None  # probabilities leave nothing to imagine
             return super().fit(cases)
         ordering = Ordering.of(cases)

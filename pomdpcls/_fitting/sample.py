@@ -13,8 +13,8 @@ from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.evaluation import Evaluation, evaluate
 from pomdpcls._policies.policy import Policy
 from pomdpcls._tables.bins import MISSING
-from pomdpcls._tables.cases import Cases, binned, prepared, result_names
-from pomdpcls._tables.columns import as_table, position_of
+from pomdpcls._tables.cases import Cases, binned, prepared, results_of
+from pomdpcls._tables.columns import as_table
 from pomdpcls._tables.frequencies import dealt, lists_combinations
 from pomdpcls._tables.labels import read_classes, read_labels, stratified_folds
 
@@ -61,12 +61,16 @@ class Sample(NamedTuple):
             yield from ((self.take(training), self.take(held_out)) for training, held_out in splits)
             return
         classes, random = pd.factorize(self.labels)[0], np.random.default_rng(random_state)
-        if (weights := self.weights) is not None and weights.max() > 1 and not (weights % 1).any():
-            names = result_names(self.table, costs)
-            if lists_combinations(self.table.iloc[:, [position_of(self.table, n) for n in names]], classes):
-                for part in dealt(weights, classes, count, random):  # a row is no case, but many
-                    yield self._replace(weights=weights - part), self._replace(weights=part)
-                return
+        weights = self.weights
+        if (
+            weights is not None
+            and weights.max() > 1
+            and not (weights % 1).any()
+            and lists_combinations(results_of(self.table, costs), classes)
+        ):
+            for part in dealt(weights, classes, count, random):  # a row is no case, but many
+                yield self._replace(weights=weights - part), self._replace(weights=part)
+            return
         rows = np.arange(len(self.table)) if weights is None else np.flatnonzero(weights)
         folds = stratified_folds(classes[rows], count, random)
         if not folds:

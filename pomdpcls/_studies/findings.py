@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls._base import exact_per_cent, money, per_cent
+from pomdpcls._base.arrays import Floats
 from pomdpcls._studies.compare import Comparison
 
 _COSTS = {"total_cost": "total cost", "test_cost": "test cost", "outcome_cost": "outcome cost"}
@@ -33,19 +34,11 @@ def cost_rows(result: Comparison, with_intervals: bool = False) -> list[list[str
     means = result.means.loc[ranking(result)]
     columns = [["method", *means.index]]
     for figure, heading in _COSTS.items():
-        cells, reach = list(map(money, means[figure])), result.spreads[figure][means.index]
-        if (
-            with_intervals
-            and np.isfinite(ends := intervals(result, figure).loc[means.index].to_numpy()).all()
-        ):
-            cells = [
-                f"{mean} ({money(low)} to {money(high)})"
-                for mean, (low, high) in zip(cells, ends.round(9), strict=True)
-            ]
-        elif not with_intervals and np.isfinite(reach).all():
-            texts = [money(amount if amount > 1e-9 else 0.0) for amount in reach]
-            width = max(map(len, texts))
-            cells = [f"{mean} ± {text:>{width}}" for mean, text in zip(cells, texts, strict=True)]
+        cells = list(map(money, means[figure]))
+        if with_intervals:
+            cells = _bracketed(cells, intervals(result, figure).loc[means.index].to_numpy())
+        else:
+            cells = _plus_or_minus(cells, result.spreads[figure][means.index].to_numpy())
         columns.append([heading, *cells])
     columns.append(["accuracy", *(exact_per_cent(share, 1) for share in means["accuracy"])])
     columns.append(["tests", *(f"{count:.2f}" for count in means["tests"])])
@@ -53,6 +46,21 @@ def cost_rows(result: Comparison, with_intervals: bool = False) -> list[list[str
         if means[figure].any():
             columns.append([heading, *map(per_cent, means[figure])])
     return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _bracketed(means: list[str], ends: Floats) -> list[str]:
+    if not np.isfinite(ends).all():
+        return means
+    pairs = zip(means, ends.round(9), strict=True)
+    return [f"{mean} ({money(low)} to {money(high)})" for mean, (low, high) in pairs]
+
+
+def _plus_or_minus(means: list[str], spreads: Floats) -> list[str]:
+    if not np.isfinite(spreads).all():
+        return means
+    texts = [money(amount if amount > 1e-9 else 0.0) for amount in spreads]
+    width = max(map(len, texts))
+    return [f"{mean} ± {text:>{width}}" for mean, text in zip(means, texts, strict=True)]
 
 
 def conclusion(result: Comparison) -> str:

@@ -30,7 +30,8 @@ def replicas(y: Any, count: int = 20, *, groups: Any = None, seed: int = 0) -> l
     if groups is None:
         held_out = [_stratified(classes, random) for _ in range(count)]
     else:
-        held_out = [_grouped(classes, group_numbers(groups, len(classes)), random) for _ in range(count)]
+        numbers = group_numbers(groups, len(classes))
+        held_out = [_grouped(classes, numbers, random) for _ in range(count)]
     if not all(rows.any() for rows in held_out):
         raise InputError(f"{len(classes)} cases are too few to hold any out for testing")
     return [(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held_out]

@@ -92,13 +92,18 @@ class Cases:
         return replace(self.take(first), weights=sum_by(inverse, self.weights[:, None])[:, 0])
 
 
-def result_names(table: pd.DataFrame, costs: Priced | None) -> list[str]:
+def _result_names(table: pd.DataFrame, costs: Priced | None) -> list[str]:
     """Return the columns that are tests' results."""
     return costs.result_columns if costs else [str(name) for name in table.columns]
 
 
+def results_of(table: pd.DataFrame, costs: Priced | None) -> pd.DataFrame:
+    """Return a table's tests' results alone."""
+    return table.iloc[:, [position_of(table, name) for name in _result_names(table, costs)]]
+
+
 def _sized(table: pd.DataFrame, costs: Priced | None) -> pd.DataFrame:
-    if not len(table) or not (count := len(result_names(table, costs))):
+    if not len(table) or not (count := len(_result_names(table, costs))):
         raise InputError(f"the table is empty: it has {len(table)} rows and {table.shape[1]} columns")
     if count > MOST_COLUMNS:
         raise InputError(f"there are {count} test columns and the limit is {MOST_COLUMNS}")
@@ -109,12 +114,11 @@ def prepared(
     table: pd.DataFrame, classes: Indices, costs: Priced | None, weights: Any
 ) -> tuple[pd.DataFrame, Floats | None]:
     """Settle what belongs to the whole table: each column's kind, and what the weights mean."""
-    table = settled(_sized(table, costs), names := result_names(table, costs), classes)
+    table = settled(_sized(table, costs), _result_names(table, costs), classes)
     if weights is None:
         return table, None
     read_weights(weights, len(table))
-    results = table.iloc[:, [position_of(table, name) for name in names]]
-    return table, as_counts(np.array(weights, dtype=np.float64), results, classes)
+    return table, as_counts(np.array(weights, dtype=np.float64), results_of(table, costs), classes)
 
 
 def binned(
@@ -126,7 +130,7 @@ def binned(
     bins: str,
 ) -> Cases:
     """Learn bins from some rows of a `prepared` table, and apply them."""
-    weights, names = read_weights(weights, len(table)), result_names(table, costs)
+    weights, names = read_weights(weights, len(table)), _result_names(table, costs)
     if not weights.all():
         table, labels, weights = table[weights > 0], labels[weights > 0], weights[weights > 0]
     if (present := labels.any(axis=0)).sum() < 2:

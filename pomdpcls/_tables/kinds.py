@@ -45,9 +45,10 @@ def _misspelt(series: pd.Series, indices: Indices, categories: list[str]) -> Ite
     """Name each rare category that is a slip of the keys away from a common one."""
     counts = np.bincount(indices[indices >= 0])
     for rare, common in permutations(range(len(categories)), 2):
+        if 5 * counts[rare] > counts[common]:
+            continue
         pairs = zip(fold(categories[rare]).split(), fold(categories[common]).split(), strict=False)
-        slips = [_is_slip(*pair) for pair in pairs if pair[0] != pair[1]]
-        if 5 * counts[rare] <= counts[common] and slips == [True]:
+        if [_is_slip(*pair) for pair in pairs if pair[0] != pair[1]] == [True]:
             yield (
                 f"{cell(series, indices == rare)}: {categories[rare]!r} is read as a result of its own; "
                 f"correct it if it means {categories[common]!r}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._tables.cases import Cases
-from pomdpcls._tables.frequencies import EXACT
+from pomdpcls._tables.frequencies import is_exact
 from pomdpcls.models._forms import Origin
 from pomdpcls.solvers._trees.problem import CaseProblem
 
@@ -106,7 +106,7 @@ class Evidence:
 
     def trials(self) -> Sequence[tuple[Group, Indices]]:
         """Return groups to plan on, each with the real rows that it knows nothing of."""
-        if self.mass >= EXACT / 2:
+        if is_exact(self.mass):
             return []
         everyone, shuffled = self.everyone, self._rows
         folds = ((np.delete(shuffled, np.s_[n::_FOLDS]), shuffled[n::_FOLDS]) for n in range(_FOLDS))
