@@ -11,7 +11,7 @@ from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Bools, Floats, Indices, sum_by
 from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.fallback import Fallback
+from pomdpcls._policies.fallback import Fallback, counted_likelihoods
 from pomdpcls._tables.bins import MISSING
 from pomdpcls._tables.cases import Cases
 
@@ -84,13 +84,8 @@ class CaseForm:
 
     def fallback(self, tariff: Tariff) -> Fallback:
         """Return the fallback of a policy planned on this model."""
-        cases, masses = self.cases, self.cases.masses
-        likelihoods = np.zeros((len(cases.columns), max(c.size for c in cases.columns), len(cases.classes)))
-        for table, column, codes in zip(likelihoods, cases.columns, cases.codes.T, strict=True):
-            counts = sum_by(codes + 1, masses, column.size + 1)[1:] + 2 / column.size  # without the missing
-            table[: column.size] = counts / counts.sum(axis=0)
-        typical = {name: np.average(amount, weights=cases.weights) for name, amount in cases.amounts.items()}
-        return Fallback(likelihoods, tariff.outcome_matrix(typical) - self.floors(tariff)[:, None])
+        outcomes = tariff.outcome_matrix(self.cases.typical_amounts)
+        return Fallback(counted_likelihoods(self.cases), outcomes - self.floors(tariff)[:, None])
 
     def floors(self, tariff: Tariff) -> Floats:
         """Return what each class costs whatever is done."""

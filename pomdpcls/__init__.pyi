@@ -7,6 +7,7 @@ from ._base.errors import InputError as InputError
 from ._costs.spec import CostSpec as CostSpec
 from ._fitting.estimator import DiagnosisClassifier as DiagnosisClassifier
 from ._fitting.methods import Method as Method
+from ._fitting.published import plan as plan
 from ._fitting.scorer import cost_scorer as cost_scorer
 from ._policies.evaluation import Evaluation as Evaluation
 from ._policies.policy import Policy as Policy
@@ -16,6 +17,7 @@ from ._studies.compare import Comparison as Comparison
 from ._studies.compare import compare as compare
 from ._studies.frontier import frontier as frontier
 from ._studies.runs import Runner as Runner
+from ._studies.what_if import what_if as what_if
 from ._tables.cases import Cases as Cases
 from ._tables.reading import read_table as read_table
 

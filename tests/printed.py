@@ -22,7 +22,7 @@ def lines_of(text):
 def fits(condition, case):
     if match := re.fullmatch(r"(\S+) unavailable", condition):
         return pd.isna(case[match[1]])
-    if match := re.fullmatch(r"(\S+) has a result", condition):
+    if match := re.fullmatch(r"whatever (\S+) is", condition):
         return pd.notna(case[match[1]])
     if match := re.fullmatch(r"(\S+) = (.*)", condition):
         value = case[match[1]]

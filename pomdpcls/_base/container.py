@@ -18,7 +18,7 @@ from pomdpcls._base.arrays import Floats
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.files import PathLike, naming, read_bytes, write_atomically
 
-VERSIONS = {"policy": 2}  # the newest format of each kind of file, if it is not 1
+VERSIONS = {"policy": 3}  # the newest format of each kind of file, if it is not 1
 MOST_BYTES = 1_000_000_000
 MOST_JSON_BYTES = 16_000_000
 
@@ -104,6 +104,15 @@ def read_container(path: PathLike, kind: str, build: Callable[[Stored], T]) -> T
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
             fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise InputError(f"not a valid {kind} file: {fault[:200]}") from None
+
+
+def is_container(path: PathLike) -> bool:
+    """Tell whether an ordinary file begins as ours do."""
+    try:
+        with open(path, "rb") as file:
+            return bool(_HEADING.match(file.readline(100)))
+    except OSError:
+        return False
 
 
 def _digest(heading: bytes, body: bytes | memoryview) -> bytes:

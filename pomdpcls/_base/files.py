@@ -19,8 +19,8 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"
 
 @contextmanager
 def naming(path: PathLike) -> Iterator[None]:
-    """Put the file's name in front of any InputError or DataWarning."""
-    outer = place.set(f"{path}: ")
+    """Put the name of a file, or of a place in one, in front of any InputError or DataWarning."""
+    outer = place.set(f"{place.get()}{path}: ")
     try:
         yield
     except InputError as error:

@@ -1,6 +1,7 @@
 """How amounts, shares and users' names are written, wherever a person reads them."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,10 +15,20 @@ def printable(name: Any) -> str:
     return _UNPRINTABLE.sub(" ", str(name))
 
 
+def and_list(names: Sequence[Any]) -> str:
+    """Write names as in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(map(str, names[:-1])), str(names[-1])]))
+
+
 def money(amount: float) -> str:
     """Write a cost with two decimals, or with more if it would look like nothing."""
     two_are_enough = abs(amount) >= 0.1 or abs(round(amount, 2) - amount) < 1e-12
     return f"{amount + 0.0:.2f}" if two_are_enough else f"{amount:.2g}"
+
+
+def rough(number: float) -> str:
+    """Write a number to three or four digits, without an exponent where it is of a usual size."""
+    return f"{float(f'{number:.4g}' if abs(number) >= 10 else f'{number:.3g}'):.10g}"
 
 
 def per_cent(share: float) -> str:
@@ -39,6 +50,11 @@ def likeliest(classes: tuple[Any, ...], probabilities: Any, most: int = 4, keep_
     ranked = sorted(enumerate(probabilities), key=lambda pair: -pair[1])[:most]
     shown = sorted(ranked) if keep_order else ranked
     return ", ".join(f"{printable(classes[position])} {per_cent(share)}" for position, share in shown)
+
+
+def paragraph(text: str) -> str:
+    """Write text in lines that fit a terminal."""
+    return textwrap.fill(printable(text), 100, break_long_words=False, break_on_hyphens=False)
 
 
 def aligned(rows: Sequence[Sequence[Any]], left: Sequence[int] = (0,)) -> str:

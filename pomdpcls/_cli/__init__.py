@@ -16,12 +16,15 @@ from pomdpcls._base.card import is_out_of_memory, share_the_card
 from pomdpcls._cli.ask import ask
 from pomdpcls._cli.compare import compare
 from pomdpcls._cli.costs import costs
+from pomdpcls._cli.evaluate import evaluate
 from pomdpcls._cli.fit import fit
 from pomdpcls._cli.frontier import frontier
+from pomdpcls._cli.plan import plan
 from pomdpcls._cli.reproduce import reproduce
 from pomdpcls._cli.solve import solve
 from pomdpcls._cli.terminal import remark
-from pomdpcls._cli.use import evaluate, predict, show
+from pomdpcls._cli.use import export, predict, show
+from pomdpcls._cli.what_if import what_if
 
 _TO_LOWER = {
     "compare": "--jobs, --states or --bins",
@@ -38,7 +41,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (compare, costs, fit, show, ask, predict, evaluate, frontier, solve, reproduce):
+for _command in (
+    compare,
+    costs,
+    fit,
+    plan,
+    show,
+    ask,
+    predict,
+    evaluate,
+    what_if,
+    export,
+    frontier,
+    solve,
+    reproduce,
+):
     app.command()(_command)
 
 
@@ -100,12 +117,12 @@ def _never_lose_ctrl_c() -> None:
 
 def _warn_plainly() -> None:
     """Print each different DataWarning once, as one line."""
-    usual, seen = warnings.showwarning, set()
+    usual, seen = warnings.showwarning, set[str]()
 
     def show_warning(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
         if not issubclass(category, DataWarning):
             usual(message, category, *place, **more)
-        elif str(message) not in seen:
+        elif not any(said.endswith(str(message)) for said in seen):  # perhaps after a file's name
             seen.add(str(message))
             remark(f"warning: {message}")
 

@@ -1,5 +1,6 @@
 """`pomdpcls compare`."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,11 +17,14 @@ def compare(
     costs: options.Costs = None,
     target: options.Target = None,
     method: Annotated[
-        list[str] | None, options.option("NAME", "A method to score; repeat it for several.")
+        list[str] | None, options.option("NAME", "A method or a POLICY file to score; repeat it for several.")
     ] = None,
     splits: options.Splits = None,
     group: options.Group = None,
     report: Annotated[Path | None, options.option("FILE.html", "Also write a report.")] = None,
+    form: options.Form = "auto",
+    max_leaves: options.MaxLeaves = None,
+    min_sensitivity: options.MinSensitivity = None,
     bins: options.Bins = None,
     states: options.States = None,
     time_limit: options.TimeLimit = None,
@@ -38,7 +42,7 @@ def compare(
     Each is fitted on two thirds of the cases and scored on the rest, beside two baselines: testing
     nothing and testing everything.
     """
-    options.check_output(report, data, costs)
+    options.check_output(report, data, costs, *method or ())
     prepare_jax(device)
     from pomdpcls._cli.inputs import Source
 
@@ -46,10 +50,14 @@ def compare(
     study = source.study(costs)
     from pomdpcls._studies import compare as _compare
 
-    methods = [name for names in method or _compare.DEFAULT_METHODS for name in names.split(",")]
+    named = [
+        name for names in method or () for name in ([names] if os.path.isfile(names) else names.split(","))
+    ]
+    methods = named or _compare.DEFAULT_METHODS
     splits = splits or (options.QUICK["splits"] if quick else _compare.DEFAULT_SPLITS)
     shared: dict[str, Any] = {"bins": bins, "states": options.parse_states(states), "time_limit": time_limit}
-    shared |= {"seed": seed, "groups": source.groups(study.X, group)}
+    shared |= {"min_sensitivity": options.parse_shares("--min-sensitivity", min_sensitivity)}
+    shared |= {"form": form, "max_leaves": max_leaves, "seed": seed, "groups": source.groups(study.X, group)}
     with kept_runs("compare", Path(data).name) as folder:
         with running("Comparing", jobs, scheduler, folder) as runner:
             result = _compare.compare(*study, methods, splits=splits, runner=runner, **shared)
@@ -66,16 +74,19 @@ def compare(
             flags = {"costs": costs, "target": study.y.name, "sheet": sheet, "decimal": decimal}
             flags |= {"splits": splits, "group": group, "seed": seed}
             flags |= {"bins": bins, "states": states, "time-limit": time_limit}
+            flags |= {"form": None if form == "auto" else form, "max-leaves": max_leaves}
+            flags |= {"min-sensitivity": min_sensitivity and min_sensitivity[-1]}
             command = _command(data, result.methods, flags, quick)
             write_atomically(report, report_page(Path(data).name, study, result, best, command))
             remark(f"Wrote {report}.")
 
 
 def _figures(result: "pomdpcls.Comparison") -> dict[str, Any]:
-    from pomdpcls._policies.evaluation import MEANS
+    from pomdpcls._policies.evaluation import MEANS, WAITS
 
+    names, rates = [name for name in (*MEANS, *WAITS) if name in result.runs], result.rates
     means, spreads, margins = (
-        table[list(MEANS)].to_dict("index") for table in (result.means, result.spreads, result.margins)
+        table[names].to_dict("index") for table in (result.means, result.spreads, result.margins)
     )
     return {
         "methods": {name: means.pop(name) for name in result.methods},
@@ -83,6 +94,7 @@ def _figures(result: "pomdpcls.Comparison") -> dict[str, Any]:
         "spreads": spreads,
         "margins": margins,
         "significant": result.significant.to_dict("index"),
+        **{rate: {name: rates[rate][name].to_dict() for name in result.confusions} for rate in rates},
         "settings": result.settings,
     }
 

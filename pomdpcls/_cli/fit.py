@@ -2,15 +2,14 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import pomdpcls
-from pomdpcls._base import interruptions, money
+from pomdpcls._base import InputError, interruptions, money, rough
 from pomdpcls._cli import options
 from pomdpcls._cli.machine import prepare_jax
+from pomdpcls._cli.solutions import bound_in_words, print_protocol, say_where_saved, solution_figures
 from pomdpcls._cli.terminal import print_json, progress, remark, say
-
-_MOST_LINES = 45  # of a protocol that is printed unasked
 
 
 def fit(
@@ -19,18 +18,13 @@ def fit(
     costs: options.Costs = None,
     target: options.Target = None,
     method: options.MethodName = "auto",
-    form: Annotated[
-        str, options.option("NAME", "The form of the policy of auto: tree, score or auto.")
-    ] = "auto",
-    max_leaves: Annotated[
-        int | None, options.option("N", "The most paths that the tree of auto may have.", min=1)
-    ] = None,
+    form: options.Form = "auto",
+    max_leaves: options.MaxLeaves = None,
     missing: Annotated[
         str | None, options.option("informative", "Let auto take having no result as evidence.")
     ] = None,
-    min_sensitivity: Annotated[
-        list[str] | None, options.option("CLASS=0.9", "Find at least this share of a class's cases.")
-    ] = None,
+    min_sensitivity: options.MinSensitivity = None,
+    prevalence: options.Prevalence = None,
     cv: Annotated[
         int | None, options.option("N", "Folds for the cost on new cases: 5 for auto; 0 skips it.", min=0)
     ] = None,
@@ -48,6 +42,11 @@ def fit(
     Ctrl-C during the search keeps the best policy so far.
     """
     options.check_output(output, data, costs)
+    shares = options.parse_shares("--prevalence", prevalence)
+    if shares and (min_sensitivity or cv):
+        raise InputError(
+            "--prevalence plans again on the fitted model, so it takes no --min-sensitivity or --cv"
+        )
     prepare_jax(device)
     from pomdpcls._cli.inputs import Source
 
@@ -60,7 +59,7 @@ def fit(
         form=form,
         max_leaves=max_leaves,
         missing=missing,
-        min_sensitivity=options.parse_sensitivities(min_sensitivity),
+        min_sensitivity=options.parse_shares("--min-sensitivity", min_sensitivity),
         cv="auto" if cv is None else cv or None,
         time_limit=time_limit,
         random_state=seed,
@@ -68,6 +67,8 @@ def fit(
     try:
         with interruptions() as interrupted, progress(f"Fitting {method}"):
             classifier.fit(X, y)
+            if shares:
+                classifier = classifier.replan(prevalence=shares)
     except KeyboardInterrupt:
         remark("Stopped before there was a policy to save.")
         raise
@@ -77,9 +78,10 @@ def fit(
         remark("Interrupted: this is the best policy found so far.")
     estimate = None if interrupted else _estimate(classifier)
     if json:
-        print_json(_figures(classifier, estimate))
+        figures = {"cv_cost": estimate, "sensitivity_price": classifier.sensitivity_price_}
+        print_json(solution_figures(classifier.solution_) | figures)
     else:
-        _print_result(classifier, estimate, output)
+        _print_result(classifier, estimate, output, bool(shares))
 
 
 def _estimate(classifier: "pomdpcls.DiagnosisClassifier") -> float | None:
@@ -88,35 +90,24 @@ def _estimate(classifier: "pomdpcls.DiagnosisClassifier") -> float | None:
     return None
 
 
-def _figures(classifier: "pomdpcls.DiagnosisClassifier", estimate: float | None) -> dict[str, Any]:
-    names = ("expected_cost", "lower_bound", "optimal", "seconds", "planner")
-    figures = {name: getattr(classifier.solution_, name) for name in names}
-    return figures | {"cv_cost": estimate, "sensitivity_price": classifier.sensitivity_price_}
-
-
 def _print_result(
-    classifier: "pomdpcls.DiagnosisClassifier", estimate: float | None, output: Path | None
+    classifier: "pomdpcls.DiagnosisClassifier", estimate: float | None, output: Path | None, replanned: bool
 ) -> None:
-    solution, protocol = classifier.solution_, str(classifier.policy_)
-    if output is None or protocol.count("\n") < _MOST_LINES:
-        print(protocol + "\n")
-    else:
-        main = protocol.partition("\n\nPlan ")[0]  # without the plans for unavailable tests
-        if main.count("\n") < _MOST_LINES:
-            print(main + "\n")
-        say(f"The whole protocol is long, so read it with: pomdpcls show {output}")
-    least = solution.lower_bound
-    bound = "" if least is None else f"; no policy costs less than {money(least)}"
-    bound = ", proved optimal" if solution.optimal else bound
+    solution = classifier.solution_
+    print_protocol(solution.policy, output)
     say(f"Planned in {solution.seconds:.1f} s: {solution.planner}.")
-    say(f"Under the model a case costs {money(solution.expected_cost)}{bound}.")
-    if estimate is None:
-        say("That is no forecast for new cases; --cv 5 estimates what they cost.")
-    else:
+    say(f"Under the model a case costs {money(solution.expected_cost)}{bound_in_words(solution)}.")
+    if estimate is not None:
         say(f"On new cases expect about {money(estimate)} (cross-validated).")
-    if classifier.sensitivity_price_ is not None:
-        say(f"The least sensitivity adds {money(classifier.sensitivity_price_)} a case.")
-    if output is None:
-        say("The policy was not saved; give -o FILE to keep it.")
+    elif replanned:
+        say("That is at the prevalence given, and no forecast: try `evaluate --prevalence` on other cases.")
     else:
-        say(f"Saved {output}. The commands show, ask, predict and evaluate take it.")
+        say("That is no forecast for new cases; --cv 5 estimates what they cost.")
+    for label, level in (classifier.min_sensitivity or {}).items():
+        price, goal = (
+            classifier.sensitivity_price_ or 0.0,
+            f"Finding at least {rough(100 * level)}% of the {label} cases",
+        )
+        more = f"costs {money(price)} a case more than" if price > 0 else "costs no more than"
+        say(f"{goal} {more} a protocol that is planned without that demand.")
+    say_where_saved(output)

@@ -23,6 +23,9 @@ def frontier(
     points: Annotated[int | None, options.option("N", "How many levels of error cost to try.", min=2)] = None,
     splits: options.Splits = None,
     group: options.Group = None,
+    form: options.Form = "auto",
+    max_leaves: options.MaxLeaves = None,
+    min_sensitivity: options.MinSensitivity = None,
     bins: options.Bins = None,
     states: options.States = None,
     time_limit: options.TimeLimit = None,
@@ -50,6 +53,8 @@ def frontier(
     from pomdpcls._studies.findings import frontier_line, frontier_rows
 
     chosen: dict[str, Any] = {"bins": bins, "states": options.parse_states(states), "time_limit": time_limit}
+    chosen |= {"form": form, "max_leaves": max_leaves}
+    chosen |= {"min_sensitivity": options.parse_shares("--min-sensitivity", min_sensitivity)}
     chosen |= {"groups": source.groups(study.X, group)} | (options.QUICK if quick else {})
     chosen |= {name: count for name, count in (("points", points), ("splits", splits)) if count}
     with (

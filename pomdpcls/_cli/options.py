@@ -25,8 +25,28 @@ def output(help: str, metavar: str = "FILE") -> Any:
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help=f"A CSV, TSV or Excel file, or one of {', '.join(NAMES)}.")
 ]
-PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="A file that `fit` wrote.")]
+PolicyFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="POLICY", help="A file that `fit` or `plan` wrote, or a protocol in a .toml file."
+    ),
+]
 Costs = Annotated[Path | None, option("FILE", "The cost file. Bundled data bring their own.")]
+PolicyCosts = Annotated[
+    Path | None, option("FILE", "The cost file: a written protocol needs one; a stored policy has its own.")
+]
+PastCases = Annotated[str | None, option("DATA", "Past cases, which give a written protocol its figures.")]
+Against = Annotated[Path | None, option("POLICY", "A rival to compare it with, such as today's guideline.")]
+Prevalence = Annotated[
+    list[str] | None, option("CLASS=0.1", "This class's share where the policy is to be used.")
+]
+Keep = Annotated[list[str] | None, option("COLUMN", "Copy a column, such as an ID, to the result.")]
+Why = Annotated[bool, typer.Option("--why", help="At every step, say what each verdict and test is worth.")]
+Form = Annotated[str, option("NAME", "The form of the policy of auto: tree, score or auto.")]
+MaxLeaves = Annotated[int | None, option("N", "The most paths that the tree of auto may have.", min=1)]
+MinSensitivity = Annotated[
+    list[str] | None, option("CLASS=0.9", "Find at least this share of a class's cases.")
+]
 Target = Annotated[str | None, option("COLUMN", "The class column; by default the last.")]
 Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook to read.")]
 Decimal = Annotated[str | None, option(".|,", "The decimal mark, if the table leaves it in doubt.")]
@@ -62,8 +82,8 @@ def parse_states(text: str | None) -> Any:
     return counts if len(counts) > 1 else counts[0]
 
 
-def parse_sensitivities(entries: list[str] | None) -> dict[str, float] | None:
-    """Return each --min-sensitivity CLASS=SHARE."""
+def parse_shares(flag: str, entries: list[str] | None) -> dict[str, float] | None:
+    """Return each CLASS=SHARE that was given with a flag."""
     least = {}
     for entry in entries or ():
         label, _, share = entry.strip().rpartition("=")
@@ -73,7 +93,7 @@ def parse_sensitivities(entries: list[str] | None) -> dict[str, float] | None:
         except ValueError:
             label = ""
         if not label:
-            raise InputError(f"--min-sensitivity takes a class and a share, such as sick=0.9, not {entry!r}")
+            raise InputError(f"{flag} takes a class and a share, such as sick=0.9, not {entry!r}")
     return least or None
 
 

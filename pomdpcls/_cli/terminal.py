@@ -3,12 +3,11 @@
 import json
 import math
 import sys
-import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pomdpcls._base import printable
+from pomdpcls._base import paragraph, printable
 
 
 def remark(message: str) -> None:
@@ -16,9 +15,9 @@ def remark(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def say(paragraph: str) -> None:
+def say(text: str) -> None:
     """Print a paragraph."""
-    print(textwrap.fill(printable(paragraph), 100, break_long_words=False, break_on_hyphens=False))
+    print(paragraph(text))
 
 
 def print_json(value: Any) -> None:
@@ -31,6 +30,8 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(entry) for entry in value]
+    if type(value).__name__ == "NAType":  # pandas is not imported here
+        return None
     value = value.item() if hasattr(value, "item") else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

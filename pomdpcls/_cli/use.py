@@ -1,37 +1,55 @@
-"""The commands that use a saved policy on many cases or none: `show`, `predict` and `evaluate`."""
+"""The commands that use a policy on many cases or none: `show`, `export` and `predict`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import pomdpcls
-from pomdpcls._base import aligned, exact_per_cent, money, naming, per_cent, write_atomically
+from pomdpcls._base import naming, write_atomically
 from pomdpcls._cli import options
-from pomdpcls._cli.terminal import print_json, say
-
-_RATES = {"sensitivity": "sensitivity", "specificity": "specificity", "ppv": "PPV", "npv": "NPV"}
+from pomdpcls._cli.terminal import print_json, remark
 
 
 def show(
     policy: options.PolicyFile,
     output: Annotated[Path | None, options.output("Draw it in an .svg, .png or .pdf file.")] = None,
     depth: Annotated[int | None, options.option("N", "Show only the first N steps of each path.")] = None,
+    costs: options.PolicyCosts = None,
+    data: options.PastCases = None,
+    target: options.Target = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Print a policy as a protocol, or draw it."""
+    from pomdpcls._cli.inputs import Source
+    from pomdpcls._cli.policies import load_with_cases
 
-    options.check_output(output, policy)
+    options.check_output(output, policy, costs, data)
+    loaded = load_with_cases(policy, costs, Source(data, target, sheet, decimal) if data else None)
     if output is None:
-        print(pomdpcls.Policy.load(policy).describe(depth))
+        print(loaded.describe(depth))
     else:
-        pomdpcls.Policy.load(policy).draw(output, depth)
+        loaded.draw(output, depth)
+
+
+def export(
+    policy: options.PolicyFile,
+    output: Annotated[Path, options.output("A .toml, .json, .sql or .html file.")],
+    costs: options.PolicyCosts = None,
+) -> None:
+    """Write a policy as steps to edit, as JSON or SQL, or as a page that leads a case through."""
+    from pomdpcls._cli.policies import load_all
+
+    options.check_output(output, policy, costs)
+    [loaded], _ = load_all([policy], costs, None)
+    loaded.export(output)
+    remark(f"Wrote {output}.")
 
 
 def predict(
     policy: options.PolicyFile,
     data: options.Data,
     output: Annotated[Path | None, options.output("Write the CSV here, not to standard output.")] = None,
-    keep: Annotated[
-        list[str] | None, options.option("COLUMN", "Copy a column, such as an ID, to the result.")
-    ] = None,
+    keep: options.Keep = None,
+    costs: options.PolicyCosts = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     json: options.Json = False,
@@ -40,11 +58,13 @@ def predict(
     import pandas as pd
 
     from pomdpcls._cli.inputs import Source
+    from pomdpcls._cli.policies import load_all
     from pomdpcls._tables.columns import column_of
     from pomdpcls._tables.writing import csv_text
 
-    options.check_output(output, policy, data)
-    loaded, source = pomdpcls.Policy.load(policy), Source(data, None, sheet, decimal)
+    options.check_output(output, policy, data, costs)
+    source = Source(data, None, sheet, decimal)
+    [loaded], _ = load_all([policy], costs, source)
     table = source.table(loaded.costs)
     kept = [column_of(table, name).convert_dtypes() for name in keep or ()]
     with naming(data):
@@ -58,47 +78,3 @@ def predict(
             print(text, end="")
         else:
             write_atomically(output, text)
-
-
-def evaluate(
-    policy: options.PolicyFile,
-    data: options.Data,
-    target: options.Target = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    json: options.Json = False,
-) -> None:
-    """Score a policy on cases whose classes are known."""
-    from pomdpcls._cli.inputs import Source
-
-    loaded, source = pomdpcls.Policy.load(policy), Source(data, target, sheet, decimal)
-    X, y = source.cases(loaded.costs)
-    with naming(data):
-        scores = loaded.evaluate(X, y)
-    if json:
-        print_json(scores.to_dict())
-    else:
-        _print_scores(scores)
-
-
-def _print_scores(scores: "pomdpcls.Evaluation") -> None:
-    say(
-        f"{len(scores.case_costs)} cases cost {money(scores.total_cost)} each: "
-        f"{money(scores.test_cost)} in tests and {money(scores.outcome_cost)} in outcomes."
-    )
-    say(f"Accuracy is {exact_per_cent(scores.accuracy, 1)}, with {scores.tests:.2f} tests a case.")
-    if scores.repetition or scores.capped:
-        say(f"{per_cent(scores.repetition)} are repeats; {per_cent(scores.capped)} of cases hit the cap.")
-    confusion = [[label, *(f"{count:.0f}" for count in row)] for label, row in scores.confusion.iterrows()]
-    print("\n" + aligned([["class \\ verdict", *scores.confusion.columns], *confusion]))
-    rates = [[label, *(_rate(row, name) for name in _RATES)] for label, row in scores.rates.iterrows()]
-    print("\n" + aligned([["with 95% intervals", *_RATES.values()], *rates]))
-    used = scores.usage[scores.usage > 0].sort_values(ascending=False, kind="stable")
-    if len(used):
-        rows = [[name, per_cent(share)] for name, share in used.items()]
-        print("\n" + aligned([["test", "ordered for"], *rows]))
-
-
-def _rate(row: Any, name: str) -> str:
-    share, low, high = (exact_per_cent(row[name + suffix]) for suffix in ("", "_low", "_high"))
-    return f"{share} ({low[:-1]}–{high[:-1]})" if row[name] >= 0 else "no cases"

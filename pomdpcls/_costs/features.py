@@ -14,9 +14,11 @@ class CostFeature(StrEnum):
     PER_CASE = "per-case outcome costs"
     BUDGET = "a budget"
     CAP = "a cap on tests"
+    WAITING = "a cost of waiting"
 
 
 LIMITS = frozenset({CostFeature.BUDGET, CostFeature.CAP})
+BARS = LIMITS | {CostFeature.PREREQUISITES}  # what may rule a test out
 # A solver that buys one column a test, at the price that `Tariff.prices` gives, honours these.
 BY_TESTS_DONE = LIMITS | {CostFeature.GROUP_FEES, CostFeature.KNOWN, CostFeature.PREREQUISITES}
 # These need the training cases themselves.

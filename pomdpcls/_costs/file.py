@@ -1,4 +1,4 @@
-"""Cost files in TOML."""
+"""TOML, in which costs, protocols, ranges and published accuracy are written."""
 
 import re
 import tomllib
@@ -14,6 +14,11 @@ MOST_COST_BYTES = 1_000_000
 _HINTS = (
     (r"[“”„‘’]", 'use straight quotation marks (")'),
     (r"^(?!.*[=\[]).*[,;\t]", "a cost file is not a table; `pomdpcls costs DATA` writes one to fill in"),
+    (
+        r"^\[[^\"]*([^\w\s.\[\]-]|[^\0-\x7f]|\w +\w)[^\"]*\]$",
+        'put the name in quotation marks: ["first step"]',
+    ),
+    (r"[{,][^=,\"]*[<>≤≥]", "write a bound as above, at_least, below or at_most, as in above = 6"),
     (r"^[^=]*:", "write = between a name and its value, not :"),
     (
         r"=\s*-?[\d.]*\d[,' ]\d",
@@ -23,7 +28,7 @@ _HINTS = (
     (r"=\s*-?(\.\d|\d+\.(?!\d)|0\d)", "write numbers as in 0.5, 5 or 5.0"),
     (r"=\s*(#|$)", "the value is missing"),
     (r"=\s*(True|False|TRUE|FALSE|yes|no)\b", "write true or false, in small letters"),
-    (r"=\s*(?!true|false)[A-Za-z]", 'a cost is a number, and a name goes in quotation marks, as in "blood"'),
+    (r"=\s*(?!true|false)[A-Za-z]", 'a figure is a number, and a name goes in quotation marks: "blood"'),
     (r"\{[^}]*$|,\s*\}", "keep { ... } on one line, with no comma before the }"),
     (
         r"(^|[{,])\s*[\w.-]*([^\w\s.\"'=,{}\[\]-]|[^\0-\x7f]| +\w)[^=\"]*=",
@@ -33,24 +38,36 @@ _HINTS = (
 
 
 def toml_text(tables: dict[str, Any]) -> str:
-    """Return the text of a cost file, with one line for each test, group and class."""
+    """Return the text of a file, with a line for each entry of each table."""
     return "\n".join(
-        f"[{section}]\n" + "".join(f"{entry(name, value)}\n" for name, value in entries.items())
+        f"[{tomlkit.key(section).as_string()}]\n"
+        + "".join(f"{entry(name, value)}\n" for name, value in entries.items())
         for section, entries in tables.items()
     )
 
 
 def entry(name: str, value: Any) -> str:
-    """Return `name = value` as one line of TOML."""
-    item = tomlkit.inline_table() if isinstance(value, dict) else tomlkit.item(value)
-    for key, part in value.items() if isinstance(value, dict) else ():
-        item.append(key, part)
+    """Return `name = value` as TOML. A list of several tables has a line for each."""
+    item = _inline(value)
+    if isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict):
+        item.multiline(True)
     return f"{tomlkit.key(name).as_string()} = {item.as_string()}"
 
 
-def read_toml(path: PathLike) -> dict[str, Any]:
+def _inline(value: Any) -> Any:
+    if isinstance(value, list):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    item = tomlkit.inline_table() if isinstance(value, dict) else tomlkit.item(value)
+    for key, part in value.items() if isinstance(value, dict) else ():
+        item.append(key, _inline(part))
+    return item
+
+
+def read_toml(path: PathLike, limit: int = MOST_COST_BYTES) -> dict[str, Any]:
     """Return a file's tables. A line that is not TOML is reported with its likeliest cure."""
-    text = decode(read_bytes(path, MOST_COST_BYTES))
+    text = decode(read_bytes(path, limit))
     lines = re.split(r"\r*\n|\r", text.rstrip("\x1a").replace("\xa0", " "))
     try:
         return tomllib.loads("\n".join(lines) + "\n")

@@ -1,17 +1,16 @@
 """The cost specification: what every test and every verdict costs, checked once."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from pomdpcls._base import InputError, PathLike, find, fold, is_number, locate, naming, write_atomically
+from pomdpcls._base import InputError, PathLike, find, fold, naming, write_atomically
+from pomdpcls._base.entries import amount, listed, named, options, price, spelled
 from pomdpcls._costs.file import read_toml, toml_text
 
-_TEST_KEYS = ("cost", "group", "known", "reveals", "requires", "extra")
+_TEST_KEYS = ("cost", "group", "known", "reveals", "requires", "extra", "wait")
 _RULE_KEYS = ("cost", "when", "at_most", "above", "equals", "when_class")
-_SECTIONS = ("tests", "groups", "outcomes", "limits")
+_SECTIONS = ("tests", "groups", "outcomes", "limits", "waiting")
 _LIMITS = ("budget", "max_tests")
-LARGEST_COST = 1e15
 _RECODED = (
     '. Tools such as cross_val_predict(method="predict_proba") recode the classes as 0, 1 and so on: '
     "recode y yourself, with LabelEncoder, and list the outcome costs under those numbers"
@@ -22,10 +21,13 @@ class CostSpec:
     """The prices of tests and the costs of verdicts.
 
     `tests` maps a column to its price, or to a table with the keys `cost`, `group`, `known`,
-    `reveals`, `requires` and `extra`. `outcomes` maps a true class to the cost of each verdict: a
+    `reveals`, `requires`, `extra` and `wait`. `outcomes` maps a true class to the cost of each verdict: a
     number (negative for a reward) or the name of a column that holds it per case. `groups` maps a
     group to the fee paid with its first test. `budget` and `max_tests` bound every single case.
+    `waiting` is the cost of each unit of time spent waiting for results.
     """
+
+    waiting: float | None = None  # also for costs that were pickled without it
 
     def __init__(
         self,
@@ -35,18 +37,20 @@ class CostSpec:
         *,
         budget: float | None = None,
         max_tests: int | None = None,
+        waiting: float | None = None,
     ) -> None:
-        fees = _table({} if groups is None else groups, "groups")
-        self.groups = {name: _price(fee, f"the fee of group {name!r}") for name, fee in fees.items()}
+        fees = named({} if groups is None else groups, "groups")
+        self.groups = {name: price(fee, f"the fee of group {name!r}") for name, fee in fees.items()}
         self.outcomes = _outcomes(outcomes)
-        entries = _table(tests, "tests")
+        entries = named(tests, "tests")
         if not entries:
             raise InputError("the costs list no test")
         self.tests = {name: self._test(name, entry, entries) for name, entry in entries.items()}
-        self.budget = None if budget is None else _price(budget, "the budget")
-        if max_tests is not None and _price(max_tests, "max_tests") % 1:
+        self.budget = None if budget is None else price(budget, "the budget")
+        if max_tests is not None and price(max_tests, "max_tests") % 1:
             raise InputError(f"max_tests must be a whole number, not {max_tests}")
         self.max_tests = None if max_tests is None else int(max_tests)
+        self.waiting = None if waiting is None else price(waiting, "the cost of waiting")
         self._check_references()
 
     @classmethod
@@ -62,19 +66,21 @@ class CostSpec:
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> Self:
         """Build a specification from the tables of a cost file."""
-        sections = _options(content, _SECTIONS, "the costs")
+        sections = options(content, _SECTIONS, "the costs")
         for needed in ("tests", "outcomes"):
             if needed not in sections:
                 raise InputError(f"the costs have no [{needed}] table")
-        limits = _options(sections.pop("limits", {}), _LIMITS, "limits")
-        return cls(**sections, **limits)
+        limits = options(sections.pop("limits", {}), _LIMITS, "limits")
+        waiting = options(sections.pop("waiting", {}), ("cost",), "waiting")
+        return cls(**sections, **limits, waiting=waiting.get("cost"))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the tables of the cost file, as plain data."""
         limits = {name: getattr(self, name) for name in _LIMITS if getattr(self, name) is not None}
         tests = {name: t["cost"] if len(t) == 1 else dict(t) for name, t in self.tests.items()}
         outcomes = {name: dict(row) for name, row in self.outcomes.items()}
-        tables = dict(zip(_SECTIONS, (tests, dict(self.groups), outcomes, limits), strict=True))
+        waiting = {} if self.waiting is None else {"cost": self.waiting}
+        tables = dict(zip(_SECTIONS, (tests, dict(self.groups), outcomes, limits, waiting), strict=True))
         return {name: table for name, table in tables.items() if table}
 
     @property
@@ -108,11 +114,12 @@ class CostSpec:
     def __repr__(self) -> str:
         arguments = self.to_dict()
         arguments.update(arguments.pop("limits", {}))
+        arguments.update({"waiting": self.waiting} if "waiting" in arguments else {})
         return f"CostSpec({', '.join(f'{name}={value!r}' for name, value in arguments.items())})"
 
     def _test(self, name: str, entry: Any, tests: Iterable[str]) -> dict[str, Any]:
         where = f"test {name!r}"
-        given = _options(entry, _TEST_KEYS, where) if isinstance(entry, Mapping) else {"cost": entry}
+        given = options(entry, _TEST_KEYS, where) if isinstance(entry, Mapping) else {"cost": entry}
         known = given.pop("known", False)
         if not isinstance(known, bool):
             raise InputError(f"{where}: known must be true or false, not {known!r}")
@@ -123,32 +130,34 @@ class CostSpec:
         elif "cost" not in given:
             raise InputError(f"{where} has no cost")
         else:
-            test = {"cost": _price(given["cost"], f"the price of {where}")}
+            test = {"cost": price(given["cost"], f"the price of {where}")}
         if "group" in given:
-            test["group"] = _spelled(given["group"], self.groups, f"{where}: no fee for group")
+            test["group"] = spelled(given["group"], self.groups, f"{where}: no fee for group")
         if "reveals" in given:
-            test["reveals"] = list({fold(c): str(c).strip() for c in _listed(given["reveals"])}.values())
+            test["reveals"] = list({fold(c): str(c).strip() for c in listed(given["reveals"])}.values())
             if not test["reveals"]:
                 raise InputError(f"{where} reveals no column")
         if given.get("requires"):
-            needed = _listed(given["requires"])
-            test["requires"] = [_spelled(n, tests, f"{where} requires no such test as") for n in needed]
+            needed = listed(given["requires"])
+            test["requires"] = [spelled(n, tests, f"{where} requires no such test as") for n in needed]
         if given.get("extra"):
-            test["extra"] = [self._rule(r, f"an extra price of {where}") for r in _listed(given["extra"])]
+            test["extra"] = [self._rule(r, f"an extra price of {where}") for r in listed(given["extra"])]
+        if "wait" in given:
+            test["wait"] = price(given["wait"], f"the wait of {where}")
         return test
 
     def _rule(self, entry: Any, where: str) -> dict[str, Any]:
-        rule = _options(entry, _RULE_KEYS, where)
-        rule["cost"] = _price(rule.get("cost"), f"the cost of {where}")
+        rule = options(entry, _RULE_KEYS, where)
+        rule["cost"] = price(rule.get("cost"), f"the cost of {where}")
         conditions = rule.keys() & {"at_most", "above", "equals"}
         if ("when" in rule) != bool(conditions) or not rule.keys() & {"when", "when_class"}:
             raise InputError(f"{where} needs when_class, or when with at_most, above or equals")
         for key in conditions - {"equals"}:
-            rule[key] = _amount(rule[key], f"{key} in {where}")
+            rule[key] = amount(rule[key], f"{key} in {where}")
         for key in rule.keys() & {"when", "equals"}:
             rule[key] = str(rule[key])
         if "when_class" in rule:
-            rule["when_class"] = _spelled(rule["when_class"], self.outcomes, f"{where}: no such class as")
+            rule["when_class"] = spelled(rule["when_class"], self.outcomes, f"{where}: no such class as")
         return rule
 
     def _check_references(self) -> None:
@@ -156,7 +165,7 @@ class CostSpec:
         for name, test in self.tests.items():
             for rule in test.get("extra", ()):
                 if "when" in rule:
-                    rule["when"] = _spelled(rule["when"], columns, f"test {name!r}: no test reveals")
+                    rule["when"] = spelled(rule["when"], columns, f"test {name!r}: no test reveals")
         reachable: set[str] = set()
         while unlocked := {
             name
@@ -175,8 +184,13 @@ def default_costs(columns: Iterable[Any], classes: Iterable[Any]) -> CostSpec:
     return CostSpec(dict.fromkeys(columns, 1e-3), outcomes)
 
 
+def verdicts_of(costs: CostSpec) -> list[str]:
+    """Return the classes, and then the other verdicts."""
+    return list(dict.fromkeys([*costs.outcomes, *next(iter(costs.outcomes.values()))]))
+
+
 def _outcomes(given: Any) -> dict[str, dict[str, float | str]]:
-    rows = {true: _table(row, f"the outcomes of {true!r}") for true, row in _table(given, "outcomes").items()}
+    rows = {true: named(row, f"the outcomes of {true!r}") for true, row in named(given, "outcomes").items()}
     if len(rows) < 2:
         raise InputError(f"the outcomes must price at least two classes; they list {list(rows) or 'none'}")
     verdicts: dict[str, str] = {}
@@ -186,7 +200,7 @@ def _outcomes(given: Any) -> dict[str, dict[str, float | str]]:
     for true, row in rows.items():
         for verdict, cost in row.items():
             where = f"the cost of verdict {verdict!r} for class {true!r}"
-            outcomes[true][verdicts[fold(verdict)]] = cost if isinstance(cost, str) else _amount(cost, where)
+            outcomes[true][verdicts[fold(verdict)]] = cost if isinstance(cost, str) else amount(cost, where)
     # Verdicts that are no class come first: a typing error is the likelier cause.
     for verdict in reversed(verdicts.values()):
         for true, priced in outcomes.items():
@@ -196,41 +210,3 @@ def _outcomes(given: Any) -> dict[str, dict[str, float | str]]:
                     "for every class but its own (check the spelling)"
                 )
     return outcomes
-
-
-def _table(given: Any, where: str) -> dict[str, Any]:
-    if not hasattr(given, "items"):
-        raise InputError(f"{where} must be a table of names, not {given!r}")
-    table, seen = {}, set()
-    for name, value in given.items():
-        if fold(name) in seen:
-            raise InputError(f"{where}: {name!r} is listed twice")
-        seen.add(fold(name))
-        table[str(name).strip()] = value
-    return table
-
-
-def _options(given: Any, keys: tuple[str, ...], where: str) -> dict[str, Any]:
-    entries = _table(given, where).items()
-    return {_spelled(key, keys, f"{where}: unknown key"): value for key, value in entries}
-
-
-def _spelled(name: Any, names: Iterable[str], complaint: str) -> str:
-    names = list(names)
-    return names[locate(name, names, f"{complaint} {name!r}")]
-
-
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
-
-
-def _amount(value: Any, where: str) -> float:
-    if not is_number(value) or not abs(value) <= LARGEST_COST or math.isnan(value):
-        raise InputError(f"{where} must be a finite number of at most {LARGEST_COST:g}, not {value!r}")
-    return float(value)
-
-
-def _price(value: Any, where: str) -> float:
-    if _amount(value, where) < 0:
-        raise InputError(f"{where} is negative: {value}")
-    return float(value)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pomdpcls._base import InputError, fold, locate
 from pomdpcls._base.arrays import Bools, Floats, Indices
-from pomdpcls._costs.features import CostFeature
+from pomdpcls._costs.features import BARS, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._tables.bins import Column
 from pomdpcls._tables.spellings import positions
@@ -65,6 +65,7 @@ class Tariff:
     This is the one pricing rule. The cost state is the set of tests done. It settles the fees paid, the
     prerequisites met and the spending: against a budget a test counts at its highest possible price, so that
     no case exceeds it. Prices that depend on results or on the class are amounts per case (`extra_amounts`).
+    Tests that are ordered together form a round, which waits once, for its slowest result.
     """
 
     def __init__(self, costs: CostSpec, columns: Sequence[Column], classes: Sequence[Any]) -> None:
@@ -73,13 +74,18 @@ class Tariff:
         entries = list(costs.tests.values())
         self._positions = {fold(column.name): position for position, column in enumerate(columns)}
         self.moves = tuple(
-            Move(test, self._column(name))
+            Move(test, self.column(name))
             for test, entry in enumerate(entries)
             for name in entry.get("reveals", [self.tests[test]])
         )
         self.move_tests, self.move_columns = np.array(self.moves, dtype=np.int64).T.copy()
+        self.reveals = np.zeros((len(entries), len(self.columns)), dtype=bool)
+        self.reveals[self.move_tests, self.move_columns] = True
         self.known = np.array([entry.get("known", False) for entry in entries])
         self.base = np.array([entry["cost"] for entry in entries])
+        self.waits = np.array([entry.get("wait", 0.0) for entry in entries])
+        self.waiting = costs.waiting or 0.0
+        self.delays = self.waits * self.waiting  # what it costs to wait for each test alone
         self.members = np.array(  # (tests, groups)
             [[entry.get("group") == group for group in costs.groups] for entry in entries], dtype=bool
         )
@@ -114,15 +120,51 @@ class Tariff:
     def require(self, solver: str, supported: Collection[CostFeature]) -> None:
         """Raise if the costs use a feature that is not among the `supported`."""
         if others := [feature for feature in CostFeature if feature in self.features - set(supported)]:
-            raise InputError(f"{solver} cannot honour {' or '.join(others)}; use auto, ao-star or voi-l")
+            able = "auto or ao-star" if self.delays.any() else "auto, ao-star or voi-l"
+            raise InputError(f"{solver} cannot honour {' or '.join(others)}; use {able}")
 
     def listed(self, done: Bools) -> Floats:
         """Return each test's price after the tests `done` (..., tests), with its fee if that is still due."""
         return self.price_list.listed(done)
 
     def prices(self, done: Bools) -> Floats:
-        """Return `listed`, but 0 for a test that is done and infinite for one that is not allowed."""
-        return self.price_list.prices(done) if self.features else np.where(done, 0.0, self.base)
+        """Return `listed` with the cost of its wait: 0 for a test that is done, infinite if not allowed."""
+        if not self.features:
+            return np.where(done, 0.0, self.base)
+        return self.price_list.prices(done) + ~done * self.delays
+
+    def allows(self, done: Bools, tests: Sequence[int]) -> bool:
+        """Tell whether tests may be ordered together. A prerequisite must have given its result before."""
+        if not self.features & BARS:
+            return True
+        return not (self.requires[list(tests)] & ~done).any() and bool(self.affords(done | self.mask(tests)))
+
+    def affords(self, done: Bools) -> Bools:
+        """Tell whether all the tests `done` (..., tests) fit within the limits."""
+        counts = (done & ~self.known).sum(axis=-1)
+        return (self.bills(done) + done @ self.most_extra <= self.budget) & (counts <= self.max_tests)
+
+    def bills(self, done: Bools) -> Floats:
+        """Return what the tests `done` (..., tests) cost in all, with their fees and without extras."""
+        return done @ self.base + (done @ self.members) @ self.fees
+
+    def moves_of(self, tests: Sequence[int]) -> tuple[Move, ...]:
+        """Return the moves that read everything that some tests reveal."""
+        return tuple(move for test in tests for move in self.moves if move.test == test)
+
+    def wait(self, ordered: Sequence[int], rounds: Sequence[Sequence[int]]) -> float:
+        """Return the time spent waiting for the tests `ordered`, of which some were ordered in `rounds`."""
+        if not self.waits.any():
+            return 0.0
+        together = {test for tests in rounds for test in tests}
+        slowest = (max((self.waits[t] for t in tests if t in ordered), default=0.0) for tests in rounds)
+        return float(sum(slowest) + sum(self.waits[test] for test in ordered if test not in together))
+
+    def column(self, name: str) -> int:
+        """Return the position of a column."""
+        if fold(name) in self._positions:
+            return self._positions[fold(name)]
+        return locate(name, (column.name for column in self.columns), f"the cases have no column {name!r}")
 
     def mask(self, tests: Sequence[int]) -> Bools:
         """Return the cost state after `tests`."""
@@ -207,16 +249,11 @@ class Tariff:
         each = np.array(tests, dtype=np.intp)[:, None] == np.arange(len(self.tests))
         return each, each.cumsum(axis=0) > each
 
-    def _column(self, name: str) -> int:
-        if fold(name) in self._positions:
-            return self._positions[fold(name)]
-        return locate(name, (column.name for column in self.columns), f"the cases have no column {name!r}")
-
     def _extra(self, test: int, rule: Mapping[str, Any]) -> Extra:
         above, at_most = rule.get("above", -np.inf), rule.get("at_most", np.inf)
         position, sources = None, np.ones(len(self.tests), dtype=bool)
         if "when" in rule:
-            position = self._column(rule["when"])
+            position = self.column(rule["when"])
             column, where = self.columns[position], f"an extra price of test {self.tests[test]!r}"
             sources = self.mask(self.move_tests[self.move_columns == position].tolist())
             sources |= (sources & self.known).any()
@@ -237,6 +274,7 @@ class Tariff:
             CostFeature.PER_CASE: self.costs.amount_columns,
             CostFeature.BUDGET: self.costs.budget is not None,
             CostFeature.CAP: self.costs.max_tests is not None,
+            CostFeature.WAITING: self.delays.any(),
         }
         return frozenset(feature for feature, used in uses.items() if used)
 

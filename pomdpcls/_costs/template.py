@@ -30,6 +30,7 @@ _TEMPLATE = """\
 # that would not be available at the time of the decision. Other forms:
 #   age = {{ known = true }}                       known from the start, at no cost
 #   glucose = {{ cost = 15.5, group = "blood" }}   shares a fee with its group
+#   culture = {{ cost = 10, wait = 48 }}           its result takes time
 [tests]
 {tests}
 
@@ -46,6 +47,10 @@ _TEMPLATE = """\
 [limits]
 # budget = 50
 # max_tests = 3
+
+# What each unit of time costs while a case waits for results.
+[waiting]
+# cost = 5
 """
 
 

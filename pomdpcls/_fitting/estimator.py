@@ -21,7 +21,7 @@ from pomdpcls._costs.spec import CostSpec, default_costs
 from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.methods import Method
 from pomdpcls._fitting.sample import Sample, bias_warning
-from pomdpcls._fitting.sensitivity import pooled_cost, read_target, search_factor
+from pomdpcls._fitting.sensitivity import FOLDS, pooled_cost, read_target, search_factor
 from pomdpcls._policies.evaluation import Evaluation
 from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls._show.notes import absence_warning
@@ -29,7 +29,6 @@ from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.columns import assuming, has_names
 from pomdpcls.models._ordering import Ordering
 
-_FOLDS = 5
 _OPTIONS = (
     "states",
     "form",
@@ -90,7 +89,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         validate_data(self, given, skip_check_array=True)
         self.model_, self.classes_ = method.model.fit(cases), np.array(cases.classes)
         self._learner, self._names, self._estimates = learner, sample.table.columns, dict[str, float]()
-        self._cv = _FOLDS if self.cv in ("auto", None) else self.cv
+        self._cv = FOLDS if self.cv in ("auto", None) else self.cv
         by_default = learner.name == "auto" and not self.time_limit
         estimates = by_default if self.cv == "auto" else self.cv is not None
         self._sample = sample._replace(table=sample.table.copy()) if estimates else None
@@ -113,7 +112,9 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
 
         learner = self._learner
         label, level = read_target(target, cases.classes)
-        folds = list(sample.folds(self._cv, learner.seed, costs))
+        folds = [
+            (learner.fit(part, costs), rest) for part, rest in sample.folds(self._cv, learner.seed, costs)
+        ]
         plain, chosen = search_factor(learner, folds, costs, label, level)
         solution = learner.solve_scaled(self.model_, costs, chosen.factor, label)
         planner = f"{solution.planner}; errors on {label} weighted {chosen.factor:.3g} times, "

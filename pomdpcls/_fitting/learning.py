@@ -1,11 +1,13 @@
 """From a table to a policy by a named method: the steps that fitting, comparing and tuning share."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from pomdpcls._base import InputError, all_or_nothing, fold
-from pomdpcls._costs.spec import LARGEST_COST, CostSpec
+from pomdpcls._base.entries import LARGEST_COST
+from pomdpcls._costs.spec import CostSpec
 from pomdpcls._fitting.methods import METHODS, Method, method_name
 from pomdpcls._fitting.sample import Sample
 from pomdpcls._policies.policy import Policy, Solution
@@ -71,11 +73,36 @@ class Learner:
         with all_or_nothing():
             return self.solve(self.fit(sample, costs), costs).policy
 
+    def planner(self, sample: Sample, costs: CostSpec) -> Callable[[float], Policy]:
+        """Fit once, and return what plans with all the errors' costs multiplied by a factor."""
+        model = self.fit(sample, costs)
+        return lambda factor: self.solve_scaled(model, costs, factor).policy
+
     def solve_scaled(self, model: Model, costs: CostSpec, factor: float, only: Any = None) -> Solution:
         """Plan as if errors (of class `only`, or of all) cost `factor` times more. Scoring keeps `costs`."""
+        by_case = only is None and costs.amount_columns  # columns cannot be scaled, but only ratios matter
         with all_or_nothing():
-            solution = self.solve(model, scale_errors(costs, factor, only))
-        return replace(solution, policy=Policy(solution.policy.stepper.with_costs(costs)))
+            solution = self.solve(
+                model, _scale_prices(costs, 1 / factor) if by_case else scale_errors(costs, factor, only)
+            )
+        stepper = solution.policy.stepper
+        return replace(
+            solution, policy=Policy(stepper.billed_at(costs) if by_case else stepper.with_costs(costs))
+        )
+
+
+def _scale_prices(costs: CostSpec, factor: float) -> CostSpec:
+    """Multiply all that is not an outcome cost."""
+
+    def scaled(amount: float | None) -> Any:
+        return amount and min(amount * factor, LARGEST_COST)
+
+    tests = copy.deepcopy(costs.tests)
+    for entry in (entry for test in tests.values() for entry in (test, *test.get("extra", ()))):
+        entry["cost"] = scaled(entry["cost"])
+    fees = {name: scaled(fee) for name, fee in costs.groups.items()}
+    limits = {"budget": scaled(costs.budget), "max_tests": costs.max_tests}
+    return CostSpec(tests, costs.outcomes, fees, **limits, waiting=scaled(costs.waiting))
 
 
 def scale_errors(costs: CostSpec, factor: float, only: Any = None) -> CostSpec:
@@ -84,7 +111,7 @@ def scale_errors(costs: CostSpec, factor: float, only: Any = None) -> CostSpec:
     for true in costs.outcomes if only is None else [costs.priced_class(only)]:
         row = content["outcomes"][true]
         if any(isinstance(cost, str) for cost in row.values()):
-            raise InputError("a search over error costs cannot honour per-case outcome costs")
+            raise InputError("a least sensitivity cannot honour per-case outcome costs")
         right = row.get(true, 0.0)
         row |= {verdict: min(right + factor * (cost - right), LARGEST_COST) for verdict, cost in row.items()}
     return CostSpec.from_dict(content)

@@ -10,8 +10,9 @@ from scipy.special import chdtrc
 from pomdpcls._base import InputError, is_number
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._costs.spec import CostSpec
-from pomdpcls._policies.evaluation import Evaluation, evaluate
+from pomdpcls._policies.evaluation import Evaluation, summarised
 from pomdpcls._policies.policy import Policy
+from pomdpcls._policies.record import record
 from pomdpcls._tables.bins import MISSING
 from pomdpcls._tables.cases import Cases, binned, prepared, results_of
 from pomdpcls._tables.columns import as_table
@@ -50,7 +51,7 @@ class Sample(NamedTuple):
 
     def score(self, policy: Policy) -> Evaluation:
         """Score a policy on held-out rows, among which a rare result may well be new."""
-        return evaluate(policy.stepper, *self, new_results=True)
+        return summarised(record(policy.stepper, *self, new_results=True))
 
     def folds(
         self, count: Any, random_state: int | None, costs: CostSpec

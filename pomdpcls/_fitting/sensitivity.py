@@ -1,16 +1,19 @@
 """Meeting a least sensitivity, by an outer search over what missing that class costs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pomdpcls._base import InputError, is_number, locate
+from pomdpcls._base import InputError, all_or_nothing, is_number, locate
 from pomdpcls._costs.spec import CostSpec
-from pomdpcls._fitting.learning import Learner
+from pomdpcls._fitting.learning import Learner, scale_errors
 from pomdpcls._fitting.sample import Sample
 from pomdpcls._policies.evaluation import Evaluation
+from pomdpcls._policies.policy import Policy
+from pomdpcls.models._base import Model
 
+FOLDS = 5
 _STEP, _MOST_STEPS, _BISECTIONS = 4.0, 10, 4
 
 
@@ -20,6 +23,43 @@ class Trial(NamedTuple):
     factor: float
     sensitivity: float
     cost: float  # under the user's own costs
+
+
+class SensitiveLearner(Learner):
+    """A method that is held to a least sensitivity, by cross-validation within whatever it learns from."""
+
+    def __init__(self, min_sensitivity: Mapping[Any, float], *method: Any, **options: Any) -> None:
+        super().__init__(*method, **options)
+        self._target = min_sensitivity
+
+    def learn(self, sample: Sample, costs: CostSpec) -> Policy:
+        with all_or_nothing():
+            return self.planner(sample, costs)(1.0)
+
+    def planner(self, sample: Sample, costs: CostSpec) -> Callable[[float], Policy]:
+        model = self.fit(sample, costs)
+        label, level = read_target(self._target, model.classes_)
+        folds = [(self.fit(part, costs), rest) for part, rest in sample.folds(FOLDS, self.seed, costs)]
+
+        def plan(factor: float) -> Policy:
+            scaled = costs if factor == 1 else scale_errors(costs, factor)
+            chosen = search_factor(self, folds, scaled, label, level)[1]
+            return Policy(
+                self.solve_scaled(model, scaled, chosen.factor, label).policy.stepper.with_costs(costs)
+            )
+
+        return plan
+
+
+def learner_for(
+    method: Any, *, min_sensitivity: Mapping[Any, float] | None = None, **options: Any
+) -> Learner:
+    """Return the learner of a method with its options."""
+    return (
+        Learner(method, **options)
+        if min_sensitivity is None
+        else SensitiveLearner(min_sensitivity, method, **options)
+    )
 
 
 def read_target(min_sensitivity: Any, classes: Sequence[Any]) -> tuple[Any, float]:
@@ -35,15 +75,18 @@ def read_target(min_sensitivity: Any, classes: Sequence[Any]) -> tuple[Any, floa
 
 
 def search_factor(
-    learner: Learner, folds: Sequence[tuple[Sample, Sample]], costs: CostSpec, label: Any, level: float
+    learner: Learner, folds: Sequence[tuple[Model, Sample]], costs: CostSpec, label: Any, level: float
 ) -> tuple[Trial, Trial]:
-    """Return the trial of the costs as given, and the cheapest trial that reaches `level`."""
-    models = [learner.fit(training, costs) for training, _ in folds]
+    """Return the trial of the costs as given, and the cheapest trial that reaches `level`.
+
+    Each fold is a model with the cases that it has not seen.
+    """
     trials: list[Trial] = []
 
     def reaches(factor: float) -> bool:
-        policies = [learner.solve_scaled(model, costs, factor, label).policy for model in models]
-        scores = [held_out.score(policy) for (_, held_out), policy in zip(folds, policies, strict=True)]
+        scores = [
+            rest.score(learner.solve_scaled(model, costs, factor, label).policy) for model, rest in folds
+        ]
         hits = sum(score.confusion.loc[label, label] for score in scores)
         cases = sum(score.confusion.loc[label].sum() for score in scores)
         if not cases:

@@ -108,7 +108,7 @@ class AlphaStepper(Stepper):
 
     def _looking_ahead(self, state: State) -> Move | int:
         """Weigh every open move at once, each followed by the best of the plans that it leaves usable."""
-        tariff, alpha, (read, done, now) = self.tariff, self.alpha, self._cost_state(state)
+        tariff, alpha, (read, done, now) = self.steering, self.alpha, self._cost_state(state)
         bar, prices = self.fallback.bar(state.probabilities), tariff.prices(done)[tariff.move_tests]
         floor = self.fallback.outcomes.min()  # that no plan can beat
         moves = np.flatnonzero(~read[tariff.move_columns] & (prices + floor < bar))
@@ -131,7 +131,7 @@ class AlphaStepper(Stepper):
     def _cost_state(self, state: State) -> tuple[Bools, Bools, Words]:
         read, done = np.zeros(len(self.tariff.columns), dtype=bool), self.tariff.mask(state.ordered)
         read[list(state.read)] = True
-        return read, done, cost_state(self.tariff, read, done)
+        return read, done, cost_state(self.steering, read, done)
 
     @cached_property
     def _tags(self) -> tuple[Words, Words]:
@@ -144,7 +144,7 @@ class AlphaStepper(Stepper):
 
     @cached_property
     def _marks(self) -> Words:
-        return move_marks(self.tariff)
+        return move_marks(self.steering)
 
     def forks(self, state: State, move: Move, codes: Sequence[int], share: float) -> list[Fork]:
         probs = self._filter.outcomes(state.place.belief, move.column).sum(axis=1)

@@ -2,19 +2,30 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base import find
-from pomdpcls._base.arrays import Floats
-from pomdpcls._policies.stepper import Stepper
-from pomdpcls._policies.walk import table_for, walk_table
-from pomdpcls._tables.labels import read_amounts, read_classes, read_weights
+from pomdpcls._base import InputError, fold
+from pomdpcls._base.arrays import Floats, sum_by
+from pomdpcls._costs.spec import CostSpec
+from pomdpcls._policies.intervals import class_rates, rate
+from pomdpcls._policies.record import Record
+from pomdpcls._tables.columns import merged_words
 
 MEANS = ("total_cost", "test_cost", "outcome_cost", "accuracy", "tests", "repetition")
-_Z = 1.959963984540054
+WAITS = ("wait", "waiting_cost")
+MOST_SUBGROUPS = 50
+_BANDS = np.array([0, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 1])  # of probability, for calibration
+
+
+class Contrast(NamedTuple):
+    """One policy against another on the same cases."""
+
+    difference: float  # in the mean total cost: the first's less the second's
+    interval: tuple[float, float]  # its 95% interval, from each case's own difference
+    parted: pd.DataFrame  # the cases whose verdicts differ: `class`, `first`, `second` and `difference`
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +42,26 @@ class Evaluation:
     case_costs: Floats = field(repr=False)  # each case's total cost
     confusion: pd.DataFrame = field(repr=False)  # cases by true class (rows) and verdict (columns)
     usage: pd.Series = field(repr=False)  # the share of cases for which each test was ordered
-    _squares: Floats | None = field(default=None, repr=False)  # of relative weights, summed as in `confusion`
+    _squares: Floats | None = field(default=None, repr=False)  # of the weights, summed as in `confusion`
+    wait: float = 0.0  # the time until the verdict
+    waiting_cost: float = 0.0  # which is part of `total_cost`
+    _record: Record | None = field(default=None, repr=False)
 
     @property
     def error_rate(self) -> float:
         """The share of cases whose verdict is not their class."""
         return 1 - self.accuracy
+
+    @property
+    def total_cost_interval(self) -> tuple[float, float]:
+        """The 95% interval of `total_cost`, with cases taken to be independent."""
+        return self._cases.interval(self.case_costs)
+
+    @property
+    def class_sizes(self) -> pd.Series:
+        """The number of cases in each class, whatever prevalence they are weighted to."""
+        cases = self._cases
+        return pd.Series(np.bincount(cases.truth, cases.copies, len(cases.classes)), self.confusion.index)
 
     @property
     def rates(self) -> pd.DataFrame:
@@ -47,67 +72,110 @@ class Evaluation:
         """
         return class_rates(self.confusion, self._squares)
 
+    @property
+    def calibration(self) -> pd.DataFrame:
+        """By `class` and band of probability: the `cases`, the mean `predicted`, and the share `observed`.
+
+        It has no rows if the policy gives no probabilities.
+        """
+        cases, tables = self._cases, []
+        for label, chances in enumerate(np.nan_to_num(cases.probabilities.T, nan=-1.0)):
+            parts = (
+                np.column_stack([np.ones(len(chances)), chances, cases.truth == label])
+                * cases.weights[:, None]
+            )
+            bands, parts = np.searchsorted(_BANDS[1:-1], chances), np.column_stack([parts, cases.squares])
+            weights, predicted, hits, squares = sum_by(
+                bands, parts * (chances >= 0)[:, None], len(_BANDS) - 1
+            ).T
+            columns = {
+                "class": [cases.classes[label]] * len(hits),
+                "above": _BANDS[:-1],
+                "at_most": _BANDS[1:],
+            }
+            columns |= {"cases": weights, "predicted": predicted / np.maximum(weights, 1e-300)}
+            tables.append(pd.DataFrame(columns | rate("observed", hits, weights, squares))[weights > 0])
+        return pd.concat(tables, ignore_index=True)
+
+    def against(self, other: "Evaluation") -> Contrast:
+        """Compare with another policy's evaluation on the same cases, case by case."""
+        first, second = self._cases, other._cases  # noqa: SLF001
+        truths = [np.array(list(map(fold, cases.classes)))[cases.truth] for cases in (first, second)]
+        if not first.rows.equals(second.rows) or not np.array_equal(truths[0], truths[1]):
+            raise InputError("two policies can only be compared on the same cases")
+        if not np.allclose(first.weights, second.weights):
+            raise InputError("two policies can only be compared with the same weights and prevalence")
+        differences = first.less(second)
+        said = [np.array(list(map(fold, cases.tariff.verdicts)))[cases.verdicts] for cases in (first, second)]
+        columns = {
+            "class": np.array(first.classes, dtype=object)[first.truth],
+            "first": np.array(first.tariff.verdicts, dtype=object)[first.verdicts],
+            "second": np.array(second.tariff.verdicts, dtype=object)[second.verdicts],
+        }
+        parted = pd.DataFrame(columns | {"difference": differences}, first.rows)[said[0] != said[1]]
+        mean = float(np.average(differences, weights=first.weights))
+        return Contrast(mean, first.interval(differences), parted)
+
+    def by(self, subgroups: Any) -> dict[str | None, "Evaluation"]:
+        """Split by a column that has a value for each case. Cases without one come last, under None."""
+        cases, series = self._cases, pd.Series(subgroups)
+        if len(series) != len(cases.rows):
+            raise InputError(f"there are {len(cases.rows)} cases but {len(series)} subgroup labels")
+        indices, names = merged_words(series.convert_dtypes())
+        if len(names) > MOST_SUBGROUPS:
+            raise InputError(
+                f"column {series.name!r} has {len(names)} different values, and the limit for subgroups is "
+                f"{MOST_SUBGROUPS}; add a column of bands, such as under 60 and over"
+            )
+        members: list[tuple[str | None, Any]] = [
+            (name, indices == names.index(name)) for name in sorted(names)
+        ]
+        members.append((None, indices < 0))
+        return {name: summarised(cases.take(rows)) for name, rows in members if cases.weights[rows].any()}
+
     def to_dict(self) -> dict[str, float]:
         """Return the six means."""
         return {name: getattr(self, name) for name in MEANS}
 
+    @property
+    def _cases(self) -> Record:
+        if self._record is None:
+            raise InputError("this evaluation was stored without its cases; evaluate again")
+        return self._record
 
-def evaluate(
-    stepper: Stepper, X: Any, y: Any, sample_weight: Any = None, new_results: bool = False
-) -> Evaluation:
-    """Run `policy` on the table `X` and score it against the classes `y`."""
-    table, tariff = table_for(stepper, X), stepper.tariff
-    walk, (found, indices) = walk_table(stepper, table, new_results), read_classes(y, table.index)
-    classes = [*tariff.classes, *(label for label in found if find(label, tariff.classes) is None)]
-    truth = np.array([find(label, classes) for label in found])[indices]
-    labels, weights = np.eye(len(classes))[truth], read_weights(sample_weight, len(table))
-    test_costs = walk.test_costs(labels, classes)
-    outcome_costs = walk.outcome_costs(labels, classes, read_amounts(table, tariff.costs.amount_columns))
-    relative = sample_weight is not None and (np.asarray(sample_weight, float) % 1).any()
-    cells, shape = truth * len(tariff.verdicts) + walk.verdicts, (len(classes), len(tariff.verdicts))
-    confusion, squares = (np.bincount(cells, weights**n, math.prod(shape)).reshape(shape) for n in (1, 2))
-    shares = weights / weights.sum()
-    path_shares = np.bincount(walk.paths, shares)
-    axes = pd.Index(classes, name="class"), pd.Index(tariff.verdicts, name="verdict")
-    usage = pd.Series(path_shares @ [tariff.mask(tests) for tests in walk.bought], tariff.tests)
-    repeats = [1 - len(set(tests)) / len(tests) if tests else 0 for tests in walk.bought]
+
+def figures_under(costs: CostSpec) -> tuple[str, ...]:
+    """Return the means that are worth reporting: those of waiting only where some result takes time."""
+    return MEANS + WAITS * any(test.get("wait") for test in costs.tests.values())
+
+
+def summarised(cases: Record) -> Evaluation:
+    """Return the means of a record."""
+    tariff, weights, shares = cases.tariff, cases.weights, cases.weights / cases.weights.sum()
+    cells, shape = (
+        cases.truth * len(tariff.verdicts) + cases.verdicts,
+        (len(cases.classes), len(tariff.verdicts)),
+    )
+    confusion, squares = (
+        np.bincount(cells, w, math.prod(shape)).reshape(shape) for w in (weights, cases.squares)
+    )
+    path_shares = np.bincount(cases.paths, shares, len(cases.bought))
+    axes = pd.Index(cases.classes, name="class"), pd.Index(tariff.verdicts, name="verdict")
+    usage = pd.Series(path_shares @ [tariff.mask(tests) for tests in cases.bought], tariff.tests)
+    repeats = [1 - len(set(tests)) / len(tests) if tests else 0 for tests in cases.bought]
     return Evaluation(
-        total_cost=float(shares @ (test_costs + outcome_costs)),
-        test_cost=float(shares @ test_costs),
-        outcome_cost=float(shares @ outcome_costs),
+        total_cost=float(shares @ cases.costs),
+        test_cost=float(shares @ cases.test_costs),
+        outcome_cost=float(shares @ cases.outcome_costs),
         accuracy=float(confusion.diagonal()[: len(tariff.classes)].sum() / weights.sum()),
-        tests=float(path_shares @ [len(tests) for tests in walk.bought]),
+        tests=float(path_shares @ [len(tests) for tests in cases.bought]),
         repetition=float(path_shares @ repeats),
-        capped=float(path_shares @ [stepper.capped(ending.state) for ending in walk.endings]),
-        case_costs=test_costs + outcome_costs,
+        capped=float(path_shares @ cases.capped),
+        case_costs=cases.costs,
         confusion=pd.DataFrame(confusion, *axes),
         usage=usage[~tariff.known],
-        _squares=squares.astype(float) if relative else None,
+        _squares=squares.astype(float),
+        wait=float(shares @ cases.waits),
+        waiting_cost=float(shares @ cases.waits) * tariff.waiting,
+        _record=cases,
     )
-
-
-def class_rates(confusion: pd.DataFrame, squares: Floats | None = None) -> pd.DataFrame:
-    """Return each class's rates against all the others, with their intervals."""
-    counts, columns = confusion.to_numpy(), dict[str, Floats]()
-    called = confusion.index.to_numpy()[:, None] == confusion.columns.to_numpy()  # (classes, verdicts)
-    actual, said = np.eye(len(counts), dtype=bool)[:, :, None], called[:, None]
-    trials = {"sensitivity": actual, "specificity": ~actual, "ppv": said, "npv": ~said}
-    for name, among in trials.items():
-        right, wrong = (
-            (counts * (among & ((actual == said) == kind))).sum(axis=(1, 2)) for kind in (True, False)
-        )
-        spread = ((counts if squares is None else squares) * among).sum(axis=(1, 2))
-        with np.errstate(invalid="ignore"):
-            share, cases = right / (right + wrong), (right + wrong) ** 2 / spread
-        columns |= {
-            name: share,
-            f"{name}_low": _wilson(share, cases),
-            f"{name}_high": 1 - _wilson(1 - share, cases),
-        }
-    return pd.DataFrame(columns, confusion.index)
-
-
-def _wilson(share: Floats, cases: Floats) -> Floats:
-    """Return the lower end of Wilson's 95% interval, in a form that is exactly 0 for a share of 0."""
-    reach = _Z**2 / (2 * cases)
-    return share**2 / (share + reach + np.sqrt(reach * (reach + 2 * share * (1 - share))))

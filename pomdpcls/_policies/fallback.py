@@ -1,12 +1,15 @@
 """How a policy goes on when a case leaves its plan: a test is unavailable, or a result is new."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pomdpcls._base.arrays import Bools, Floats, Indices
+from pomdpcls._base.arrays import Bools, Floats, Indices, sum_by
 from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls._costs.tariff import Move, Tariff
+
+if TYPE_CHECKING:
+    from pomdpcls._tables.cases import Cases
 
 
 class Fallback(NamedTuple):
@@ -18,7 +21,7 @@ class Fallback(NamedTuple):
 
     def choose(self, tariff: Tariff, probabilities: Floats, done: Bools, open_moves: Bools) -> Move | int:
         """Return the most worthwhile of the open moves, or the cheapest verdict if none pays."""
-        after = ((self.likelihoods * probabilities) @ self.outcomes).min(axis=2).sum(axis=1)
+        after = self.after(probabilities)
         prices = tariff.prices(done) + ~done * tariff.most_extra
         worth = np.where(open_moves, prices[tariff.move_tests] + after[tariff.move_columns], np.inf)
         return (
@@ -26,6 +29,10 @@ class Fallback(NamedTuple):
             if worth.min() < self.bar(probabilities)
             else self.verdict(probabilities)
         )
+
+    def after(self, probabilities: Floats) -> Floats:
+        """Return the expected cost of the best verdict after reading each column."""
+        return ((self.likelihoods * probabilities) @ self.outcomes).min(axis=2).sum(axis=1)
 
     def bar(self, probabilities: Floats) -> float:
         """Return the cost that going on must beat: that of stopping, less what rounding could explain."""
@@ -44,3 +51,15 @@ class Fallback(NamedTuple):
     def ranked(self) -> Indices:
         """The verdicts in the order in which they win ties. The classes come first."""
         return np.arange(self.outcomes.shape[1]) if self.precedence is None else self.precedence
+
+
+def counted_likelihoods(cases: "Cases") -> Floats:
+    """Return `Fallback.likelihoods` from cases, with two more of each class spread over the results."""
+    likelihoods = np.zeros((len(cases.columns), max(c.size for c in cases.columns), len(cases.classes)))
+    masses = cases.masses
+    for table, column, codes in zip(likelihoods, cases.columns, cases.codes.T, strict=True):
+        counts = (
+            sum_by(codes.clip(-1) + 1, masses, column.size + 1)[1:] + 2 / column.size
+        )  # without the missing
+        table[: column.size] = counts / counts.sum(axis=0)
+    return likelihoods

@@ -1,5 +1,6 @@
 """The public face of every policy, and what a solver returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +10,20 @@ from numpy.typing import NDArray
 from pomdpcls._base import PathLike
 from pomdpcls._base.arrays import Floats
 from pomdpcls._costs.spec import CostSpec
-from pomdpcls._policies.evaluation import Evaluation, evaluate
+from pomdpcls._policies.evaluation import Evaluation, summarised
 from pomdpcls._policies.file import load_stepper, save_stepper
+from pomdpcls._policies.record import record
 from pomdpcls._policies.session import Session
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.walk import walk_case, walk_table
+from pomdpcls._policies.written.stepper import WrittenStepper
 
 
 class Policy:
     """A plan that says which test to order next and when to stop and decide.
 
-    It holds its bins and costs and no training rows. Solvers make policies; `Policy.load` reads one.
+    It holds its bins and costs and no training rows. Solvers make policies, and people write them;
+    `Policy.load` reads either.
     """
 
     def __init__(self, stepper: Stepper) -> None:
@@ -27,7 +31,7 @@ class Policy:
 
     @property
     def costs(self) -> CostSpec:
-        """The costs under which the policy was planned, and is scored."""
+        """The costs under which the policy is scored."""
         return self.stepper.tariff.costs
 
     @property
@@ -41,19 +45,35 @@ class Policy:
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each case's class probabilities, given only the results that were bought."""
+        self.stepper.require_informed()
         return walk_table(self.stepper, X).probabilities()
 
     def diagnose(self, X: Any) -> pd.DataFrame:
-        """Return each case's `prediction`, its `tests` in order, and their `test_cost`.
+        """Return each case's `prediction`, its `tests` in order, their `test_cost`, and any `wait`.
 
         `X` is a table, or a function for one case that is given a column's name when its test is
         ordered and returns the result, or None if it is unavailable.
         """
         return (walk_case(self.stepper, X) if callable(X) else walk_table(self.stepper, X)).diagnoses()
 
-    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
-        """Score the policy on cases whose classes are known."""
-        return evaluate(self.stepper, X, y, sample_weight)
+    def evaluate(
+        self, X: Any, y: Any, sample_weight: Any = None, *, prevalence: Mapping[Any, float] | None = None
+    ) -> Evaluation:
+        """Score the policy on cases whose classes are known, perhaps weighted to other class shares."""
+        cases = record(self.stepper, X, y, sample_weight)
+        return summarised(cases.at_prevalence(prevalence) if prevalence else cases)
+
+    def with_costs(self, costs: CostSpec) -> "Policy":
+        """Return the policy that orders the same tests and gives the same verdicts, at other costs."""
+        return Policy(self.stepper.billed_at(costs))
+
+    def with_cases(self, X: Any, y: Any) -> "Policy":
+        """Return a written protocol with the figures of past cases, and any other as it is."""
+        if not isinstance(self.stepper, WrittenStepper):
+            return self
+        from pomdpcls._policies.written.figures import informed  # learning bins loads scipy
+
+        return Policy(informed(self.stepper, X, y))
 
     def session(self) -> Session:
         """Start leading one case through the policy, a result at a time."""
@@ -64,9 +84,15 @@ class Policy:
         save_stepper(self.stepper, path)
 
     @staticmethod
-    def load(path: PathLike) -> "Policy":
-        """Read a policy file. Loading never runs code."""
-        return Policy(load_stepper(path))
+    def load(path: PathLike, costs: CostSpec | None = None) -> "Policy":
+        """Read a policy file, or a protocol in TOML, which needs `costs`. Loading never runs code."""
+        return Policy(load_stepper(path, costs))
+
+    def export(self, path: PathLike) -> None:
+        """Write the steps as .toml to edit, as .json or .sql for other systems, or as an .html page."""
+        from pomdpcls._show.exports import write_export
+
+        write_export(self.stepper, path)
 
     def describe(self, depth: int | None = None) -> str:
         """Return the protocol as text, as `str` does, or only its first `depth` steps."""

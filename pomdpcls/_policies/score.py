@@ -1,6 +1,6 @@
 """Policies that are staged scores: results add points, and after each the totals say decide or go on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pomdpcls._base.arrays import Codes, Floats, Indices
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback
-from pomdpcls._policies.stepper import Ending, State, Stepper
+from pomdpcls._policies.stepper import Ending, State, Stepper, Values
 from pomdpcls._policies.tree import LEAF
 from pomdpcls._tables.bins import MISSING, Column
 
@@ -35,6 +35,7 @@ class Stage(NamedTuple):
     unavailable: int  # the stage that follows if the test is unavailable
     masses: Floats  # (classes + 1, classes) the model's share of all cases, by rule as in `verdicts`
     counts: Floats  # (classes + 1, classes) the real cases
+    round: tuple[int, ...] = ()  # the tests that are ordered together here, its own among them
 
     def added(self, totals: Points, codes: Codes) -> Points:
         """Return the totals (rows, classes) after these results. An unseen one counts as unavailable."""
@@ -88,19 +89,27 @@ class ScoreStepper(Stepper):
         """The classes in the order in which they win ties."""
         return self.fallback.ranked[: len(self.tariff.classes)]
 
+    @property
+    def rarer(self) -> int | None:
+        """The class for which a single total speaks, if there are two."""
+        return 1 - int(self.score.prior.argmax()) if len(self.tariff.classes) == 2 else None
+
     def start(self) -> State:
         return State(Tally(0, self.score.start), self.score.prior)
 
     def column(self, state: State, move: Move) -> Column:
         return self.score.stages[self._open(state.place.stage, state.ordered)].column
 
-    def endings(self, rows: int, values: Callable[[int, Indices], Floats]) -> Iterator[Ending]:
+    def endings(self, rows: int, values: Values) -> Iterator[Ending]:
         score = self.score
         totals, probabilities = np.tile(score.start, (rows, 1)), np.tile(score.prior, (rows, 1))
         pending = [(0, self.start(), np.arange(rows))]
         while pending:
             number, state, here = pending.pop()
             stage = score.stages[number := self._open(number, state.ordered)]
+            if self._due(state := state._replace(place=Tally(number, score.start))):
+                pending += [(number, *part) for part in self._rounds_in(state, here, values)]
+                continue
             if stage.move == LEAF:
                 verdicts = stage.verdicts[stage.rules(totals[here], self.ranked)]
             else:
@@ -120,6 +129,13 @@ class ScoreStepper(Stepper):
 
     def telling_gaps(self) -> set[int]:
         return {self.tariff.moves[s.move].column for s in self.score.stages if s.points[MISSING].any()}
+
+    def planned_moves(self) -> set[Move]:
+        return {self.tariff.moves[stage.move] for stage in self.score.stages if stage.move != LEAF}
+
+    def _round(self, state: State) -> tuple[int, ...]:
+        number, _, verdict = state.place
+        return self.score.stages[self._open(number, state.ordered)].round if verdict == GO_ON else ()
 
     def _planned(self, state: State) -> Move | int:
         number, totals, verdict = state.place
@@ -146,8 +162,9 @@ class ScoreStepper(Stepper):
         return totals, probabilities, np.where((codes < 0) | (rules == GO_ON), GO_ON, stage.verdicts[rules])
 
     def _open(self, number: int, ordered: tuple[int, ...]) -> int:
-        """Return the first stage from this one on whose test may be ordered."""
-        stages = self.score.stages
-        while stages[number].move != LEAF and not self._allowed(stages[number].move, ordered):
-            number = stages[number].unavailable
+        """Return the first stage from this one on whose tests may be ordered."""
+        while (stage := self.score.stages[number]).move != LEAF and not self._allowed(
+            stage.round or [self.tariff.move_tests[stage.move]], ordered
+        ):
+            number = stage.unavailable
         return number

@@ -3,9 +3,11 @@
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 
-from pomdpcls._base import InputError
+from pomdpcls._base import InputError, warn
 from pomdpcls._costs.tariff import Move
+from pomdpcls._policies.fallback import Fallback
 from pomdpcls._policies.stepper import State, Stepper
 
 
@@ -46,6 +48,13 @@ class Session:
         return None if self._move is None else self._tariff.tests[self._move.test]
 
     @property
+    def round(self) -> tuple[str, ...]:
+        """The tests that are ordered together with `test`, itself included, while their results come in."""
+        state = self._trail[-1].state
+        tests = state.rounds[-1] if state.due else self._policy.stepper.new_round(state)
+        return tuple(self._tariff.tests[test] for test in tests) or (self.test,) * (not self.done)  # type: ignore
+
+    @property
     def column(self) -> str | None:
         """The result that is wanted now: the test's own name, unless it is a panel."""
         return None if self._move is None else self._tariff.columns[self._move.column].name
@@ -60,7 +69,7 @@ class Session:
 
     @property
     def probabilities(self) -> dict[Any, float]:
-        """Each class's probability, given the results so far."""
+        """Each class's probability, given the results so far. NaN for a written protocol without cases."""
         return dict(zip(self._tariff.classes, self._trail[-1].state.probabilities.tolist(), strict=True))
 
     @property
@@ -74,8 +83,44 @@ class Session:
         tariff, (state, _, answers) = self._tariff, self._trail[-1]
         values = np.full((len(tariff.columns), 1), np.nan)
         values[[answer.column for answer in answers], 0] = [answer.value for answer in answers]
-        path, taken, labels = tariff.bought(state.ordered), np.zeros(1, np.intp), state.probabilities[None]
-        return float(tariff.spent([path], taken, values.__getitem__, labels, tariff.classes)[0])
+        path, labels = tariff.bought(state.ordered), np.nan_to_num(state.probabilities[None], nan=1.0)
+        return float(
+            tariff.spent([path], np.zeros(1, np.intp), values.__getitem__, labels, tariff.classes)[0]
+        )
+
+    @property
+    def waited(self) -> float:
+        """The time spent waiting for the results so far."""
+        state = self._trail[-1].state
+        return self._tariff.wait(state.ordered, state.rounds)
+
+    @property
+    def verdict_costs(self) -> dict[Any, float]:
+        """What each verdict would cost now, on average."""
+        costs = self._trail[-1].state.probabilities @ self._outlook.outcomes
+        return dict(zip(self._tariff.verdicts, costs.tolist(), strict=True))
+
+    @property
+    def options(self) -> pd.DataFrame:
+        """Each `test` and `column` that may come next, with its `price` and `saving`; the best buy first.
+
+        The price includes the cost of waiting. The saving is in the cost of the best verdict after that one
+        result, and is rough: it takes results to be independent given the class.
+        """
+        tariff, outlook, (state, _, answers) = self._tariff, self._outlook, self._trail[-1]
+        stop, prices = (
+            (state.probabilities @ outlook.outcomes).min(),
+            tariff.prices(tariff.mask(state.ordered)),
+        )
+        savings = stop - outlook.after(state.probabilities)
+        savings[savings < 1e-9 * np.abs(outlook.outcomes).max()] = 0.0
+        read = {answer.column for answer in answers}
+        moves = [
+            (test, column) for test, column in tariff.moves if column not in read and prices[test] < np.inf
+        ]
+        moves.sort(key=lambda move: (not savings[move[1]], prices[move[0]] - savings[move[1]]))
+        rows = [(tariff.tests[t], tariff.columns[c].name, prices[t], savings[c]) for t, c in moves]
+        return pd.DataFrame(rows, columns=["test", "column", "price", "saving"])
 
     @property
     def verdict(self) -> Any:
@@ -84,17 +129,22 @@ class Session:
         return None if isinstance(action, Move) else self._tariff.verdicts[action]
 
     def observe(self, result: Any) -> None:
-        """Take the wanted result. None means that the test is unavailable, and it is not charged."""
+        """Take the wanted result. None means that the test is unavailable, and it is not charged.
+
+        A number far outside all those in training is taken, with a warning.
+        """
         move, (state, _, answers) = self._move, self._trail[-1]
         if move is None:
             raise InputError("the verdict has been reached, so no result is wanted")
         column = self._tariff.columns[move.column]
         try:
-            value = column.value(result)[0]
+            value = column.value(result, self._policy.stepper.learned)[0]
         except InputError:
             raise InputError(f"{column.name} must be a finite number, not {result!r}") from None
+        if doubt := self._doubt(value):
+            warn(doubt)
         answers = (*answers, _Answer(move.column, result, value))
-        self._trail.append(self._settled(self._after(state, move, value), answers))
+        self._trail.append(self._settled(self._policy.stepper.take(state, move, value), answers))
 
     def back(self) -> None:
         """Take back the last result."""
@@ -111,14 +161,23 @@ class Session:
         action = self._trail[-1].action
         return action if isinstance(action, Move) else None
 
-    def _after(self, state: State, move: Move, value: float) -> State:
-        stepper = self._policy.stepper
-        return stepper.observe(state, move, int(stepper.column(state, move).codes(np.array([value]))[0]))
+    @property
+    def _outlook(self) -> Fallback:
+        """The fallback at the costs as they are billed. Where those differ by case, it has typical ones."""
+        stepper, tariff = self._policy.stepper, self._tariff
+        stepper.require_informed()
+        if tariff.costs.amount_columns:
+            return stepper.fallback
+        return stepper.fallback._replace(outcomes=tariff.outcome_matrix())
+
+    def _doubt(self, value: float) -> str:
+        assert self._move is not None
+        return self._tariff.columns[self._move.column].doubt(value)
 
     def _settled(self, state: State, answers: tuple[_Answer, ...]) -> _Point:
         """Go on to the next question; a second look at a result already given needs none."""
         stepper = self._policy.stepper
         values = {} if stepper.repeats else {answer.column: answer.value for answer in answers}
         while isinstance(action := stepper.next_action(state), Move) and action.column in values:
-            state = self._after(state, action, values[action.column])
+            state = stepper.take(state, action, values[action.column])
         return _Point(state, action, answers)

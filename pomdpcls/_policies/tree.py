@@ -31,6 +31,7 @@ class Tree(NamedTuple):
     shares: Floats  # (nodes,) the probability of reaching the node, under the model
     counts: Floats | None = None  # (nodes, classes) the real cases that reach the node
     spares: Bools | None = None  # (nodes,) whether the node has a spare
+    rounds: Bools | None = None  # (nodes, tests) those that are ordered together before the node's move
 
     @property
     def leaves(self) -> int:
@@ -43,6 +44,12 @@ class Tree(NamedTuple):
     def has_spare(self, node: int) -> bool:
         """Tell whether a node's child for MISSING is a spare."""
         return self.spares is not None and bool(self.spares[node])
+
+    def round(self, node: int) -> tuple[int, ...]:
+        """Return the tests that are ordered together at a node, if any."""
+        if self.rounds is None or self.moves[node] == LEAF:
+            return ()
+        return tuple(np.flatnonzero(self.rounds[node]).tolist())
 
     def branches(self, node: int) -> list[int]:
         """Return a node's distinct children, in the order of its results."""
@@ -67,12 +74,28 @@ class TreeStepper(Stepper):
     def start(self) -> State:
         return State(0, self.tree.probabilities[0])
 
+    def planned_moves(self) -> set[Move]:
+        tree, nodes = self.tree, np.flatnonzero(self.tree.moves != LEAF).tolist()
+        together = {test for node in nodes for test in tree.round(node)}
+        return {*(self.tariff.moves[move] for move in tree.moves[nodes]), *self.tariff.moves_of([*together])}
+
     def _planned(self, state: State) -> Move | int:
-        move = self.tree.moves[state.place]
-        # An unseen result is paid for and leads to a spare, which may then be beyond the budget.
-        if move == LEAF or (self.tree.spares is not None and not self._allowed(move, state.ordered)):
+        if self._stops(state):
             return int(self.tree.verdicts[state.place])
-        return self.tariff.moves[move]
+        return self.tariff.moves[self.tree.moves[state.place]]
+
+    def _round(self, state: State) -> tuple[int, ...]:
+        return () if self.tree.rounds is None or self._stops(state) else self.tree.round(state.place)
+
+    def _stops(self, state: State) -> bool:
+        tree, tariff, node = self.tree, self.tariff, state.place
+        if tree.moves[node] == LEAF or (tree.spares is None and tree.rounds is None):
+            return bool(tree.moves[node] == LEAF)
+        # An unseen result is paid for and leads to a spare, which may then be beyond the budget. And a
+        # prerequisite that was ordered in a round may have given no result.
+        tests = tree.round(node) or [tariff.moves[tree.moves[node]].test]
+        unasked = [test for test in tests if not any(test in earlier for earlier in state.rounds)]
+        return not self._allowed(unasked, state.ordered)
 
     def telling_gaps(self) -> set[int]:
         """Absence tells if it alone turns the verdict, or halves the risk of it."""

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from pomdpcls._base import InputError, warn
 from pomdpcls._base.arrays import Floats
-from pomdpcls._policies.stepper import Stepper
-from pomdpcls._tables.bins import UNSEEN
-from pomdpcls._tables.columns import as_table, assuming, cell, column_of, has_names
+from pomdpcls._policies.stepper import Stepper, Stranded
+from pomdpcls._tables.columns import as_table, assuming, column_of, has_names
 
 if TYPE_CHECKING:  # learning bins loads scipy, which running a policy does without
     from pomdpcls._tables.cases import Cases
@@ -24,7 +23,10 @@ class Walk:
     def __init__(self, stepper: Stepper, index: pd.Index, values: Callable[[int], Floats]) -> None:
         """Run the cases. `values(column)` gives a column's values, and is called only once it is bought."""
         self.tariff, self.index, self._values = stepper.tariff, index, values
-        self.endings = list(stepper.endings(len(index), lambda column, rows: values(column)[rows]))
+        try:
+            self.endings = list(stepper.endings(len(index), lambda column, rows: values(column)[rows]))
+        except Stranded as error:
+            raise InputError(f"row {index[min(error.rows, default=0)]}: {error}") from None
         self.paths = np.empty(len(index), dtype=np.intp)
         for path, ending in enumerate(self.endings):
             self.paths[ending.rows] = path
@@ -48,18 +50,26 @@ class Walk:
         """Return what each case's tests cost, given its class probabilities."""
         return self.tariff.spent(self.bought, self.paths, self._values, labels, classes)
 
+    def waits(self) -> Floats:
+        """Return how long each case waited for its results."""
+        states = (ending.state for ending in self.endings)
+        return np.array([self.tariff.wait(state.ordered, state.rounds) for state in states])[self.paths]
+
     def outcome_costs(self, labels: Floats, classes: Sequence[Any], amounts: Mapping[str, Floats]) -> Floats:
         """Return what each case's verdict costs."""
         return self.tariff.outcome_costs(labels, classes, amounts)[np.arange(len(labels)), self.verdicts]
 
     def diagnoses(self) -> pd.DataFrame:
-        """Return the table of `Policy.diagnose`. A price that depends on the class is its expectation."""
+        """Return the table of `Policy.diagnose`.
+
+        A price that depends on the class is its expectation, or is charged in full if none is known.
+        """
         names = np.empty(len(self.bought), dtype=object)
         for path, tests in enumerate(self.bought):
             names[path] = tuple(self.tariff.tests[test] for test in tests)
-        costs = self.test_costs(self.probabilities(), self.tariff.classes)
+        costs = self.test_costs(np.nan_to_num(self.probabilities(), nan=1.0), self.tariff.classes)
         columns = {"prediction": self.predictions(), "tests": names[self.paths], "test_cost": costs}
-        return pd.DataFrame(columns, self.index)
+        return pd.DataFrame(columns | ({"wait": self.waits()} if self.tariff.waits.any() else {}), self.index)
 
 
 def table_for(stepper: Stepper, X: Any) -> pd.DataFrame:
@@ -85,8 +95,12 @@ def walk_table(stepper: Stepper, X: Any, new_results: bool = False) -> Walk:
     for position in dict.fromkeys(tariff.move_columns.tolist()):
         column = tariff.columns[position]
         values[position] = column.values(series := column_of(table, column.name))
-        if column.categories and not new_results and (unseen := values[position] == UNSEEN).any():
-            warn(f"{cell(series, unseen)}: {column.unseen(series.iloc[unseen.argmax()])}")
+        if (
+            column.categories
+            and not new_results
+            and (news := stepper.strangers(column, series, values[position]))
+        ):
+            warn(news)
     if not len(table):
         raise InputError("the table has no cases")
     return Walk(stepper, table.index, values.__getitem__)
@@ -98,7 +112,7 @@ def walk_case(stepper: Stepper, fetch: Callable[[str], Any]) -> Walk:
     @cache
     def values(position: int) -> Floats:
         column = stepper.tariff.columns[position]
-        return column.value(fetch(column.name))
+        return column.value(fetch(column.name), stepper.learned)
 
     return Walk(stepper, pd.RangeIndex(1), values)
 
@@ -107,4 +121,5 @@ def mean_cost(stepper: Stepper, cases: "Cases") -> float:
     """Return the mean total cost of `cases`, which have the policy's columns."""
     walk = Walk(stepper, pd.RangeIndex(len(cases)), lambda column: cases.values[:, column])
     outcomes = walk.outcome_costs(cases.labels, cases.classes, cases.amounts)
-    return float(np.average(walk.test_costs(cases.labels, cases.classes) + outcomes, weights=cases.weights))
+    spent = walk.test_costs(cases.labels, cases.classes) + stepper.tariff.waiting * walk.waits()
+    return float(np.average(spent + outcomes, weights=cases.weights))

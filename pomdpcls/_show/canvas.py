@@ -27,9 +27,9 @@ class Figures(NamedTuple):
 
     middle: float
     share: float | None
-    probabilities: Floats
+    probabilities: Floats | None
     counts: Floats | None
-    ordered: tuple[int, ...]
+    ordered: tuple[int, ...] | None
 
 
 def width_of(text: str, size: float = SIZE, weight: str = "normal") -> float:
@@ -80,7 +80,7 @@ class Canvas:
         columns = {
             "cases": ["" if row.share is None else per_cent(row.share) for row in rows],
             "real cases": ["" if row.counts is None else real_cases(row.counts) for row in rows],
-            "test cost": [bill(self._tariff, row.ordered)[1] for row in rows],
+            "test cost": ["" if row.ordered is None else bill(self._tariff, row.ordered)[1] for row in rows],
         }
         for heading, cells in columns.items():
             if any(cells):
@@ -89,17 +89,20 @@ class Canvas:
                 for row, cell in zip(rows, cells, strict=True):
                     self.text(left, row.middle, cell, ha="right")
                 left += 2 * GAP
+        known = [(row.middle, row.probabilities) for row in rows if row.probabilities is not None]
+        if not known:
+            return left
         self.text(left, top, "class probabilities", size=SMALL, color=FAINT)
-        likely = [likeliest(self._tariff.classes, row.probabilities, 2, keep_order=True) for row in rows]
-        for row, words in zip(rows, likely, strict=True):
+        likely = [likeliest(self._tariff.classes, shares, 2, keep_order=True) for _, shares in known]
+        for (middle, shares), words in zip(known, likely, strict=True):
             start = left
-            for label, length in enumerate(_BAR * row.probabilities):
+            for label, length in enumerate(_BAR * shares):
                 if length > 0.1:
                     colour = COLOURS[label % len(COLOURS)]
-                    self._add(Rectangle((start, row.middle - 4), length, 8, fc=colour, lw=0))
+                    self._add(Rectangle((start, middle - 4), length, 8, fc=colour, lw=0))
                 start += length
-            self.text(left + _BAR + GAP, row.middle, words, size=SMALL, color=FAINT)
-        return left + _BAR + GAP + max((width_of(words, SMALL) for words in likely), default=_BAR)
+            self.text(left + _BAR + GAP, middle, words, size=SMALL, color=FAINT)
+        return left + _BAR + GAP + max(width_of(words, SMALL) for words in likely)
 
     def paragraph(
         self, top: float, right: float, text: str, size: float = SMALL, color: str = FAINT

@@ -7,7 +7,7 @@ import numpy as np
 
 from pomdpcls._base import printable
 from pomdpcls._base.arrays import Floats
-from pomdpcls._policies.score import NEVER, Points, ScoreStepper, Stage
+from pomdpcls._policies.score import NEVER, Points, ScoreStepper, Stage, Tally
 from pomdpcls._policies.tree import LEAF
 from pomdpcls._show.outline import check_depth, instruction
 from pomdpcls._tables.bins import MISSING
@@ -23,15 +23,17 @@ class Exit(NamedTuple):
     then: str
     masses: Floats | None = None  # the model's share of all cases, by class
     counts: Floats | None = None  # the real cases
+    ordered: tuple[int, ...] | None = (
+        None  # the tests so far, if they are the same for all and are to be shown
+    )
 
 
 class Card(NamedTuple):
-    """One stage."""
+    """One stage of a score, or one step of a written protocol."""
 
     title: str
     points: list[tuple[str, str]]  # results, and what they add
     exits: list[Exit]
-    ordered: tuple[int, ...]  # the tests up to and with this one, if none before it was skipped
     spare: bool  # it is reached only when a test is unavailable
 
 
@@ -41,7 +43,7 @@ class Scorecard:
     def __init__(self, stepper: ScoreStepper) -> None:
         self.stepper, self.score, self.tariff = stepper, stepper.score, stepper.tariff
         self._names = list(map(printable, self.tariff.classes))
-        self._rarer = 1 - int(self.score.prior.argmax()) if len(self._names) == 2 else None
+        self._rarer = stepper.rarer
 
     def opening(self) -> str:
         """Say how the totals begin."""
@@ -68,6 +70,7 @@ class Scorecard:
         states, cards, spare = {0: self.stepper.start()}, [], False
         for number, stage in enumerate(self.score.stages[:depth]):
             state, exits, points = states.get(number, states[0]), list(self._rules(stage)), []
+            state = state._replace(place=Tally(number, self.score.start))
             if stage.move == LEAF:
                 title = "Decide"
                 exits.append(self._exit("otherwise" if exits else "always", stage, -1))
@@ -85,10 +88,10 @@ class Scorecard:
                 exits.append(Exit("otherwise" if exits else "then", None, f"go to {number + 2}", *figures))
                 exits.append(Exit(f"{printable(stage.column.name)} unavailable", None, then))
                 states.setdefault(stage.unavailable, state)
-                state = states[number + 1] = state._replace(
-                    ordered=tuple(dict.fromkeys([*state.ordered, move.test]))
-                )
-            cards.append(Card(f"{number + 1}. {title}", points, exits, state.ordered, spare))
+                ordered = tuple(dict.fromkeys([*self.stepper.assuming(state).ordered, move.test]))
+                state = states[number + 1] = state._replace(ordered=ordered)
+            exits = [exit._replace(ordered=state.ordered) for exit in exits]  # if no stage was skipped
+            cards.append(Card(f"{number + 1}. {title}", points, exits, spare))
             spare = spare or stage.move == LEAF
         return cards
 

@@ -1,54 +1,105 @@
 """A session in words: where a case stands, what to do next, and what a typed answer means."""
 
+import textwrap
+import warnings
 from typing import Any
 
-from pomdpcls._base import InputError, fold, likeliest, money, printable
+from pomdpcls._base import DataWarning, InputError, aligned, fold, likeliest, money, printable
 from pomdpcls._policies.score import ScoreStepper
 from pomdpcls._policies.session import Session
+from pomdpcls._policies.written.stepper import WrittenStepper
 from pomdpcls._show.cards import Scorecard
-from pomdpcls._show.outline import price_in_words
+from pomdpcls._show.outline import order_in_words
 from pomdpcls._tables.bins import Column
 from pomdpcls._tables.numerals import readings
-from pomdpcls._tables.spellings import MISSING_SPELLINGS, positions
+from pomdpcls._tables.spellings import MISSING_SPELLINGS, is_slip, positions
 
-GUIDE = 'Type each result, or "unavailable" to do without a test, "back" to change an answer, "quit" to stop.'
+GUIDE = (
+    'Type each result, or "unavailable" to do without a test, "why" to see what is at stake,\n'
+    '"back" to change an answer, "quit" to stop.'
+)
+_MOST_OPTIONS = 5
 
 
 class Dialogue(Session):
-    """A session that talks. All but `standing` are for one that is not yet done."""
+    """A session that talks. All but `standing` and `why` are for one that is not yet done."""
+
+    _questioned = ""  # the doubt that the last answer raised
 
     def standing(self) -> str:
         """Say how likely each class is, and what has been spent."""
-        classes = likeliest(self._tariff.classes, self.probabilities.values())
-        if isinstance(stepper := self._policy.stepper, ScoreStepper):
-            classes += f"; {Scorecard(stepper).totals(self._trail[-1].state.place.totals)}"
-        return f"{classes}; spent so far {money(self.spent)}"
+        stepper, state = self._policy.stepper, self._trail[-1].state
+        parts = [likeliest(self._tariff.classes, state.probabilities)] if stepper.informed else []
+        if isinstance(stepper, ScoreStepper):
+            parts.append(Scorecard(stepper).totals(state.place.totals))
+        elif isinstance(stepper, WrittenStepper) and stepper.protocol.keeps_totals:
+            totals = zip(stepper.protocol.start, state.place.totals, strict=True)
+            parts.append(printable(", ".join(f"{name} {total:g}" for name, total in totals)))
+        return "; ".join(
+            [*parts, f"spent so far {money(self.spent)}", *[f"waited {self.waited:g}"] * bool(self.waited)]
+        )
 
     def request(self) -> str:
-        """Say what to order."""
+        """Say what to order, unless that has been said with the rest of its round."""
         tariff, move, state, name = self._tariff, self._move, self._trail[-1].state, printable(self.test)
         assert move is not None
+        if state.due:
+            return ""
+        if len(tests := self._policy.stepper.new_round(state)) > 1:
+            return "Order {}, which cost {}.".format(*order_in_words(tariff, state.ordered, tests))
         if tariff.known[move.test]:
             return f"Check {name}, which is known from the start."
         if not self._policy.stepper.charges(state, move):
             return f"Read more of {name}, which is paid for."
         verb = "Repeat" if move.test in state.ordered else "Order"
-        return f"{verb} {name}, which costs {price_in_words(tariff, state.ordered, move.test)}."
+        return f"{verb} {name}, which costs {order_in_words(tariff, state.ordered, [move.test])[1]}."
+
+    def why(self) -> str:
+        """Say what each verdict would cost now, and what the best tests would save."""
+        verdicts = sorted(self.verdict_costs.items(), key=lambda pair: pair[1])[:_MOST_OPTIONS]
+        lines = [aligned([["deciding now", "would cost"], *([name, money(cost)] for name, cost in verdicts)])]
+        options, rows = self.options, [["one more result", "costs", "would save", ""]]
+        for rank, (test, column, price, saving) in enumerate(options.itertuples(index=False)):
+            wanted = test in self.round and (len(self.round) > 1 or column == self.column)
+            if wanted or (saving and rank < _MOST_OPTIONS):
+                name = test if fold(test) == fold(column) else f"{column} (from {test})"
+                rows.append([name, money(price), money(saving), "the next step" * wanted])
+        lines += ["", aligned(rows, (0, 3))] if len(rows) > 1 else []
+        note = "No one result would change the cheapest verdict. " * (not options["saving"].any())
+        note += (
+            "Savings are rough: each is for deciding after that one result, as if results were independent "
+        )
+        note += "given the class. The protocol may order a test that pays only with later ones."
+        note += " Costs include the wait." * bool(self._tariff.delays.any())
+        note += " The figures leave out results that the protocol has not read." * bool(
+            self._trail[-1].state.rounds
+        )
+        return "\n".join([*lines, *textwrap.wrap(note, 96)])
 
     def prompt(self) -> str:
         """Name the wanted result, with its choices."""
         column = self._wanted
-        choices = column.categories or [f"{level:.10g}" for level in column.levels]
+        choices = [*column.categories] or [f"{level:.10g}" for level in column.levels]
+        choices += ["other"] * (bool(column.categories) and not self._policy.stepper.learned)
         return printable(f"{column.name} ({' / '.join(choices)}): " if choices else f"{column.name}: ")
 
-    def answer(self, typed: str) -> bool:
-        """Move on or back, or raise with what to type instead. Return False if the user quits."""
-        command = fold(typed) if positions([typed], self._wanted.categories) == [None] else None
-        if command == "back":
-            self.back()
-        elif command != "quit":
-            self.observe(_result(typed, self._wanted))
-        return command != "quit"
+    def command(self, typed: str) -> str | None:
+        """Return the command that an answer is, unless it is a result of that name."""
+        is_command = fold(typed) in ("back", "quit", "why") and positions(
+            [typed], self._wanted.categories
+        ) == [None]
+        return fold(typed) if is_command else None
+
+    def answer(self, typed: str) -> None:
+        """Take a result, or raise with what to type instead. A doubtful one must be typed twice."""
+        column, before = self._wanted, self._questioned
+        result = _result(typed, column, self._policy.stepper.learned)
+        self._questioned = column.doubt(result) if isinstance(result, float) else _slip(result, column)
+        if self._questioned not in ("", before):
+            raise InputError(f"{self._questioned}. Correct it, or type it again if it is right.")
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            self.observe(result)
+        self._questioned = ""
 
     @property
     def _wanted(self) -> Column:
@@ -56,16 +107,23 @@ class Dialogue(Session):
         return self._tariff.columns[self._move.column]
 
 
-def _result(typed: str, column: Column) -> Any:
-    """Return what a user's answer means. A slip of the keys must not pass for a result."""
+def _slip(result: str | None, column: Column) -> str:
+    near = [word for word in column.categories if result and is_slip(result, word)]
+    return (
+        f"{result!r} is not {near[0]!r}" if near and positions([result], column.categories) == [None] else ""
+    )
+
+
+def _result(typed: str, column: Column, closed: bool) -> Any:
+    """Return what a user's answer means. If the choices are `closed`, no other word may pass for a result."""
     if fold(typed) in ("", "?", "help"):
         raise InputError(GUIDE)
     if positions([typed], column.categories) != [None]:
         return typed
     if fold(typed) in MISSING_SPELLINGS:
         return None
-    if column.categories:
-        if fold(typed) == "other":
+    if column.categories or not (closed or column.edges or column.levels):
+        if fold(typed) == "other" or not closed:
             return typed
         raise InputError(
             f'{typed!r} is none of the choices; type one, or "other" for a result that is not listed'

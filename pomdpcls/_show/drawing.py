@@ -1,19 +1,21 @@
-"""A policy as a picture. A tree reads from left to right, with a row for each path; a score reads down."""
+"""A policy as a picture. A tree reads from left to right, or down if it is too deep; cards read down."""
 
 from matplotlib.figure import Figure
 
 from pomdpcls._base import PathLike, write_atomically
 from pomdpcls._costs.tariff import Move
-from pomdpcls._policies.score import ScoreStepper
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._show.canvas import ELBOW, GAP, MARGIN, SIZE, SMALL, Canvas, Figures, width_of
 from pomdpcls._show.cards import Scorecard
 from pomdpcls._show.figures import FAINT, INK, format_of, house_style, inline_svg, rendered
 from pomdpcls._show.notes import card_notes, outline_notes
 from pomdpcls._show.outline import Outline, Step, unroll
+from pomdpcls._show.text import deck_of
+from pomdpcls._show.written import WrittenCards
 
 MOST_PATHS = 200
 _ROW, _LINE, _EXIT = 34.0, 14.0, 27.0  # heights, in points
+_WIDEST = 520.0  # of the steps of a tree that leaves room on a page for its verdicts and figures
 
 
 def write_drawing(stepper: Stepper, path: PathLike, depth: int | None) -> None:
@@ -28,21 +30,24 @@ def inline_drawing(stepper: Stepper) -> str:
 
 def _drawing(stepper: Stepper, format: str, depth: int | None) -> bytes:
     with house_style():
-        figure = _score(stepper, depth) if isinstance(stepper, ScoreStepper) else _trees(stepper, depth)
-        return rendered(figure, format)
+        deck = deck_of(stepper)
+        return rendered(_cards(stepper, deck, depth) if deck else _trees(stepper, depth), format)
 
 
 def _trees(stepper: Stepper, depth: int | None) -> Figure:
     canvas, outlines, right, bottom = Canvas(stepper.tariff), unroll(stepper, depth, MOST_PATHS), 0.0, 0.0
     for outline in outlines:
         tree = _Branching(canvas, outline, bottom + MARGIN)
+        if tree.verdicts_at > _WIDEST:
+            tree = _Indented(canvas, outline, bottom + MARGIN)
         right, bottom = max(right, tree.draw()), tree.bottom
     return canvas.finished(right, bottom, outline_notes(outlines))
 
 
-def _score(stepper: ScoreStepper, depth: int | None) -> Figure:
-    canvas, scorecard = Canvas(stepper.tariff), Scorecard(stepper)
-    cards, rows = scorecard.cards(depth), []
+def _cards(stepper: Stepper, deck: Scorecard | WrittenCards, depth: int | None) -> Figure:
+    canvas, cards, rows = Canvas(stepper.tariff), deck.cards(depth), []
+    if len(cards) > MOST_PATHS and depth is None:
+        cards = cards[:MOST_PATHS]
     lines = [
         width_of(results) + 2 * GAP + width_of(points) for card in cards for results, points in card.points
     ]
@@ -50,7 +55,7 @@ def _score(stepper: ScoreStepper, depth: int | None) -> Figure:
     exits = [exit for card in cards for exit in card.exits]
     left = edge + ELBOW + max(width_of(exit.condition) for exit in exits) + 2 * GAP
     width = max(width_of(exit.then, weight="bold") for exit in exits) + 2 * GAP
-    top = heading = canvas.paragraph(GAP, left + width, scorecard.opening(), SIZE, INK) + 2 * GAP
+    top = heading = canvas.paragraph(GAP, left + width, deck.opening(), SIZE, INK) + 2 * GAP
     for before, card in zip([cards[0], *cards], cards, strict=False):
         if card.spare and not before.spare:
             canvas.text(MARGIN, (top := top + _ROW) - GAP, "Only when a test is unavailable", weight="bold")
@@ -66,7 +71,9 @@ def _score(stepper: ScoreStepper, depth: int | None) -> Figure:
             canvas.text(edge + ELBOW, middle - 9, exit.condition)
             canvas.box(left, middle, width, (exit.then, ""), exit.verdict)
             if exit.masses is not None and share:
-                rows.append(Figures(middle, share, exit.masses / share, exit.counts, card.ordered))
+                rows.append(Figures(middle, share, exit.masses / share, exit.counts, exit.ordered))
+            elif not stepper.informed:
+                rows.append(Figures(middle, None, None, None, exit.ordered))
         top += height
     right = canvas.table(left + width + 2 * GAP, heading, rows)
     return canvas.finished(right, top + GAP, card_notes(stepper, cards))
@@ -136,4 +143,35 @@ class _Branching:
             canvas.line([right, fork, fork, end], [middle, middle, height, height], branch.share)
             canvas.text(fork + GAP, height - 9, branch.condition)
         canvas.box(left, middle, right - left, caption, None)
+        return middle
+
+
+class _Indented(_Branching):
+    """An outline with a row for every step, which takes little width however deep it goes."""
+
+    def __init__(self, canvas: Canvas, outline: Outline, top: float) -> None:
+        super().__init__(canvas, outline, top)
+        self.rows = {id(step): top + _ROW * (row + 1) for row, step in enumerate(outline.root.below())}
+        self.bottom = top + _ROW * (len(self.rows) + 0.5)
+
+    def _box_at(self, step: Step, left: float) -> float:
+        return left + (width_of(step.condition) + 2 * GAP) * bool(step.condition)
+
+    def _reach(self, step: Step, left: float) -> float:
+        if not step.branches:
+            return self._box_at(step, left)
+        below = (self._reach(branch, left + 2 * ELBOW) for branch in step.branches)
+        return max(self._box_at(step, left) + self._box_width(step) - self._box_width(self.ends[0]), *below)
+
+    def _step(self, step: Step, left: float) -> float:
+        canvas, middle, fork = self.canvas, self.rows[id(step)], left + ELBOW
+        canvas.text(left + GAP / 2, middle - 9, step.condition)
+        if not step.branches:
+            canvas.line([left, self.verdicts_at], [middle, middle], step.share)
+            return super()._step(step, left)
+        canvas.line([left, box := self._box_at(step, left)], [middle, middle], step.share)
+        canvas.box(box, middle, self._box_width(step), self._caption(step), None)
+        for branch in step.branches:
+            height = self._step(branch, fork + ELBOW)
+            canvas.line([fork, fork, fork + ELBOW], [middle, height, height], branch.share)
         return middle

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from pomdpcls._base import per_cent, printable
+from pomdpcls._base import money, per_cent, printable
 from pomdpcls._costs.features import LIMITS, CostFeature
 from pomdpcls._costs.tariff import Move
 from pomdpcls._policies.score import ScoreStepper
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.tree import LEAF
+from pomdpcls._policies.written.stepper import WrittenStepper
 from pomdpcls._show.cards import Card
 from pomdpcls._show.outline import Outline
 from pomdpcls._show.worth import explain_no_tests
@@ -24,6 +25,16 @@ def absence_warning(stepper: Stepper) -> str:
         f"a verdict rests on having no result for {names}: that told something in the training cases, "
         "but may mislead where a sample was lost or a test is out of use"
     )
+
+
+def flattery(names: Sequence[str], steppers: Sequence[Stepper]) -> list[str]:
+    """Say which of two rivals may have learned from the cases that they are judged on."""
+    pairs = zip(names, steppers, strict=True)
+    learned = [name for name, stepper in pairs if stepper.learned and not stepper.assumption]
+    return [
+        f"If {' or '.join(learned)} was learned from these cases, the figures flatter it. Judge it on cases "
+        "that it has not seen, or with `pomdpcls compare`."
+    ] * bool(learned)
 
 
 def outline_notes(outlines: Sequence[Outline]) -> list[str]:
@@ -56,24 +67,39 @@ def outline_notes(outlines: Sequence[Outline]) -> list[str]:
         )
     elif worded:
         found.append(f"A result that is not listed is paid for and tells nothing. After it, {_ANY_TEST}.")
-    return found + _warnings(stepper)
+    return found + cautions(stepper)
 
 
-def card_notes(stepper: ScoreStepper, cards: Sequence[Card]) -> list[str]:
-    """Return the notes of a score."""
+def card_notes(stepper: Stepper, cards: Sequence[Card]) -> list[str]:
+    """Return the notes of a score or of a written protocol."""
+    if isinstance(stepper, ScoreStepper):
+        return _score_notes(stepper, cards)
+    assert isinstance(stepper, WrittenStepper)
+    steps, classes = len(stepper.protocol.steps), " + ".join(map(printable, stepper.tariff.classes))
+    found = [f"Shown to step {len(cards)} of {steps}."] * (len(cards) < steps)
+    if stepper.informed:
+        found.append(
+            f"Figures are from the past cases: {classes}. Each probability counts one more case, shared "
+            "out as at the start."
+        )
+    return found + cautions(stepper)
+
+
+def _score_notes(stepper: ScoreStepper, cards: Sequence[Card]) -> list[str]:
     tariff, stages, found = stepper.tariff, stepper.score.stages, []
+    buys = [bool(tariff.bought(card.exits[0].ordered or ())) for card in cards]
     if len(cards) < len(stages):
         found.append(f"Shown to stage {len(cards)} of {len(stages)}.")
-    elif not any(tariff.bought(card.ordered) for card in cards if not card.spare):
+    elif not any(buying for buying, card in zip(buys, cards, strict=True) if not card.spare):
         found.append(explain_no_tests(stepper, [stepper.start()]))
-        if any(tariff.bought(card.ordered) for card in cards):
+        if any(buys):
             found[-1] += " That holds while what is known from the start is at hand."
     found.append(_counts(stepper) + _SPARES * cards[-1].spare)
     if any(stage.move != LEAF and stage.column.categories for stage in stages):
         found.append(_UNLISTED)
     if tariff.features & {*LIMITS, CostFeature.PREREQUISITES}:
         found.append("A test that a limit or a missing prerequisite rules out counts as unavailable.")
-    return found + _warnings(stepper)
+    return found + cautions(stepper)
 
 
 def _counts(stepper: Stepper) -> str:
@@ -81,5 +107,14 @@ def _counts(stepper: Stepper) -> str:
     return f"Shares and probabilities are the model's; real cases are training cases: {classes}."
 
 
-def _warnings(stepper: Stepper) -> list[str]:
-    return [f"Warning: {warning}." for warning in [absence_warning(stepper)] if warning]
+def cautions(stepper: Stepper) -> list[str]:
+    """Return the notes that go wherever the policy goes."""
+    found, tariff = [printable(stepper.assumption)], stepper.tariff
+    if tariff.delays.any():
+        found.append(
+            "Tests that are ordered together wait once, for the slowest. Besides the tests, each unit of "
+            f"time costs {money(tariff.waiting)}."
+        )
+    if warning := absence_warning(stepper):
+        found.append(f"Warning: {warning}.")
+    return list(filter(None, found))

@@ -1,6 +1,6 @@
 """A policy unrolled into the steps that a person follows. Text and pictures are both made from it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count, product
 from string import ascii_uppercase
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdpcls._base import InputError, fold, money, printable
+from pomdpcls._base import InputError, and_list, fold, money, printable
 from pomdpcls._base.arrays import Floats
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.stepper import State, Stepper
@@ -107,12 +107,14 @@ def instruction(stepper: Stepper, state: State, action: Move | int) -> tuple[str
             printable(tariff.verdicts[action]),
             "at the cap on steps" if stepper.capped(state) else "",
         )
+    if len(tests := stepper.new_round(state)) > 1:
+        return "order", *order_in_words(tariff, state.ordered, tests)
     test, column = printable(tariff.tests[action.test]), printable(tariff.columns[action.column].name)
     if tariff.known[action.test]:
         return "check", column, "known"
     if not stepper.charges(state, action):
         return "check", column, "already paid"
-    price = price_in_words(tariff, state.ordered, action.test)
+    price = order_in_words(tariff, state.ordered, [action.test])[1]
     verb = "repeat" if action.test in state.ordered else "order"
     return verb, test, price + ("" if fold(test) == fold(column) else f"; read {column}")
 
@@ -124,15 +126,19 @@ def bill(tariff: Tariff, ordered: tuple[int, ...]) -> tuple[list[float], str]:
     return prices, money(sum(prices)) + (f" to {money(sum(prices) + extras)}" if extras else "")
 
 
-def price_in_words(tariff: Tariff, ordered: tuple[int, ...], test: int) -> str:
-    """Write the price of ordering `test` after `ordered`, with its group's fee and any extras."""
-    price, base = tariff.bill([*ordered, test])[-1], tariff.base[test]
-    text = money(base)
-    if price > base:
-        text += f" + {money(price - base)} for {printable(tariff.costs.tests[tariff.tests[test]]['group'])}"
-    if tariff.most_extra[test]:
-        text += f" + up to {money(tariff.most_extra[test])} extra"
-    return text
+def order_in_words(tariff: Tariff, ordered: tuple[int, ...], tests: Sequence[int]) -> tuple[str, str]:
+    """Name tests that are ordered together after `ordered`, and write their price, fees, extras and wait."""
+    tests, prices = list(tests), tariff.bill([*ordered, *tests])[len(ordered) :]
+    text = " + ".join(map(money, tariff.base[tests]))
+    for test, fee in zip(tests, prices - tariff.base[tests], strict=True):
+        if fee > 0:
+            text += f" + {money(fee)} for {tariff.costs.tests[tariff.tests[test]]['group']}"
+    if extra := tariff.most_extra[tests].sum():
+        text += f" + up to {money(extra)} extra"
+    if wait := tariff.waits[tests].max():
+        text += f"; wait {wait:g}"
+    names = and_list([tariff.tests[test] for test in tests]) + " together" * (len(tests) > 1)
+    return printable(names), printable(text)
 
 
 def check_depth(depth: int | None) -> None:
@@ -186,9 +192,8 @@ def _goes_on(step: Step) -> bool:
 
 def _step(stepper: Stepper, way: _Way) -> Step:
     """Return the step at the end of a way, past any second looks whose outcome is already settled."""
-    while isinstance(action := stepper.next_action(way.state), Move) and _looks_again(
-        stepper, way.state, action
-    ):
+    while _looks_again(stepper, way.state, action := stepper.next_action(stepper.assuming(way.state))):
+        assert isinstance(action, Move)
         ways = _ways(stepper, way, action)
         if len(ways) > 1:
             break
@@ -201,7 +206,8 @@ def _step(stepper: Stepper, way: _Way) -> Step:
 
 
 def _looks_again(stepper: Stepper, state: State, move: Move | int) -> bool:
-    return isinstance(move, Move) and move.column in state.read and not stepper.charges(state, move)
+    again = isinstance(move, Move) and move.column in state.read and not stepper.charges(state, move)
+    return again and not stepper.new_round(state)
 
 
 def _branches(stepper: Stepper, step: Step) -> list[Step]:
@@ -235,10 +241,18 @@ def _branches(stepper: Stepper, step: Step) -> list[Step]:
 
 
 def _ways(stepper: Stepper, way: _Way, move: Move) -> list[_Way]:
-    state, every = way.state, tuple(range(stepper.tariff.columns[move.column].size))
+    tariff, state = stepper.tariff, stepper.assuming(way.state)
+    every, lacking = tuple(range(tariff.columns[move.column].size)), state
+    if any(move.test in tests for tests in state.rounds) and len(tariff.moves_of([move.test])) == 1:
+        lacking = state._replace(ordered=tuple(test for test in state.ordered if test != move.test))
     codes = every if stepper.repeats else way.possible.get(move.column, (*every, MISSING))
     return [
-        _Way(group, stepper.observe(state, move, group[0]), share, {**way.possible, move.column: group})
+        _Way(
+            group,
+            stepper.observe(lacking if group == (MISSING,) else state, move, group[0]),
+            share,
+            {**way.possible, move.column: group},
+        )
         for group, share in stepper.forks(state, move, codes, way.share)
     ]
 

@@ -32,6 +32,17 @@ class FixedOrder(Stepper):
         allowed = (m for m in self._moves if m.column not in state.read and prices[m.test] < np.inf)
         return next(allowed, None) or self.fallback.verdict(state.probabilities)
 
+    def _round(self, state: State) -> tuple[int, ...]:
+        """Where results take time, all the tests that are allowed together form one round."""
+        tariff, tests, covered = self.tariff, list[int](), set(state.read)
+        asked = {*state.ordered, *(test for earlier in state.rounds for test in earlier)}
+        covered |= {move.column for move in tariff.moves_of([*asked])}
+        for test, column in self._moves if tariff.waits.any() else ():
+            if column not in covered and self._allowed([*tests, test], state.ordered):
+                tests.append(test)
+                covered |= {move.column for move in tariff.moves_of([test])}
+        return tuple(tests)
+
     def _advance(self, state: State, move: Move, code: int) -> tuple[Any, Floats]:
         before = state.probabilities
         return 0, before if code < 0 else self.fallback.update(before, move.column, code)

@@ -11,6 +11,7 @@ from pomdpcls._base import printable, write_atomically
 from pomdpcls._show.figures import COLOURS, FAINT, INK, LINE, format_of, house_style, rendered
 from pomdpcls._studies.compare import Comparison
 from pomdpcls._studies.findings import intervals, ranking
+from pomdpcls._studies.frontier import spending
 from pomdpcls._tables.writing import csv_text
 
 
@@ -22,7 +23,11 @@ def cost_chart(result: Comparison, format: str) -> bytes:
         figure = Figure((9, 1.1 + 0.36 * len(names)), layout="constrained")
         axes = figure.subplots()
         axes.barh(names, means["test_cost"], 0.62, color=COLOURS[1], label="tests")
-        start = np.where(means["outcome_cost"] < 0, 0.0, means["test_cost"])  # rewards go to the left
+        if "waiting_cost" in means:
+            axes.barh(
+                names, means["waiting_cost"], 0.62, means["test_cost"], color=COLOURS[2], label="waiting"
+            )
+        start = np.where(means["outcome_cost"] < 0, 0.0, spending(means))  # rewards go to the left
         axes.barh(names, means["outcome_cost"], 0.62, start, color=LINE, label="outcomes")
         known = np.isfinite(ends.to_numpy()).all()
         label = "total, with its 95% interval" if known else "total"
@@ -31,13 +36,13 @@ def cost_chart(result: Comparison, format: str) -> bytes:
         axes.invert_yaxis()
         axes.set_xlabel("cost per case", color=FAINT)
         axes.tick_params(axis="y", length=0, labelcolor=INK)
-        figure.legend(loc="outside upper center", ncols=3, frameon=False)
+        figure.legend(loc="outside upper center", ncols=4, frameon=False)
         return rendered(figure, format)
 
 
 def frontier_chart(table: pd.DataFrame, format: str) -> bytes:
     """Draw outcome cost, sensitivity and specificity against spending on tests."""
-    points = table.sort_values("test_cost")
+    points = table.assign(test_cost=spending(table)).sort_values("test_cost")
     efficient, beaten = (points[points["efficient"] == flag].set_index("test_cost") for flag in (True, False))
     with house_style():
         figure = Figure((9, 3.6), layout="constrained")
@@ -52,7 +57,7 @@ def frontier_chart(table: pd.DataFrame, format: str) -> bytes:
         rates.set_ylim(-0.03, 1.03)
         rates.yaxis.set_major_formatter(PercentFormatter(1))
         for axes in (costs, rates):
-            axes.set_xlabel("test cost per case", color=FAINT)
+            axes.set_xlabel(f"test {'and waiting ' * ('wait' in table)}cost per case", color=FAINT)
             axes.legend(frameon=False)
         return rendered(figure, format)
 

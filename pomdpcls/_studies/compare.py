@@ -1,23 +1,26 @@
 """Scoring several methods on the same splits."""
 
-import itertools
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base import Clock, warn
+from pomdpcls._base import Clock, and_list, find, fold, naming, warn
 from pomdpcls._base.arrays import Indices
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._fitting.learning import Learner
-from pomdpcls._fitting.methods import Method, method_name
+from pomdpcls._fitting.methods import Method
 from pomdpcls._fitting.sample import Sample, bias_warning
-from pomdpcls._policies.evaluation import MEANS
+from pomdpcls._policies.evaluation import MEANS, WAITS, figures_under
+from pomdpcls._policies.intervals import class_rates
+from pomdpcls._policies.policy import Policy
 from pomdpcls._show.notes import absence_warning
 from pomdpcls._studies.baselines import BASELINES
+from pomdpcls._studies.entrants import Entry, Fixed, entrants
 from pomdpcls._studies.runs import Runner
 from pomdpcls._studies.statistics import (
     Split,
@@ -32,7 +35,7 @@ from pomdpcls._studies.statistics import (
 
 DEFAULT_METHODS = ("rdbc", "ao-star", "voi-l", "auto")
 DEFAULT_SPLITS = 5
-_FIGURES = (*MEANS, "capped", "seconds")
+_FIGURES = (*MEANS, *WAITS, "capped", "seconds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,7 @@ class Comparison:
     """Held-out results. Tables hold the `methods`, then "test nothing" and "test everything"."""
 
     methods: tuple[str, ...]
-    runs: pd.DataFrame  # a row for each method and split: the six means, `capped` and `seconds`
+    runs: pd.DataFrame  # a row for each method and split: the six means, any waits, `capped` and `seconds`
     wins: pd.DataFrame  # BDeltaCost's wins, ties and losses over the splits, by `method` and `other`
     confusions: dict[str, pd.DataFrame]  # by method, summed over the splits
     usage: pd.DataFrame  # the share of cases for which each method (row) orders each test (column)
@@ -85,6 +88,12 @@ class Comparison:
         return pd.DataFrame((mean > reach).astype(int) - (mean < -reach), names, names)
 
     @property
+    def rates(self) -> pd.DataFrame:
+        """Each `method`'s sensitivity and specificity for each `class`, over all held-out cases."""
+        tables = {name: class_rates(counts) for name, counts in self.confusions.items()}
+        return pd.concat(tables, names=["method"])[["sensitivity", "specificity"]]
+
+    @property
     def chess_scores(self) -> pd.Series:
         """Each method's wins plus half its ties against the other methods, baselines aside."""
         rivals = self.wins.index.to_frame().isin(self.methods).all(axis=1)
@@ -92,7 +101,7 @@ class Comparison:
 
     @property
     def _by_method(self) -> Any:
-        return self.runs.groupby("method", sort=False)[list(_FIGURES)]
+        return self.runs.groupby("method", sort=False)[[name for name in _FIGURES if name in self.runs]]
 
     def __repr__(self) -> str:
         return self.means[list(MEANS)].to_string(float_format="{:.3f}".format)
@@ -102,7 +111,7 @@ def compare(
     X: Any,
     y: Any,
     costs: CostSpec,
-    methods: Sequence[str | Method] = DEFAULT_METHODS,
+    methods: Sequence[Entry] = DEFAULT_METHODS,
     *,
     splits: int = DEFAULT_SPLITS,
     seed: int = 0,
@@ -110,19 +119,43 @@ def compare(
     bins: str | None = None,
     states: int | Sequence[int] | str | None = None,
     time_limit: float | None = None,
+    form: str = "auto",
+    max_leaves: int | None = None,
+    min_sensitivity: Mapping[Any, float] | None = None,
     runner: Runner | None = None,
 ) -> Comparison:
     """Fit each method on two thirds of the cases and score it on the rest, over the same random splits.
 
     Bins are learned inside each split. `groups` keeps a patient's or a site's rows on one side.
+
+    Among the `methods` may be a `Policy`, or the path of one or of a written protocol, which is scored as it
+    stands. `form` and `max_leaves` go to the methods that can honour them.
     """
-    chosen = _by_name([methods] if isinstance(methods, str | Method) else methods)
-    options: dict[str, Any] = {"states": states, "time_limit": time_limit}
-    learners = {name: Learner(method, bins, seed, **options) for name, method in chosen.items()}
-    learners |= {name: Learner(method, bins) for name, method in BASELINES.items()}
     sample = Sample.of(X, y, costs)
+    if methods is DEFAULT_METHODS and costs.waiting and "wait" in figures_under(costs):
+        methods = ["auto"]  # the others refuse to wait, or may be too slow
+    options: dict[str, Any] = {"bins": bins, "states": states, "time_limit": time_limit}
+    options |= {"form": form, "max_leaves": max_leaves, "min_sensitivity": min_sensitivity}
+    listed: Any = [methods] if isinstance(methods, str | Method | Policy | os.PathLike) else methods
+    chosen, unshaped = entrants(listed, costs, seed, options)
+    learners = chosen | {name: Learner(method, bins) for name, method in BASELINES.items()}
     cases = sample.cases(costs, bins or "quantile:2")  # finds bad input before any long run
-    verdicts = Tariff(costs, cases.columns, cases.classes).verdicts
+    verdicts, warnings = list(Tariff(costs, cases.columns, cases.classes).verdicts), []
+    for name, fixed in ((name, learner) for name, learner in chosen.items() if isinstance(learner, Fixed)):
+        with naming(name):
+            verdicts += [
+                said
+                for said in set(fixed.policy.predict(sample.table).tolist())
+                if find(said, verdicts) is None
+            ]
+        if fixed.policy.stepper.learned:
+            warnings.append(
+                f"{name} is scored as it stands: if it was learned from these cases, that flatters it"
+            )
+    if unshaped:
+        warnings.append(
+            f"{and_list(unshaped)} cannot honour the form or the limit on leaves, and ran without"
+        )
     if bias := bias_warning(cases):
         warn(bias)
     divisions = replicas(y, splits, groups=groups, seed=seed)
@@ -135,7 +168,7 @@ def compare(
         return {name: [results[name, split][part] for split in range(splits)] for name in learners}
 
     absences = {name: max(found, key=len) for name, found in by_method("absence").items()}
-    warnings = [f"with {name}, {absence}" for name, absence in absences.items() if absence]
+    warnings += [f"with {name}, {absence}" for name, absence in absences.items() if absence]
     units, worth = by_method("case_costs"), np.inf
     if groups is not None:
         worth = effective_groups(numbers := group_numbers(groups, len(sample.table)))
@@ -154,8 +187,10 @@ def compare(
         pd.DataFrame(runs),
         wins_ties_losses(units, seed=seed),
         {name: pd.DataFrame(np.sum(runs, 0), *axes) for name, runs in by_method("confusion").items()},
-        pd.DataFrame({name: pd.DataFrame(runs).mean() for name, runs in by_method("usage").items()}).T,
-        {"methods": list(chosen), "splits": splits, "seed": seed, "bins": bins, **options},
+        pd.DataFrame({name: pd.DataFrame(runs).mean() for name, runs in by_method("usage").items()}).T.fillna(
+            0.0
+        ),
+        {"methods": list(chosen), "splits": splits, "seed": seed, **options},
         tuple(filter(None, [bias, *warnings])),
         worth,
     )
@@ -167,26 +202,17 @@ def _by_group(runs: list[Any], numbers: Indices, divisions: list[Split], worth: 
     return [np.bincount(*pair) * (worth >= fewest_groups(1)) for pair in zip(members, runs, strict=True)]
 
 
-def _by_name(methods: Sequence[str | Method]) -> dict[str, str | Method]:
-    """Name the methods. One given twice runs once, and different ones of the same name are numbered."""
-    chosen: dict[str, str | Method] = {}
-    for method in methods:
-        name = method_name(method)
-        method = method if isinstance(method, Method) else name
-        names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
-        chosen[next(n for n in names if n not in BASELINES and chosen.get(n, method) is method)] = method
-    return chosen
-
-
 def _score(
-    learner: Learner, training: Sample, test: Sample, costs: CostSpec, classes: Any, verdicts: Any
+    learner: Learner | Fixed, training: Sample, test: Sample, costs: CostSpec, classes: Any, verdicts: Any
 ) -> Any:
     clock = Clock(None)
     policy = learner.learn(training, costs)
     seconds, score = clock.seconds, test.score(policy)
-    confusion = score.confusion.reindex(index=classes, columns=verdicts, fill_value=0.0)
+    confusion = score.confusion.rename(index=fold, columns=fold)  # a written protocol spells as the costs do
+    confusion = confusion.reindex(index=map(fold, classes), columns=map(fold, verdicts), fill_value=0.0)
     return {
-        "figures": {**score.to_dict(), "capped": score.capped, "seconds": seconds},
+        "figures": {name: getattr(score, name) for name in (*figures_under(costs), "capped")}
+        | {"seconds": seconds},
         "case_costs": score.case_costs.tolist(),
         "confusion": confusion.to_numpy().tolist(),
         "absence": absence_warning(policy.stepper),

@@ -3,11 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from pomdpcls._base import exact_per_cent, money, per_cent
+from pomdpcls._base import and_list, exact_per_cent, fold, money, per_cent, rough
 from pomdpcls._base.arrays import Floats
 from pomdpcls._studies.compare import Comparison
 
-_COSTS = {"total_cost": "total cost", "test_cost": "test cost", "outcome_cost": "outcome cost"}
+_COSTS = {
+    "total_cost": "total cost",
+    "test_cost": "test cost",
+    "outcome_cost": "outcome cost",
+    "waiting_cost": "waiting cost",
+}
 
 
 def ranking(result: Comparison) -> list[str]:
@@ -33,7 +38,7 @@ def cost_rows(result: Comparison, with_intervals: bool = False) -> list[list[str
     """Return a heading and a row for each method, each cost with its interval or ± its standard deviation."""
     means = result.means.loc[ranking(result)]
     columns = [["method", *means.index]]
-    for figure, heading in _COSTS.items():
+    for figure, heading in (pair for pair in _COSTS.items() if pair[0] in means):
         cells = list(map(money, means[figure]))
         if with_intervals:
             cells = _bracketed(cells, intervals(result, figure).loc[means.index].to_numpy())
@@ -42,10 +47,27 @@ def cost_rows(result: Comparison, with_intervals: bool = False) -> list[list[str
         columns.append([heading, *cells])
     columns.append(["accuracy", *(exact_per_cent(share, 1) for share in means["accuracy"])])
     columns.append(["tests", *(f"{count:.2f}" for count in means["tests"])])
+    if "wait" in means:
+        columns.append(["wait", *map(rough, means["wait"])])
+    for label in result.settings.get("min_sensitivity") or ():
+        found = result.rates["sensitivity"].rename(index=fold, level="class")
+        columns.append(
+            [f"{label} found", *(exact_per_cent(found[name, fold(label)], 1) for name in means.index)]
+        )
     for figure, heading in (("repetition", "repeats"), ("capped", "capped")):
         if means[figure].any():
             columns.append([heading, *map(per_cent, means[figure])])
     return [list(row) for row in zip(*columns, strict=True)]
+
+
+def rate_rows(result: Comparison) -> list[list[str]]:
+    """Return a heading, and a row for each method and class with its sensitivity and specificity."""
+    rates = result.rates.loc[ranking(result)[: len(result.methods)]]
+    rows = [
+        [name, str(label), *(exact_per_cent(share, 1) for share in row)]
+        for (name, label), row in rates.iterrows()
+    ]
+    return [["method", "class", *rates.columns], *rows]
 
 
 def _bracketed(means: list[str], ends: Floats) -> list[str]:
@@ -79,7 +101,7 @@ def conclusion(result: Comparison) -> str:
         if names := [
             name if name in result.methods else f'"{name}"' for name in others if verdicts[name] == sign
         ]:
-            sentences.append(wording.format(" and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))))
+            sentences.append(wording.format(and_list(names)))
     return " ".join(sentences)
 
 
@@ -87,7 +109,11 @@ def frontier_rows(table: pd.DataFrame) -> list[list[str]]:
     """Return a heading and a row for each point of a frontier."""
     columns = {
         "errors ×": [f"{float(f'{factor:.3g}'):g}" for factor in table["factor"]],
-        **{_COSTS[name]: table[name].map(money) for name in ("test_cost", "outcome_cost")},
+        **{
+            _COSTS[name]: table[name].map(money)
+            for name in ("test_cost", "waiting_cost", "outcome_cost")
+            if name in table
+        },
         "tests": table["tests"].map("{:.2f}".format),
         **{
             name: [exact_per_cent(share, 1) for share in table[name]]

@@ -5,28 +5,28 @@ from importlib.metadata import version
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-import jinja2
 import joblib
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
 from pomdpcls import __version__
-from pomdpcls._base import InputError, per_cent, printable
+from pomdpcls._base import InputError, per_cent
 from pomdpcls._base.arrays import Floats
 from pomdpcls._costs.file import toml_text
-from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.sample import Sample
 from pomdpcls._policies.policy import Policy
 from pomdpcls._show.drawing import inline_drawing
 from pomdpcls._show.figures import inline_svg
+from pomdpcls._show.pages import filled
 from pomdpcls._studies import findings
 from pomdpcls._studies.charts import cost_chart, frontier_chart
 from pomdpcls._studies.compare import Comparison
+from pomdpcls._studies.entrants import Fixed, entrants
 from pomdpcls._studies.frontier import frontier
 from pomdpcls.data import Dataset
 
-_LEAST_ZOOM = 0.65  # a wider picture scrolls, so that its text stays legible
+_LEAST_ZOOM = 0.65  # on a phone a picture scrolls, so that its text stays legible
 _WORDS = {1: "cheaper", 0: "–", -1: "dearer"}
 
 
@@ -36,13 +36,19 @@ class Best(NamedTuple):
     method: str
     policy: Policy
     frontier: pd.DataFrame | str
+    fixed: bool = False  # it was given, and not learned here
 
 
 def cheapest(result: Comparison, study: Dataset, **more: Any) -> Best:
-    """Fit the cheapest method to all the cases, and trace its frontier with `more` options."""
-    method, seed = findings.ranking(result)[0], result.settings["seed"]
-    options = {name: result.settings[name] for name in ("bins", "states", "time_limit")}
-    policy = Learner(method, random_state=seed, **options).learn(Sample.of(*study), study.costs)
+    """Fit the cheapest method that honours the options to all the cases, and trace its frontier."""
+    options = {name: value for name, value in result.settings.items() if name not in ("methods", "splits")}
+    seed = options.pop("seed")
+    learners, unshaped = entrants(result.methods, study.costs, seed, options)
+    method = next(name for name in findings.ranking(result) if name not in unshaped)
+    policy = learners[method].learn(Sample.of(*study), study.costs).with_cases(study.X, study.y)
+    if isinstance(learners[method], Fixed):
+        return Best(method, policy, "it is a fixed protocol", True)
+    options.pop("min_sensitivity")  # the frontier is there to show what each sensitivity costs
     try:
         return Best(
             method, policy, frontier(study.X, study.y, study.costs, method, seed=seed, **options, **more)
@@ -61,10 +67,13 @@ def report_page(name: str, study: Dataset, result: Comparison, best: Best, comma
     if not isinstance(best.frontier, str):
         pictures["frontier"] = inline_svg(frontier_chart(best.frontier, "svg"))
     rows = pd.util.hash_pandas_object(pd.concat([study.X, study.y], axis=1), index=False).to_numpy()
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable)
-    template = environment.from_string((files(__package__) / "report.html").read_text(encoding="utf-8"))
-    return template.render(
-        {"name": name, "study": study, "result": result, "best": best, "command": command},
+    return filled(
+        files(__package__) / "report.html",
+        name=name,
+        study=study,
+        result=result,
+        best=best,
+        command=command,
         findings=findings,
         pictures={name: _after_opening(svg) for name, svg in pictures.items()},
         significance=_shaded(words, 0.6 * signs),
@@ -75,10 +84,6 @@ def report_page(name: str, study: Dataset, result: Comparison, best: Best, comma
         libraries=[f"{name} {version(name)}" for name in ("numpy", "scikit-learn", "jax", "numba")],
         fingerprint=joblib.hash(rows)[:12],
     )
-
-
-def _printable(value: Any) -> Any:
-    return value if isinstance(value, Markup) else printable(value)
 
 
 def _shaded(cells: pd.DataFrame, shades: pd.DataFrame, corner: str = "") -> tuple[list[Any], Floats]:
@@ -92,4 +97,4 @@ def _confusion(counts: pd.DataFrame) -> tuple[list[Any], Floats]:
 def _after_opening(svg: str) -> Markup:
     """Return what follows "<svg", in which matplotlib has escaped every name."""
     width = float(re.findall(r'width="([\d.]+)pt"', svg)[0])
-    return Markup(f'style="min-width: {_LEAST_ZOOM * width:.0f}pt"{svg.removeprefix("<svg")}')
+    return Markup(f'style="min-width: min({_LEAST_ZOOM * width:.0f}pt, 45rem)"{svg.removeprefix("<svg")}')

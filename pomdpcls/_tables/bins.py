@@ -1,7 +1,7 @@
 """Bins: how each column's values become a few numbered results."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Column:
     edges: tuple[float, ...] = ()
     levels: tuple[float, ...] = ()
     categories: tuple[str, ...] = ()
+    span: tuple[float, ...] = field(default=(), compare=False, repr=False)  # of the numbers in training
 
     @property
     def size(self) -> int:
@@ -51,15 +52,37 @@ class Column:
         known = ", ".join(self.categories[:6]) + ", ..." * (len(self.categories) > 6)
         return f"{str(result)!r} never came up in training ({known}), so it tells the policy nothing"
 
+    @property
+    def credible(self) -> tuple[float, float]:
+        """The numbers that are not far outside all those in training.
+
+        Far is half their range, or two thirds of the way to 0 and beyond if they all had one sign.
+        """
+        if not self.span:
+            return -np.inf, np.inf
+        least, most = self.span
+        reach = (most - least or abs(most)) / 2
+        low, high = least - reach, most + reach
+        return max(low, least / 3) if least >= 0 else low, min(high, most / 3) if most < 0 else high
+
+    def doubt(self, value: float) -> str:
+        """Say that a number is not `credible`, if so."""
+        if not (value < self.credible[0] or value > self.credible[1]):
+            return ""
+        return (
+            f"{value:.10g} is far outside all past results of {self.name}, which ran from "
+            f"{self.span[0]:.6g} to {self.span[1]:.6g}: check for a slip, or other units"
+        )
+
     def codes(self, values: Floats) -> Codes:
         """Return the result of each value, or MISSING, or UNSEEN."""
         results = values if self.categories else np.searchsorted(self.edges, values)
         return np.where(np.isnan(values), MISSING, results).astype(np.int8)
 
-    def value(self, result: Any) -> Floats:
-        """Return `values` for one result as a user gives it. A new one, unless "other", gets a warning."""
+    def value(self, result: Any, closed: bool = True) -> Floats:
+        """Return `values` for one result as a user gives it. If the list is `closed`, warn of a new one."""
         value = self.values(pd.Series([result], name=self.name, dtype=object))
-        if self.categories and value[0] == UNSEEN and fold(result) != "other":
+        if closed and self.categories and value[0] == UNSEEN and fold(result) != "other":
             warn(f"{self.name}: {self.unseen(result)}")
         return value
 
@@ -78,6 +101,6 @@ class Column:
 
     def _interval(self, first: int, last: int) -> str:
         if last == len(self.edges):
-            return f"{self.name} > {self.edges[first - 1]:.10g}" if first else f"{self.name} has a result"
+            return f"{self.name} > {self.edges[first - 1]:.10g}" if first else f"whatever {self.name} is"
         upper = f"{self.name} ≤ {self.edges[last]:.10g}"
         return f"{self.edges[first - 1]:.10g} < {upper}" if first else upper

@@ -15,6 +15,7 @@ from pomdpcls._tables.cuts import learn_column
 from pomdpcls._tables.frequencies import as_counts
 from pomdpcls._tables.kinds import settled
 from pomdpcls._tables.labels import read_amounts, read_labels, read_weights
+from pomdpcls._tables.spellings import priced_results
 
 
 class Priced(Protocol):
@@ -78,6 +79,11 @@ class Cases:
         """Each row's weight in each class: (rows, classes)."""
         return self.labels * self.weights[:, None]
 
+    @property
+    def typical_amounts(self) -> dict[str, float]:
+        """The mean of each per-case outcome cost."""
+        return {name: float(np.average(part, weights=self.weights)) for name, part in self.amounts.items()}
+
     def take(self, rows: Any) -> Self:
         """Return some rows, under the same bins."""
         amounts = {name: amount[rows] for name, amount in self.amounts.items()}
@@ -138,11 +144,11 @@ def binned(
     if costs:
         for label in classes:
             costs.priced_class(label)
-    rules = [rule for test in (costs.tests.values() if costs else ()) for rule in test.get("extra", ())]
+    priced = priced_results(costs.tests if costs else {})
     masses, columns, values = labels * weights[:, None], [], []
     for name in names:
-        priced = [rule["equals"] for rule in rules if "equals" in rule and rule["when"] == name]
-        columns.append(learn_column(name, series := column_of(table, name), masses, bins, priced))
+        series = column_of(table, name)
+        columns.append(learn_column(name, series, masses, bins, priced.get(name, ())))
         values.append(columns[-1].values(series))
     amounts = read_amounts(table, costs.amount_columns if costs else [])
     return Cases(tuple(columns), classes, np.stack(values, axis=1), labels, weights, amounts)

@@ -12,7 +12,7 @@ from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._tables.spellings import DASHES, MISSING_SPELLINGS, TRUTHS, bare, is_graded, sameness, spelling
 
 # These mean "no result" among numbers, but may be a category among words ("smoking: none").
-_MISSING_AMONG_NUMBERS = frozenset(["none", "nil", "unknown", "nd", "n.d."])
+MISSING_AMONG_NUMBERS = frozenset(["none", "nil", "unknown", "nd", "n.d."])
 
 
 def has_names(X: Any) -> bool:
@@ -122,7 +122,7 @@ def holds_numbers(series: pd.Series) -> bool:
     if not DASHES.isdisjoint(folded):  # which only a scale of grades keeps
         return False
     numeric = ~np.isnan(_parsed(spellings))
-    neutral = np.array([word in _MISSING_AMONG_NUMBERS for word in folded], dtype=bool)
+    neutral = np.array([word in MISSING_AMONG_NUMBERS for word in folded], dtype=bool)
     return bool(counts[numeric].sum() > counts[~numeric & ~neutral].sum())
 
 
@@ -136,7 +136,7 @@ def numbers(series: pd.Series, truths: bool = False) -> Floats:
         indices, spellings = words(series)
         parsed = _parsed([bare(word) if truths and fold(word) in TRUTHS else word for word in spellings])
         for index in np.flatnonzero(np.isnan(parsed)):
-            if fold(spellings[index]) not in _MISSING_AMONG_NUMBERS:
+            if fold(spellings[index]) not in MISSING_AMONG_NUMBERS:
                 raise InputError(
                     f"{cell(series, indices == index)}: {spellings[index]!r} is not a "
                     "number; correct it, or leave the cell empty if there is no result"

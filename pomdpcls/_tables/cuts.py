@@ -32,10 +32,11 @@ def learn_column(
     values = numbers(series)
     present = ~np.isnan(values)
     distinct, indices = np.unique(values[present], return_inverse=True)
+    span = (*distinct[:1].tolist(), *distinct[-1:].tolist())
     if len(distinct) <= (min(count, _MOST_LEVELS) if cut is _adaptive else count):
-        return Column(name, tuple(distinct[:-1].tolist()), levels=tuple(distinct.tolist()))
+        return Column(name, tuple(distinct[:-1].tolist()), levels=tuple(distinct.tolist()), span=span)
     totals = sum_by(indices, masses[present])
-    return Column(name, tuple(np.unique(cut(distinct, totals, count)).tolist()))
+    return Column(name, tuple(np.unique(cut(distinct, totals, count)).tolist()), span=span)
 
 
 def parse_bins(bins: str) -> tuple[Callable[[Floats, Floats, int], Floats], int]:

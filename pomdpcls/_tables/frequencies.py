@@ -8,12 +8,12 @@ import pandas as pd
 from pomdpcls._base import warn
 from pomdpcls._base.arrays import Floats, Indices
 
-_EXACT = 1e9  # the cases for which exact probabilities stand
+EXACT = 1e9  # the cases for which exact probabilities stand
 
 
 def is_exact(cases: float) -> bool:
     """Tell whether so many cases stand for exact probabilities. A training fold of them does too."""
-    return cases >= _EXACT / 2
+    return cases >= EXACT / 2
 
 
 def lists_combinations(results: pd.DataFrame, classes: Indices) -> bool:
@@ -43,7 +43,7 @@ def as_counts(weights: Floats, results: pd.DataFrame, classes: Indices) -> Float
         "the weights are shares, which say nothing of the sample size, so they are taken as exact "
         "probabilities; if they come from counted cases, give the counts"
     )
-    return np.round(weights * _EXACT / weights.sum())
+    return np.round(weights * EXACT / weights.sum())
 
 
 def dealt(counts: Floats, classes: Indices, folds: int, random: np.random.Generator) -> Iterator[Floats]:

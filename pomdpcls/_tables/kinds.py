@@ -1,7 +1,6 @@
 """Settling, on a whole table, what each column holds, so that no split of its rows can read it otherwise."""
 
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 from itertools import permutations
 
 import numpy as np
@@ -12,7 +11,7 @@ from pomdpcls._base import fold, warn
 from pomdpcls._base.arrays import Indices
 from pomdpcls._tables.bins import MOST_RESULTS
 from pomdpcls._tables.columns import cell, holds_numbers, merged_words, numbers, position_of, words
-from pomdpcls._tables.spellings import DASHES
+from pomdpcls._tables.spellings import DASHES, is_slip
 
 
 def settled(table: pd.DataFrame, names: Iterable[str], classes: Indices) -> pd.DataFrame:
@@ -45,23 +44,11 @@ def _misspelt(series: pd.Series, indices: Indices, categories: list[str]) -> Ite
     """Name each rare category that is a slip of the keys away from a common one."""
     counts = np.bincount(indices[indices >= 0])
     for rare, common in permutations(range(len(categories)), 2):
-        if 5 * counts[rare] > counts[common]:
-            continue
-        pairs = zip(fold(categories[rare]).split(), fold(categories[common]).split(), strict=False)
-        if [_is_slip(*pair) for pair in pairs if pair[0] != pair[1]] == [True]:
+        if 5 * counts[rare] <= counts[common] and is_slip(categories[rare], categories[common]):
             yield (
                 f"{cell(series, indices == rare)}: {categories[rare]!r} is read as a result of its own; "
                 f"correct it if it means {categories[common]!r}"
             )
-
-
-def _is_slip(typed: str, word: str) -> bool:
-    if typed[0] != word[0] or not word.isalpha() or not set(word) - set("ivx"):  # II is no slip for III
-        return False
-    near = (
-        len(word) > 3 and abs(len(typed) - len(word)) < 2 and SequenceMatcher(a=typed, b=word).ratio() >= 0.8
-    )
-    return near or sorted(typed) == sorted(word)
 
 
 def _wrongly_merged(series: pd.Series, indices: Indices, classes: Indices) -> Iterable[str]:

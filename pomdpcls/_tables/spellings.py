@@ -1,7 +1,8 @@
 """Which words stand for no result, and which of a column's words are the same result."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from difflib import SequenceMatcher
 from typing import Any
 
 from pomdpcls._base import fold
@@ -57,3 +58,26 @@ def positions(words: Iterable[Any], categories: Sequence[str]) -> list[int | Non
     keys = (spelling,) if case_counts(categories) else (spelling, fold, bare)
     known = [(key, {key(category): n for n, category in enumerate(categories)}) for key in keys]
     return [next((table[key(word)] for key, table in known if key(word) in table), None) for word in words]
+
+
+def priced_results(tests: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Return by column the results that the tests' extra prices name."""
+    named: dict[str, list[str]] = {}
+    for rule in (rule for test in tests.values() for rule in test.get("extra", ()) if "equals" in rule):
+        named.setdefault(rule["when"], []).append(rule["equals"])
+    return named
+
+
+def is_slip(typed: Any, meant: str) -> bool:
+    """Tell whether one result is a slip of the keys away from another."""
+    pairs = zip(fold(typed).split(), fold(meant).split(), strict=False)
+    return [_is_near(*pair) for pair in pairs if pair[0] != pair[1]] == [True]
+
+
+def _is_near(typed: str, word: str) -> bool:
+    if typed[0] != word[0] or not word.isalpha() or not set(word) - set("ivx"):  # II is no slip for III
+        return False
+    near = (
+        len(word) > 3 and abs(len(typed) - len(word)) < 2 and SequenceMatcher(a=typed, b=word).ratio() >= 0.8
+    )
+    return near or sorted(typed) == sorted(word)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,25 @@ from pomdpcls._tables.labels import MOST_CLASSES
 
 def pack_columns(columns: Sequence[Column]) -> list[dict[str, Any]]:
     """Return columns as plain data."""
-    return [{key: part for key, part in asdict(c).items() if part or key == "name"} for c in columns]
+    bins = ("edges", "levels", "categories")
+    return [{"name": c.name} | {key: getattr(c, key) for key in bins if getattr(c, key)} for c in columns]
 
 
 def unpack_columns(packed: Any) -> tuple[Column, ...]:
     """Return the columns that `pack_columns` described."""
     require(0 < len(packed) <= MOST_COLUMNS, "wrong number of columns")
     return tuple(_column(**entry) for entry in packed)
+
+
+def pack_spans(columns: Sequence[Column]) -> dict[str, Any]:
+    """Return the least and the greatest number that each column held in training."""
+    return {column.name: column.span for column in columns if column.span}
+
+
+def with_spans(columns: Sequence[Column], packed: Any) -> tuple[Column, ...]:
+    """Return the columns with what `pack_spans` described."""
+    spans = {name: (float(least), float(most)) for name, (least, most) in packed.items()}
+    return tuple(replace(column, span=spans.get(column.name, ())) for column in columns)
 
 
 def pack_classes(classes: Sequence[Any]) -> list[Any]:

@@ -30,13 +30,30 @@ class Book:
         wanted = problem.total(problem.everything)[problem.classes]
         self.weights = self.counts @ (wanted / np.maximum(self.counts.sum(axis=0), 1e-300))
 
-    def prices(self, move: int, rows: Indices, done: Bools) -> Floats:
-        """Return what each row pays for a move after the tests `done`; nothing if it has no result."""
+    def prices(self, move: int, rows: Indices, done: Bools, round: Sequence[int] = ()) -> Floats:
+        """Return what each row pays for a move, or its `round`, with the wait. No result, no charge."""
         tariff, (test, column) = self._tariff, self._tariff.moves[move]
-        prices = np.full(len(rows), 0.0 if done[test] else tariff.listed(done)[test])
+        if round:
+            return self._together(round, rows, done)
+        prices = np.full(len(rows), 0.0 if done[test] else tariff.listed(done)[test] + tariff.delays[test])
         if tariff.extras:
             prices += self._extras[rows] @ (tariff.applying(done) & (tariff.extra_tests == test))
         return np.where(np.isnan(self.values[rows, column]), 0.0, prices)
+
+    def _together(self, tests: Sequence[int], rows: Indices, done: Bools) -> Floats:
+        tariff, before = self._tariff, done.copy()
+        prices, bought = np.zeros(len(rows)), np.zeros((len(rows), len(done)), dtype=bool)
+        for test in tests:
+            bought[:, test] = ~np.isnan(self.values[rows[:, None], tariff.reveals[test]]).all(axis=1)
+            prices += (
+                self._extras[rows]
+                @ (tariff.applying(before) & (tariff.extra_tests == test))
+                * bought[:, test]
+            )
+            before[test] = True
+        return (
+            prices + tariff.bills(bought | done) - tariff.bills(done) + (bought * tariff.delays).max(axis=1)
+        )
 
 
 class Group(NamedTuple):
@@ -47,10 +64,6 @@ class Group(NamedTuple):
     done: Bools  # (tests,)
     read: frozenset[int] = frozenset()  # the columns that have given a result
     barred: frozenset[int] = frozenset()  # and those that were unavailable
-
-    def without(self, column: int) -> "Group":
-        """Return the same cases, had a column been unavailable to them all."""
-        return self._replace(barred=self.barred | {column})
 
 
 class Evidence:
@@ -82,10 +95,26 @@ class Evidence:
         """Tell whether the costs allow a move."""
         return bool(np.isfinite(self.tariff.prices(group.done)[self.tariff.moves[move].test]))
 
-    def after(self, group: Group, move: int) -> Group:
-        """Return the same cases once a move has given a result."""
+    def after(self, group: Group, move: int, round: Sequence[int] = ()) -> Group:
+        """Return the same cases once a move has given a result, and the rest of its `round` is paid for."""
         test, column = self.tariff.moves[move]
-        return group._replace(done=group.done | self.tariff.mask([test]), read=group.read | {column})
+        return group._replace(done=group.done | self.tariff.mask([test, *round]), read=group.read | {column})
+
+    def lacking(self, group: Group, move: int, round: Sequence[int] = ()) -> Group:
+        """Return the same cases, had a move been unavailable to them all."""
+        test, column = self.tariff.moves[move]
+        done = group.done | self.tariff.mask([other for other in round if other != test])
+        return group._replace(done=done, barred=group.barred | {column})
+
+    def together(self, group: Group, move: int, tests: Sequence[int]) -> tuple[int, ...]:
+        """Return those of `tests` that are still to be had, if they may form a round with the move's own."""
+        tariff, untried = (
+            self.tariff,
+            ~np.isin(np.arange(len(self.tariff.columns)), [*group.read | group.barred]),
+        )
+        tests = [test for test in tests if not group.done[test] and (tariff.reveals[test] & untried).any()]
+        fits = len(tests) > 1 and tariff.moves[move].test in tests and tariff.allows(group.done, tests)
+        return tuple(sorted(tests)) if fits else ()
 
     def supports(self, real: Indices) -> bool:
         """Tell whether these real cases bear out a branch: one must take it."""

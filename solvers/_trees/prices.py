@@ -14,7 +14,7 @@ class PackedTariff(NamedTuple):
 
     tests: Any  # (moves,)
     columns: Any  # (moves,)
-    base: Any  # (tests,)
+    base: Any  # (tests,) with the cost of waiting
     ceilings: Any  # (tests,)
     groups: Any  # (tests,) a test with no group is in the last one, whose fee is 0
     counted: Any  # (tests,) whether it counts towards `max_tests`
@@ -33,7 +33,7 @@ def pack_tariff(tariff: Tariff) -> PackedTariff:
     return PackedTariff(
         tests=tariff.move_tests,
         columns=tariff.move_columns,
-        base=tariff.base,
+        base=tariff.base + tariff.delays,
         ceilings=tariff.ceilings,
         groups=np.column_stack([tariff.members, np.ones(tests, dtype=bool)]).argmax(axis=1),
         counted=~tariff.known,

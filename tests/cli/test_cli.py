@@ -70,7 +70,7 @@ def test_fit_evaluate_and_predict_agree_with_each_other_and_with_python(run):
     assert (
         fitted["expected_cost"] == pytest.approx(fitted["lower_bound"]) == pytest.approx(scores["total_cost"])
     )
-    assert (list(scores), list(table)) == (MEANS, ["prediction", "tests", "test_cost"])
+    assert (list(scores)[:6], list(table)) == (MEANS, ["prediction", "tests", "test_cost"])
     assert (table["prediction"] == y).mean() == pytest.approx(scores["accuracy"])
     assert table["test_cost"].mean() == pytest.approx(scores["test_cost"])
     assert f"345 cases cost {scores['total_cost']:.2f} each" in run("evaluate p bupa").out
@@ -98,7 +98,9 @@ def test_a_planned_rdbc_policy_survives_its_file_and_can_be_shown(run, method):
 
 def test_a_least_sensitivity_is_met_and_priced(run):
     result = run("fit pima --method voi-l --min-sensitivity Diabetes=90% -o p")
-    assert "The least sensitivity adds" in result.out
+    assert re.search(
+        r"Finding at least 90% of the Diabetes cases costs \d+\.\d\d a case more than", result.out
+    )
     assert Policy.load("p").evaluate(*load("pima")[:2]).rates["sensitivity"]["diabetes"] >= 0.88
 
 

@@ -9,7 +9,7 @@ from reference import random_problem
 from scipy.stats import binomtest
 
 from pomdpcls import CostSpec, DataWarning, DiagnosisClassifier, compare, data
-from pomdpcls._cli.use import _rate
+from pomdpcls._show.scores import _rate
 from pomdpcls._studies.findings import conclusion, cost_rows
 from pomdpcls._studies.statistics import effective_groups, margin, replicas
 from pomdpcls.solvers import AOStar

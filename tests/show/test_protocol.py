@@ -69,9 +69,7 @@ def test_following_the_printed_protocol_gives_the_policys_verdicts_shares_and_co
             continue
         lead, condition, action, share = re.match(r"(.*?[├└]─ )(.*?): (.*?) +<?(\d+)%", line).groups()
         del reaching[len(lead) // 3 :]
-        rows = (
-            reaching[-1] if "has a result" in condition else reaching[-1].query(condition.replace("≤", "<="))
-        )
+        rows = reaching[-1] if "whatever" in condition else reaching[-1].query(condition.replace("≤", "<="))
         reaching.append(rows)
         assert abs(100 * len(rows) / len(X) - int(share)) <= 1
         if action.startswith("decide"):

@@ -19,10 +19,10 @@ from pomdpcls.solvers._trees.problem import CaseProblem
 @pytest.mark.parametrize("solver", [AOStar(), Greedy(), Rollout(), ValueIteration(), PBVI()], ids=type)
 def test_a_cost_feature_that_a_solver_has_not_named_is_refused(solver, monkeypatch):
     plain = toy()
-    monkeypatch.setattr(Tariff, "_features", lambda self: frozenset({"waiting"}))
-    monkeypatch.setattr(tariff, "CostFeature", ["waiting"])
+    monkeypatch.setattr(Tariff, "_features", lambda self: frozenset({"tips"}))
+    monkeypatch.setattr(tariff, "CostFeature", ["tips"])
     assert isinstance(solver, Solver)
-    with pytest.raises(InputError, match="cannot honour waiting"):
+    with pytest.raises(InputError, match="cannot honour tips"):
         solver.solve(plain.model, plain.spec)
 
 

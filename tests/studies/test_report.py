@@ -1,10 +1,10 @@
 import json
 import shlex
-import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from browser import page_fixture  # noqa: F401
 from commands import run_fixture  # noqa: F401
 
 from pomdpcls import CostSpec
@@ -22,15 +22,6 @@ def data(run):
     table.to_csv("<b>cases.csv", index=False)
     CostSpec(dict.fromkeys(TESTS.values(), 2), {SICK: {WELL: 200}, WELL: {SICK: 100}}).write("costs.toml")
     return "<b>cases.csv"
-
-
-@pytest.fixture
-def page():
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    if browser is None:
-        pytest.skip("no chromium on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=browser).new_page(bypass_csp=True)
 
 
 def rows(page, heading):

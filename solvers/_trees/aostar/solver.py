@@ -14,8 +14,10 @@ from pomdpcls.solvers._impartial import impartially
 from pomdpcls.solvers._trees.aostar.regularisers import halves, post_prune, stop_early, z_score
 from pomdpcls.solvers._trees.aostar.searches import Limits, finish, prove, start_search
 from pomdpcls.solvers._trees.appraisal import cost_under
+from pomdpcls.solvers._trees.greedy import greedy_plan
 from pomdpcls.solvers._trees.plan import solution_of
 from pomdpcls.solvers._trees.problem import CaseProblem, Problem, problem_of
+from pomdpcls.solvers._trees.rounds import RoundSearch
 
 AO_STAR_FEATURES = BY_TESTS_DONE | BY_CASE | {CostFeature.PANELS}
 
@@ -31,6 +33,8 @@ class AOStar:
 
     Where nothing depends on the order of expansion, the optimum is sought depth-first, which is much
     faster and gives the same policy. `best_first` insists on the dissertation's order.
+
+    Where waiting has a cost, it finds the best tests to order together, on plain counts.
     """
 
     time_limit: float | None = None
@@ -54,7 +58,9 @@ class AOStar:
 
     def _search(self, model: Model, costs: CostSpec) -> Solution:
         with Clock(self.time_limit).listening() as clock:
-            problem = problem_of(model, costs, "AO*", AO_STAR_FEATURES)
+            problem = problem_of(model, costs, "AO*", AO_STAR_FEATURES | {CostFeature.WAITING})
+            if problem.tariff.delays.any():
+                return self._solve_in_rounds(problem.counted("planning rounds"), clock)
             if self.dynamic:
                 return self._solve_dynamically(problem.counted("the dynamic method"), clock)
             return self._solve(problem, clock, 1.0)
@@ -81,6 +87,25 @@ class AOStar:
         if found.solved and not self.post_pruning:
             return replace(solution, lower_bound=solution.expected_cost, optimal=True)
         return replace(solution, lower_bound=min(float(found.lower_bound), solution.expected_cost))
+
+    def _solve_in_rounds(self, problem: CaseProblem, clock: Clock) -> Solution:
+        regularisers = self.statistical_pruning, self.post_pruning, self.early_stopping, self.dynamic
+        if problem.laplace or self.start or self.best_first or any(regularisers):
+            problem.tariff.require("AO* with Laplace, a regulariser or an order of search", AO_STAR_FEATURES)
+        if not (search := RoundSearch(problem)).fits(self.memory_limit * 1e6):
+            raise InputError(
+                "AO* weighs every set of tests that may be ordered together, and "
+                f"{(~problem.tariff.known).sum()} tests on {len(problem.cases):,} cases are past its limit; "
+                "use auto, or fewer tests"
+            )
+        plan = search.solve(clock.expired)
+        policy = problem.policy((plan or greedy_plan(problem, "voi", lambda: False)).finished())
+        cost = mean_cost(policy.stepper, problem.cases)
+        if plan is None:
+            return Solution(
+                policy, cost, seconds=clock.seconds, planner="greedy, since time ran out for rounds"
+            )
+        return Solution(policy, cost, cost, True, clock.seconds, "exact search over rounds")
 
     def _solve_dynamically(self, problem: CaseProblem, clock: Clock) -> Solution:
         """Section 4.3.6."""

@@ -1,6 +1,6 @@
 """Trees under construction. A node holds the cases that reach it, so that any part can be planned again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +24,7 @@ class Node:
     sides: Any = None  # (slots,) the kid that each result leads to, or OFF_PLAN
     kids: tuple["Node", ...] = ()
     spare: "Node | None" = None  # the plan for an unavailable test that has no kid, made for all these cases
+    round: tuple[int, ...] = ()  # the tests that are ordered together here, the move's own among them
 
     @classmethod
     def leaf(cls, evidence: Evidence, group: Group) -> "Node":
@@ -63,7 +64,9 @@ class Node:
         """Return the node as a leaf."""
         return Node(self.evidence, self.group, self.verdict, self.stop)
 
-    def split(self, move: int, sides: Any, kids: tuple["Node", ...] = ()) -> "Node":
+    def split(
+        self, move: int, sides: Any, kids: tuple["Node", ...] = (), round: Sequence[int] = ()
+    ) -> "Node":
         """Return the node with a move, followed by leaves or by the moves of `kids`.
 
         A side that none of the model's cases takes is handed to its neighbour.
@@ -73,24 +76,28 @@ class Node:
         taken = np.unique(sides[slots[slots != len(sides) - 1]])
         if not len(taken) or not evidence.allows(group, move):
             return self.stopped()
-        gaps = (slots == len(sides) - 1).any()
+        gaps, round = (slots == len(sides) - 1).any(), round and evidence.together(group, move, round)
         gap_kid, sides = sides[-1], np.searchsorted(taken, merged(sides, taken))
         sides[-1] = len(taken) if gaps else OFF_PLAN
         parts, real, grown = sides[slots], sides[evidence.real.slots[group.real, column]], []
         for side, old in enumerate([*taken, gap_kid][: len(taken) + gaps]):
-            after = evidence.after(group, move) if side < len(taken) else group.without(column)
+            after = (evidence.after if side < len(taken) else evidence.lacking)(group, move, round)
             kid = Node.leaf(
                 evidence, after._replace(rows=group.rows[parts == side], real=group.real[real == side])
             )
             grown.append(kid.like(kids[old]) if 0 <= old < len(kids) else kid)
-        spend = evidence.model.weights[group.rows] @ evidence.model.prices(move, group.rows, group.done)
-        return replace(self, move=move, spend=float(spend), sides=sides, kids=tuple(grown))
+        spend = evidence.model.weights[group.rows] @ evidence.model.prices(
+            move, group.rows, group.done, round
+        )
+        return replace(
+            self, move=move, spend=float(spend), sides=sides, kids=tuple(grown), round=tuple(round)
+        )
 
     def like(self, other: "Node") -> "Node":
         """Return the node with the moves of another tree, less those that divide nothing and open nothing."""
         if not other.kids:
             return self.stopped()
-        node, tariff = self.split(other.move, other.sides, other.kids), self.evidence.tariff
+        node, tariff = self.split(other.move, other.sides, other.kids, other.round), self.evidence.tariff
         if len(node.kids) != 1:
             return node
         test = tariff.move_tests[node.move]
@@ -105,7 +112,7 @@ class Node:
             for side, kid in [*enumerate(self.kids), (OFF_PLAN, self.spare)]:
                 if kid and (here := sides == side).any():
                     costs[here] = kid.paid(book, rows[here])
-            costs += book.prices(self.move, rows, self.group.done)
+            costs += book.prices(self.move, rows, self.group.done, self.round)
         return costs
 
 
@@ -131,6 +138,8 @@ def as_tree(root: Node) -> Tree:
     counts = np.array([evidence.real.counts[node.group.real].sum(axis=0) for node in nodes])
     moves, verdicts = np.array([(node.move, node.verdict) for node in nodes]).T
     sizes, spares = masses.sum(axis=1), np.array([node.spare is not None for node in nodes])
-    return Tree(
+    tree = Tree(
         moves, verdicts, np.array(children), masses / sizes[:, None], sizes / sizes[0], counts, spares
     )
+    rounds = np.array([evidence.tariff.mask(node.round) for node in nodes])
+    return tree._replace(rounds=rounds) if rounds.any() else tree

@@ -14,14 +14,15 @@ from pomdpcls.solvers._impartial import impartially
 from pomdpcls.solvers._trees.aostar.depth_first import DepthFirst
 from pomdpcls.solvers._trees.evidence import Evidence
 from pomdpcls.solvers._trees.plan import Plan, following
-from pomdpcls.solvers._trees.problem import Problem, problem_of
+from pomdpcls.solvers._trees.problem import CaseProblem, problem_of
 from pomdpcls.solvers._trees.rollout.choice import prefers_score
 from pomdpcls.solvers._trees.rollout.nodes import Node, as_tree
 from pomdpcls.solvers._trees.rollout.trees import TreePlanner
+from pomdpcls.solvers._trees.rounds import RoundSearch
 from pomdpcls.solvers._trees.score.chains import ScorePlanner
 
 _FORMS = ("auto", "tree", "score")
-_FEATURES = BY_TESTS_DONE | BY_CASE | {CostFeature.PANELS}
+_FEATURES = BY_TESTS_DONE | BY_CASE | {CostFeature.PANELS, CostFeature.WAITING}
 _EXACT_STATES, _EXACT_RESULTS = 20_000, 4  # exact planning is quick, and its many-way steps are readable
 
 
@@ -36,6 +37,8 @@ class Rollout:
     two at a threshold of its own, and a column already bought may be cut again for free (2.5.6).
 
     In a score each result adds points, and after each the total says decide or go on.
+
+    Where waiting has a cost, either form orders tests together in rounds.
     """
 
     max_leaves: int | None = None
@@ -58,7 +61,7 @@ class Rollout:
             policy, planner = self._plan(form, trees, exact)
         cost, lower = mean_cost(policy.stepper, problem.cases), None
         if exact is not None and not isinstance(policy.stepper, ScoreStepper):  # which has its own bins
-            lower = min(exact.cost() + problem.shift, cost)
+            lower = min(_cost_of(problem, exact), cost)
         optimal = lower is not None and bool(cost <= lower + problem.tolerance + 1e-13 * abs(problem.shift))
         return Solution(policy, cost, lower, optimal, clock.seconds, planner)
 
@@ -99,10 +102,23 @@ class Rollout:
         return policy, planner
 
 
-def _exact_plan(problem: Problem, clock: Clock) -> Plan | None:
+def _cost_of(problem: CaseProblem, plan: Plan) -> float:
+    if plan.tree.rounds is None:
+        return plan.cost() + problem.shift
+    return mean_cost(problem.policy(plan.finished()).stepper, problem.cases)
+
+
+def _exact_plan(problem: CaseProblem, clock: Clock) -> Plan | None:
     results = problem.possible.sum(axis=1).tolist()
     if max(results) > _EXACT_RESULTS or math.prod(size + 1 for size in results) > _EXACT_STATES:
         return None
+    if problem.tariff.delays.any():
+        rounds = RoundSearch(problem)
+        return (
+            rounds.solve(lambda: clock.interrupted or clock.seconds > clock.limit / 2)
+            if rounds.fits(2e8)
+            else None
+        )
     with clock.compiling():
         search = DepthFirst(problem, 2e8)
     clock.run(search.advance, clock.limit / 2)

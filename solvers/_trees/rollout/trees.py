@@ -10,6 +10,7 @@ from pomdpcls.solvers._trees.evidence import Evidence, Group
 from pomdpcls.solvers._trees.plan import Plan
 from pomdpcls.solvers._trees.rollout.look_ahead import QUICK, THOROUGH, Effort, LookAhead
 from pomdpcls.solvers._trees.rollout.nodes import Node
+from pomdpcls.solvers._trees.rollout.regrouping import regrouped
 from pomdpcls.solvers._trees.rollout.trim import Prunings, polished, supported, without_exceptions
 
 _LEAF_COST = 2e-4  # what a leaf must save, as a share of the total cost
@@ -17,6 +18,7 @@ _SLACK = 3e-3  # the share of the total cost that is given up for a smaller tree
 _NOISE = 0.1  # or these standard errors of the difference among the real cases, if that is more
 _LADDER = (0.15, 0.05, 0.015, 0.005)  # leaf costs for small trees, as shares of what testing saves
 _MOST_POLISHED = 12
+_SHARED_WAIT = 0.25  # a second tree is grown a test at a time, as if each bore this share of its wait
 _RARE = 0.02  # the share of cases below which those without a result may end in a leaf only for being few
 
 
@@ -26,6 +28,9 @@ class TreePlanner:
     def __init__(self, evidence: Evidence, clock: Clock) -> None:
         self.evidence, self.clock, self._look = evidence, clock, LookAhead(evidence, clock)
         self.rough_cost = self._look.rough_cost()  # per case
+        self._looks = [self._look]
+        if evidence.tariff.delays.any():
+            self._looks.append(LookAhead(evidence, clock, _SHARED_WAIT))
         self.leaf_cost = _LEAF_COST * self.rough_cost * evidence.mass
 
     def main(self, group: Group, effort: Effort = THOROUGH) -> Node:
@@ -47,7 +52,9 @@ class TreePlanner:
             sides = np.array(
                 [OFF_PLAN if kid == OFF_PLAN else kids.index(kid) for kid in tree.children[node]]
             )
-            return replace(root, move=tree.moves[node], sides=sides, kids=tuple(map(shape, kids)))
+            return replace(
+                root, move=tree.moves[node], sides=sides, kids=tuple(map(shape, kids)), round=tree.round(node)
+            )
 
         return supported(root.like(shape(0)))
 
@@ -62,7 +69,7 @@ class TreePlanner:
             if extra[fewer] > _NOISE * noise:
                 break
             leaves = fewer
-        return prunings.of(leaves)
+        return regrouped(prunings.of(leaves))
 
     def limited(self, largest: Node, most: int) -> Node:
         """Return the best tree of at most so many leaves, with its spares.
@@ -76,7 +83,7 @@ class TreePlanner:
         best, least = largest.stopped(), real.weights @ largest.stopped().paid(real, group.real)
         for leaves in range(2, min(most, max(largest.leaves, 2)) + 1):
             trees = [prunings.of(leaves) for prunings in pool if leaves < len(prunings.costs)]
-            trees = [tree for tree in trees if tree.leaves <= leaves]
+            trees = [regrouped(tree) for tree in trees if tree.leaves <= leaves]
             if leaves <= _MOST_POLISHED and not self.clock.expired():
                 trees = [supported(polished(tree, 0.0)) for tree in trees]
             for tree in sorted(trees, key=lambda tree: tree.cost):
@@ -100,7 +107,8 @@ class TreePlanner:
         node = replace(node, kids=tuple(self.with_spares(kid, chance) for kid in node.kids))
         if node.column in node.group.read or node.sides[-1] != OFF_PLAN:
             return node
-        group, chance = node.group.without(node.column), chance * self.evidence.absence(node.column)
+        group = self.evidence.lacking(node.group, node.move, node.round)
+        chance *= self.evidence.absence(node.column)
         spare = without_exceptions(self.smallest(self._grown(group, self.leaf_cost / chance, QUICK)))
         return replace(node, spare=self.with_spares(spare, chance))
 
@@ -108,7 +116,12 @@ class TreePlanner:
         return float(self.evidence.model.weights[group.rows].sum()) / self.evidence.mass
 
     def _grown(self, group: Group, leaf_cost: float, effort: Effort) -> Node:
-        tree = self._look.grow(group, leaf_cost, effort)
+        trees = [
+            self._trimmed(regrouped(look.grow(group, leaf_cost, effort)), leaf_cost) for look in self._looks
+        ]
+        return min(trees, key=lambda tree: tree.cost + leaf_cost * tree.leaves)
+
+    def _trimmed(self, tree: Node, leaf_cost: float) -> Node:
         if not self.clock.expired():
             tree = polished(Prunings(tree).at(leaf_cost / 2), leaf_cost / 2)
-        return Prunings(supported(tree)).at(leaf_cost)
+        return regrouped(Prunings(supported(tree)).at(leaf_cost))

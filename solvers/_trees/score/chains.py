@@ -1,6 +1,7 @@
 """Planning a score: how many stages, when to stop, and what to do without one of the tests."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,11 @@ _UNIT = 0.2  # the log odds of a point, at the start
 _STAGE_COST = 1.5e-3  # what a stage must save, as a share of the total cost
 _RULE_COST = 0.2  # and a rule, as a share of that
 _MOST_STAGES, _MOST_SPARE_STAGES = 24, 3
+_SHARED_WAIT = 0.1  # where waiting has a cost, tests are also ranked as if each bore this share of its own
+_ROUND_SIZES = (2, 3, 4, 6, 8, 12, _MOST_STAGES)
 _ROWS, _FEW_ROWS = 8000, 2000  # to fit points on; rules are set on three times as many
+
+Priced = tuple[Stage, Floats, Bools]  # a stage, what each row pays for it, and who has a result
 
 
 class Chain(NamedTuple):
@@ -53,6 +58,8 @@ class ScorePlanner:
         chains = [self._chain(start, search)]
         if not quick and np.ptp(self.evidence.tariff.base) and not self.clock.expired():
             chains.append(self._chain(start, search._replace(thrift=0.5)))
+        if self.evidence.tariff.delays.any() and not self.clock.expired():
+            chains.append(self._chain(start, search._replace(wait_share=_SHARED_WAIT)))
         return min(chains, key=lambda chain: chain.charged(self._stage_cost))
 
     def paid(self, chain: Chain, book: Book, rows: Indices) -> Floats:
@@ -75,17 +82,38 @@ class ScorePlanner:
         rows, totals = group.rows[: 3 * search.rows], start.totals[: 3 * search.rows]
         shares, costs = book.weights[rows] / book.weights[rows].sum(), book.costs[rows]
         rule_cost = _RULE_COST * search.stage_cost
-        steps, rules = list[tuple[Stage, Floats, Bools]](), Rules(totals, shares, costs, rule_cost)
+        steps, rules = list[Priced](), Rules(totals, shares, costs, rule_cost)
         chains, earlier = [_ruled(steps, [], rules)], list[Rules]()
         for stage in stages_from(evidence, self._score, start, search):
             codes = stage.column.codes(book.values[rows, evidence.tariff.moves[stage.move].column])
             steps.append((stage, book.prices(stage.move, rows, group.done), codes >= 0))
             totals, group = stage.added(totals, codes), evidence.after(group, stage.move)
-            chains.append(_ruled(steps, earlier, rules := Rules(totals, shares, costs, rule_cost)))
+            rules = Rules(totals, shares, costs, rule_cost)
+            chains += [
+                _ruled(way, earlier, rules) for way in (steps, *self._in_rounds(steps, start.group, rows))
+            ]
             earlier.append(rules)
             if self.clock.expired():
                 break
         return min(chains, key=lambda chain: chain.charged(search.stage_cost))
+
+    def _in_rounds(self, steps: Sequence[Priced], group: Group, rows: Indices) -> Iterator[list[Priced]]:
+        """Yield the same stages with slow tests in rounds: so many at a time, or so many first."""
+        evidence, tariff = self.evidence, self.evidence.tariff
+        tests = dict.fromkeys(tariff.moves[stage.move].test for stage, _, _ in steps)
+        slow = [test for test in tests if tariff.delays[test] and not group.done[test]]
+        ways = [range(0, len(slow), size) for size in _ROUND_SIZES] + [
+            (0, size) for size in (1, *_ROUND_SIZES)
+        ]
+        for starts in dict.fromkeys(tuple(n for n in way if n < len(slow)) for way in ways if len(slow) > 1):
+            rounds = {slow[first]: slow[first:end] for first, end in pairwise([*starts, len(slow)])}
+            here, priced = group, []
+            for stage, _, present in steps:
+                round = evidence.together(here, stage.move, rounds.get(tariff.moves[stage.move].test, ()))
+                prices = evidence.model.prices(stage.move, rows, here.done, round)
+                priced.append((stage._replace(round=round), prices, present))
+                here = evidence.after(here, stage.move, round)
+            yield priced
 
     def _paid(
         self, stages: Sequence[Stage], book: Book, rows: Indices, totals: Points, done: Bools
@@ -94,10 +122,10 @@ class ScorePlanner:
         tariff, costs, going = self.evidence.tariff, np.zeros(len(rows)), np.arange(len(rows))
         for stage in stages[:-1]:
             test, column = tariff.moves[stage.move]
-            if tariff.prices(done)[test] < np.inf:
+            if tariff.allows(done, stage.round or [test]):
                 codes = stage.column.codes(book.values[rows[going], column])
-                costs[going] += book.prices(stage.move, rows[going], done)
-                totals, done = stage.added(totals, codes), done | tariff.mask([test])
+                costs[going] += book.prices(stage.move, rows[going], done, stage.round)
+                totals, done = stage.added(totals, codes), done | tariff.mask([test, *stage.round])
                 rules = stage.rules(totals)
                 stops = (rules != GO_ON) & (codes >= 0)
                 costs[going[stops]] += book.costs[rows[going[stops]], stage.verdicts[rules[stops]]]
@@ -115,7 +143,8 @@ class ScorePlanner:
             spare, after = None, first + position + 1
             if stage.move != LEAF:
                 column, gap = self.evidence.tariff.moves[stage.move].column, stage.points[MISSING]
-                without = Start(start.group.without(column), start.totals + gap, start.real + gap, start.unit)
+                group = self.evidence.lacking(start.group, stage.move, stage.round)
+                without = Start(group, start.totals + gap, start.real + gap, start.unit)
                 rare = chance * self.evidence.absence(column)
                 if spare := self._spare(stages[position + 1 :], without, rare):
                     after = first + len(stages) + len(spares)
@@ -144,7 +173,9 @@ class ScorePlanner:
             goes = (rules == GO_ON) & (present | skipping)
             going.append((rows[goes], totals[goes]))
         (real, real_totals), (rows, totals) = going
-        group = (evidence.after(group, stage.move) if tested else group)._replace(rows=rows, real=real)
+        group = (evidence.after(group, stage.move, stage.round) if tested else group)._replace(
+            rows=rows, real=real
+        )
         stage = stage._replace(counts=figures[0], masses=figures[1] / evidence.mass)
         return stage, Start(group, totals, real_totals, stage.unit)
 
@@ -161,8 +192,8 @@ class ScorePlanner:
         return chain.stages if chain.charged(stage_cost) + stage_cost / 2 < skipping else None
 
 
-def _ruled(steps: Sequence[tuple[Stage, Floats, Bools]], earlier: Sequence[Rules], last: Rules) -> Chain:
-    """Set a chain's rules by backward induction. A step holds a stage, its prices and who has a result."""
+def _ruled(steps: Sequence[Priced], earlier: Sequence[Rules], last: Rules) -> Chain:
+    """Set a chain's rules by backward induction."""
     margins, verdicts, ahead = last.deciding()
     deciding = bare_stage(LEAF, Column(""), np.zeros((2, len(margins)), np.int64), 0.0)
     stages = [deciding._replace(margins=margins, verdicts=verdicts)]

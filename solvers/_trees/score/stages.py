@@ -30,6 +30,7 @@ class ChainSearch(NamedTuple):
     most: int  # stages
     rows: int  # to fit points on
     thrift: float  # tests are ranked by their saving over this power of their price
+    wait_share: float = 1.0  # of its cost of waiting, which counts in a test's price
 
 
 def bare_stage(move: int, column: Column, points: Points, unit: float) -> Stage:
@@ -56,7 +57,7 @@ def stages_from(evidence: Evidence, score: Score, start: Start, search: ChainSea
         risks = (score.probabilities(totals, unit) @ evidence.regrets).min(axis=1)
         savings = regression.gains(book.slots[rows], tariff.columns)[tariff.move_columns]
         savings *= shares @ risks / max(regression.loss, 1e-9)  # from nats to money
-        firsts, prices = _offers(evidence, group)
+        firsts, prices = _offers(evidence, group, search.wait_share)
         spends = prices * (shares @ (risks[:, None] > prices))
         hopeful = (savings > search.stage_cost / 2 + _HOPELESS * spends) & (prices < risks.max())
         if not hopeful.any():
@@ -76,11 +77,13 @@ def stages_from(evidence: Evidence, score: Score, start: Start, search: ChainSea
         )
 
 
-def _offers(evidence: Evidence, group: Group) -> tuple[Indices, Floats]:
+def _offers(evidence: Evidence, group: Group, wait_share: float) -> tuple[Indices, Floats]:
     """Return for each move the one to make first, and its price with prerequisites; vast if closed."""
     tariff, tests = evidence.tariff, evidence.tariff.move_tests
     unread = ~np.isin(tariff.move_columns, list(group.read | group.barred))
-    listed = tariff.prices(group.done) + ~group.done * tariff.most_extra / 2
+    listed = tariff.prices(group.done) + ~group.done * (
+        tariff.most_extra / 2 - (1 - wait_share) * tariff.delays
+    )
     firsts, prices = np.arange(len(tests)), np.where(unread, listed[tests], np.inf)
     for move in np.flatnonzero(unread & (tariff.requires @ ~group.done)[tests]):
         done, way = group.done.copy(), []

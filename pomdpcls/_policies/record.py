@@ -1,0 +1,111 @@
+"""What happened to each case under a policy, and what it cost."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pomdpcls._base import InputError, find, warn
+from pomdpcls._base.arrays import Bools, Floats, Indices
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._policies.intervals import mean_interval
+from pomdpcls._policies.stepper import Stepper
+from pomdpcls._policies.walk import Walk, table_for, walk_table
+from pomdpcls._tables.labels import read_amounts, read_classes, read_weights, reweighed
+
+
+class Record(NamedTuple):
+    """A table of cases whose classes are known, after a policy has been run on it."""
+
+    tariff: Tariff
+    classes: list[Any]  # the policy's, and then any others among the cases
+    bought: list[list[int]]  # the tests of each path
+    capped: Bools  # (paths,)
+    rows: pd.Index  # this and all that follows is by case
+    truth: Indices
+    verdicts: Indices
+    paths: Indices
+    probabilities: Floats
+    test_costs: Floats
+    outcome_costs: Floats
+    waits: Floats
+    weights: Floats
+    copies: Floats  # the cases that a row counts for in an interval
+    strata: Indices  # the class, if the classes' shares are given and not sampled
+
+    @property
+    def costs(self) -> Floats:
+        """Each case's total cost."""
+        return self.test_costs + self.outcome_costs + self.tariff.waiting * self.waits
+
+    @property
+    def squares(self) -> Floats:
+        """What each row adds to the sum of the cases' squared weights."""
+        return self.weights**2 / np.maximum(self.copies, 1)
+
+    def less(self, other: "Record") -> Floats:
+        """Return each case's cost less its cost in another record of the same cases."""
+        own, others = self.costs, other.costs
+        return np.where(np.isclose(own, others, rtol=1e-12, atol=0), 0.0, own - others)
+
+    def take(self, rows: Any) -> "Record":
+        """Return some of the cases."""
+        by_case = self._fields.index("rows")
+        return Record._make([*self[:by_case], *(part[rows] for part in self[by_case:])])  # type: ignore[index]
+
+    def interval(self, values: Floats) -> tuple[float, float]:
+        """Return the 95% interval for the mean of a figure that each case has."""
+        return mean_interval(values, self.weights, self.copies, self.strata)
+
+    def at_prevalence(self, prevalence: Mapping[Any, float]) -> "Record":
+        """Return the cases weighted to other class shares."""
+        counts = np.bincount(self.truth, self.weights, len(self.classes))
+        for label in prevalence:
+            if (position := find(label, self.classes)) is not None and not counts[position]:
+                raise InputError(f"there is no case of {label!r}, so its prevalence cannot be changed")
+        if len(prevalence) < len(counts) and np.count_nonzero(counts) <= len(prevalence):
+            raise InputError("the prevalence leaves a share to classes of which there is no case")
+        weights = reweighed(np.eye(len(counts))[self.truth], self.weights, prevalence, self.classes)[1]
+        return self._replace(weights=weights, strata=self.truth)
+
+
+def record(stepper: Stepper, X: Any, y: Any, sample_weight: Any = None, new_results: bool = False) -> Record:
+    """Run a policy on the table `X`, and price what it did against the classes `y`."""
+    table, tariff = table_for(stepper, X), stepper.tariff
+    walk, (found, indices) = walk_table(stepper, table, new_results), read_classes(y, table.index)
+    classes = [*tariff.classes, *(label for label in found if find(label, tariff.classes) is None)]
+    truth = np.array([find(label, classes) for label in found])[indices]
+    labels, weights = np.eye(len(classes))[truth], read_weights(sample_weight, len(table))
+    relative = sample_weight is not None and (np.asarray(sample_weight, float) % 1).any()
+    if stepper.former is not None:
+        _warn_of_breaches(walk)
+    return Record(
+        tariff,
+        classes,
+        walk.bought,
+        np.array([stepper.capped(ending.state) for ending in walk.endings]),
+        table.index,
+        truth,
+        walk.verdicts,
+        walk.paths,
+        walk.probabilities(),
+        walk.test_costs(labels, classes),
+        walk.outcome_costs(labels, classes, read_amounts(table, tariff.costs.amount_columns)),
+        walk.waits(),
+        weights,
+        np.sign(weights) if relative else weights,
+        np.zeros_like(truth),
+    )
+
+
+def _warn_of_breaches(walk: Walk) -> None:
+    tariff = walk.tariff
+    kept = [
+        all(tariff.allows(tariff.mask(tests[:n]), [t]) for n, t in enumerate(tests)) for tests in walk.bought
+    ]
+    if breaches := np.count_nonzero(~np.array(kept)[walk.paths]):
+        warn(
+            f"the policy was made for other costs, and breaks a limit or a prerequisite of these in "
+            f"{breaches} of {len(walk.paths)} cases"
+        )

@@ -1,0 +1,88 @@
+"""What a comparison scores: methods that learn on each split, and protocols that are already written."""
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pomdpcls._base import InputError, PathLike, find, naming
+from pomdpcls._costs.spec import CostSpec
+from pomdpcls._fitting.learning import Learner
+from pomdpcls._fitting.methods import METHODS, Method, method_name
+from pomdpcls._fitting.sample import Sample
+from pomdpcls._fitting.sensitivity import learner_for
+from pomdpcls._policies.policy import Policy
+from pomdpcls._studies.baselines import BASELINES
+
+Entry = str | Method | Policy | PathLike
+SHAPE = {
+    "form": "auto",
+    "max_leaves": None,
+}  # options that few methods have, with the values that say nothing
+
+
+class Fixed(NamedTuple):
+    """A policy that learns nothing."""
+
+    policy: Policy
+
+    def learn(self, sample: Sample, costs: CostSpec) -> Policy:
+        return self.policy
+
+
+class Entrants(NamedTuple):
+    """Those who take part, by name."""
+
+    learners: dict[str, Learner | Fixed]
+    unshaped: list[str]  # the methods that cannot honour the options in SHAPE, and run without them
+
+
+def entrants(entries: Sequence[Entry], costs: CostSpec, seed: int, options: Mapping[str, Any]) -> Entrants:
+    """Set up each entry with the options that it can honour. Some method must honour them all."""
+    learners, refusals = dict[str, Learner | Fixed](), dict[str, InputError]()
+    shaped = any(options[name] != default for name, default in SHAPE.items())
+    for name, entry in _by_name(entries).items():
+        if isinstance(entry, Policy):
+            with naming(name):
+                learners[name] = Fixed(entry.with_costs(costs))
+        elif _is_file(entry):
+            learners[name] = Fixed(Policy.load(entry, costs))
+        else:
+            learners[name] = learner = learner_for(entry, random_state=seed, **options)
+            try:
+                _ = shaped and learner.method()
+            except InputError as refusal:
+                learners[name], refusals[name] = (
+                    learner_for(entry, random_state=seed, **{**options, **SHAPE}),
+                    refusal,
+                )
+    if refusals and len(refusals) == sum(isinstance(learner, Learner) for learner in learners.values()):
+        raise next(iter(refusals.values()))
+    return Entrants(learners, list(refusals))
+
+
+def _is_file(entry: Any) -> bool:
+    if isinstance(entry, str):
+        return find(entry, METHODS) is None and (os.path.isfile(entry) or entry.lower().endswith(".toml"))
+    return isinstance(entry, os.PathLike)
+
+
+def _by_name(entries: Sequence[Entry]) -> dict[str, Any]:
+    """Name the entries. One given twice runs once, and different ones of the same name are numbered."""
+    chosen: dict[str, Any] = {}
+    for entry in entries:
+        given: Any = entry
+        name = (
+            "protocol" if isinstance(entry, Policy) else str(entry) if _is_file(entry) else method_name(given)
+        )
+        given = entry if isinstance(entry, Method | Policy) else name
+        names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
+        same = (n for n in names if n not in BASELINES and _is_same(chosen.get(n, given), given))
+        chosen[next(same)] = entry if isinstance(entry, os.PathLike) else given
+    return chosen
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    return (
+        str(first) == second if isinstance(second, str) and not isinstance(first, Policy) else first is second
+    )
