@@ -91,7 +91,7 @@ class PublishedModel(Model):
             )
         else:
             share = probability(given, "the prevalence")
-            prior = np.where(self._affected("one prevalence"), share, 1 - share)
+            prior = np.where(self._affected("a prevalence that is a single number"), share, 1 - share)
         if not prior.all():
             raise InputError(f"the prevalence leaves no share to {self.classes_[prior.argmin()]!r}")
         return prior

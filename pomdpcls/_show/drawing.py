@@ -30,8 +30,11 @@ def inline_drawing(stepper: Stepper) -> str:
 
 def _drawing(stepper: Stepper, format: str, depth: int | None) -> bytes:
     with house_style():
-        deck = deck_of(stepper)
-        return rendered(_cards(stepper, deck, depth) if deck else _trees(stepper, depth), format)
+        return rendered(_figure(stepper, depth), format)
+
+
+def _figure(stepper: Stepper, depth: int | None) -> Figure:
+    return _cards(stepper, deck, depth) if (deck := deck_of(stepper)) else _trees(stepper, depth)
 
 
 def _trees(stepper: Stepper, depth: int | None) -> Figure:
@@ -158,10 +161,9 @@ class _Indented(_Branching):
         return left + (width_of(step.condition) + 2 * GAP) * bool(step.condition)
 
     def _reach(self, step: Step, left: float) -> float:
-        if not step.branches:
-            return self._box_at(step, left)
-        below = (self._reach(branch, left + 2 * ELBOW) for branch in step.branches)
-        return max(self._box_at(step, left) + self._box_width(step) - self._box_width(self.ends[0]), *below)
+        return max(
+            [self._box_at(step, left), *(self._reach(branch, left + 2 * ELBOW) for branch in step.branches)]
+        )
 
     def _step(self, step: Step, left: float) -> float:
         canvas, middle, fork = self.canvas, self.rows[id(step)], left + ELBOW

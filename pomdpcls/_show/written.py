@@ -49,21 +49,15 @@ class WrittenCards:
         return Card(printable(f"{name}: {title}"), points, list(self._exits(name, step, arrival)), False)
 
     def _exits(self, name: str, step: WrittenStep, arrival: Arrival) -> Iterator[Exit]:
-        conditions = {number: _condition(rule) for number, rule in enumerate(step.rules)}
-        if step.otherwise or not all(rule.bounds for rule in step.rules):
-            conditions[OTHERWISE] = "otherwise" if step.rules else "then"
-        if lacking := arrival.lacking(step):
-            conditions[UNAVAILABLE] = f"{' or '.join(lacking)} unavailable"
-        if step.ruled_out:
-            conditions[RULED_OUT] = "if a limit or a prerequisite rules it out"
+        lines = list(_lines(step, arrival.lacking(step)))
         counts, leaving = self._stepper.counts, arrival.leaving(step, self._tariff)
-        for number, condition in conditions.items():
+        for number, condition in lines:
             target, past = step.exits[number], leaving[number]
             verdict = self._stepper.verdict(target) if target and target not in self._protocol.steps else None
             then = f"{'go to' if verdict is None else 'decide'} {target}" if target else SILENT
             paid = tuple(sorted(past.surely)) if verdict is not None and past.surely == past.maybe else None
             exit = Exit(printable(condition), verdict, printable(then), ordered=paid)
-            if counts is not None:
+            if counts is not None and sum(other == number for other, _ in lines) == 1:
                 share = counts[name][number].sum() / counts[self._protocol.first].sum()
                 exit = exit._replace(
                     masses=share * self._stepper.probabilities(name, number), counts=counts[name][number]
@@ -73,6 +67,24 @@ class WrittenCards:
     def _added(self, add: Mapping[str, float]) -> str:
         several = len(self._protocol.start) > 1
         return printable(", ".join(f"{name} " * several + f"{n:+g}" for name, n in add.items() if n)) or "0"
+
+
+def _lines(step: WrittenStep, lacking: list[str]) -> Iterator[tuple[int, str]]:
+    """Yield a step's exits with their conditions, so that the first that fits is the right one."""
+    if step.ruled_out:
+        yield RULED_OUT, "if a limit or a prerequisite rules it out"
+    scored = {name for name, _, forgiving in step.scored() if not forgiving}
+    if first := [name for name in lacking if name in scored or not step.on_results]:
+        yield UNAVAILABLE, f"{' or '.join(first)} unavailable"
+    left = [name for name in lacking if name not in first]
+    for number, rule in enumerate(step.rules):
+        yield number, _condition(rule)
+        following = step.rules[number + 1 : number + 2]
+        if rule.when in left and all(other.when != rule.when for other in following):
+            left.remove(rule.when)
+            yield UNAVAILABLE, f"{rule.when} unavailable"
+    if step.otherwise or not all(rule.bounds for rule in step.rules):
+        yield OTHERWISE, "otherwise" if step.rules or first or step.ruled_out else "then"
 
 
 def _condition(rule: Rule) -> str:

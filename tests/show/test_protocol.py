@@ -145,7 +145,7 @@ def test_odd_names_stay_text_in_the_protocol_and_the_drawings(tmp_path):
 def test_no_text_overlaps_or_leaves_the_page(pima, name):
     policy = pima[1] if name == "pima" else Policy.load(Path(__file__).parents[1] / f"samples/{name}.policy")
     with house_style():
-        figure = (drawing._score if name == "score-2" else drawing._trees)(policy.stepper, None)
+        figure = drawing._figure(policy.stepper, None)
         assert len(figure.texts) > (300 if name == "pima" else 30)
         renderer = RendererAgg(1, 1, figure.dpi)
         boxes = [text.get_window_extent(renderer).padded(-1) for text in figure.texts]

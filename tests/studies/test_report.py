@@ -72,3 +72,14 @@ def test_a_report_on_one_split_with_free_tests_says_what_it_cannot_show(run, dat
     assert pd.isna(figures["margins"]["voi-l"]["total_cost"])
     assert "One split gives no intervals" in text
     assert "there is no trade-off" in text
+
+
+@pytest.mark.slow
+def test_a_deep_tree_fits_the_page_with_its_verdicts_in_sight(run, page):
+    run("compare heart --method ao-star --splits 1 --quick --report r.html")
+    page.set_viewport_size({"width": 1200, "height": 800})
+    page.goto(Path("r.html").resolve().as_uri())
+    figure = page.locator("figure").nth(1)
+    assert figure.evaluate("figure => figure.scrollWidth <= figure.clientWidth")
+    scale = figure.locator("svg").evaluate("svg => svg.clientWidth / svg.viewBox.baseVal.width")
+    assert scale * 10 > 9  # the size of its text, in pixels

@@ -89,9 +89,8 @@ class _StepReader:
                 leader, {"by": amount(terms.get("by", 0), f"by in {where}")}, **outcome, on_total=True
             )
         if "when" not in terms and len(own) != 1:
-            raise InputError(
-                f"{where} must say which result it reads, as in when = {(own or self._columns)[0]!r}"
-            )
+            cure = f'as in when = "{own[0]}"' if own else "with when, since the step has no order"
+            raise InputError(f"{where} must say which result it reads, {cure}")
         when, on_total = self._subject(terms.pop("when", None) or own[0], where)
         if on_total and (effect == "add" or terms.keys() - BOUNDS.keys()):
             raise InputError(f"{where}: a total can only be held against bounds, in a rule")

@@ -57,7 +57,7 @@ class _Query:
         watched = bool(self._tariff.features & BARS)  # then the walk keeps a flag for each test that is done
         self._flags = self._tariff.bought(sorted({move.test for move in moves} - {-1})) * watched
         self._numbers = {name: 3 * number + 1 for number, name in enumerate(self._steps)}
-        self._reasons = {"the protocol did not end": -1 - len(self._tariff.verdicts)}
+        self._reasons = dict[str, int]()
 
     def text(self, notes: Sequence[str]) -> str:
         tariff, start = self._tariff, self._stepper.protocol.start
@@ -87,7 +87,8 @@ class _Query:
             verdicts=_lines(
                 (f"WHEN {-1 - n} THEN {_literal(name)}" for n, name in enumerate(tariff.verdicts)), 4
             ),
-            reasons=_lines((f"WHEN {end} THEN {_literal(why)}" for why, end in self._reasons.items()), 4),
+            reasons=_lines((f"WHEN {end} THEN {_literal(why)}" for why, end in self._reasons.items()), 4)
+            or "    WHEN 0 THEN NULL",
             results=_lines([*results, f"{_first_that_fits(faults, 0)} AS misread"], 4, ","),
             names=", ".join(names),
             first=", ".join(first),

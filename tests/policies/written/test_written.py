@@ -1,10 +1,12 @@
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from printed import fits
 from protocols import COSTS, GUIDELINE, by_session, follow, random_cases, random_protocol, written
 
 from pomdpcls import CostSpec, DataWarning, InputError, Policy, data
@@ -29,6 +31,19 @@ def test_a_protocol_does_what_a_plain_reader_of_its_tables_does(tmp_path, seed, 
     assert [(session.verdict, session.spent, session.waited) for session in sessions] == expected[:12]
     policy.export(tmp_path / "again.toml")
     assert Policy.load(tmp_path / "again.toml", policy.costs).diagnose(cases).equals(policy.diagnose(cases))
+
+
+def test_the_first_printed_line_that_fits_is_the_one_that_is_taken(tmp_path):
+    rules = [{"when": "a", "above": 3, "then": "ill"}, {"when": "b", "at_most": 1, "then": "ill"}]
+    policy = written(tmp_path, step(order=["a", "b"], rules=rules, unavailable="refer"), COSTS)
+    lines = re.findall(r"─ (.*): decide (\w+)", str(policy))
+    cases = random_cases(0)[0]
+    read = [
+        next(said for rule, said in lines if rule == "otherwise" or fits(rule, case))
+        for _, case in cases.iterrows()
+    ]
+    assert read == policy.predict(cases).tolist()
+    assert "s: order a and b together (3.00 + 5.00 + 1.50 for lab; wait 7)" in str(policy)
 
 
 def test_the_guideline_costs_what_its_rules_give_by_hand(tmp_path):
