@@ -1,6 +1,7 @@
 """What `auto` plans on: a model's cases, and beside them the real ones, which must bear the plan out."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -42,18 +43,20 @@ class Book:
 
     def _together(self, tests: Sequence[int], rows: Indices, done: Bools) -> Floats:
         tariff, before = self._tariff, done.copy()
-        prices, bought = np.zeros(len(rows)), np.zeros((len(rows), len(done)), dtype=bool)
-        for test in tests:
-            bought[:, test] = ~np.isnan(self.values[rows[:, None], tariff.reveals[test]]).all(axis=1)
-            prices += (
-                self._extras[rows]
-                @ (tariff.applying(before) & (tariff.extra_tests == test))
-                * bought[:, test]
-            )
+        patterns, kinds = self._availability
+        bought = patterns & tariff.mask(tests)
+        prices = tariff.bills(bought | done) - tariff.bills(done) + (bought * tariff.delays).max(axis=1)
+        prices = prices[kinds[rows]]
+        for test in tests if tariff.extras else ():
+            extras = self._extras[rows] @ (tariff.applying(before) & (tariff.extra_tests == test))
+            prices += extras * bought[kinds[rows], test]
             before[test] = True
-        return (
-            prices + tariff.bills(bought | done) - tariff.bills(done) + (bought * tariff.delays).max(axis=1)
-        )
+        return prices
+
+    @cached_property
+    def _availability(self) -> tuple[Bools, Indices]:
+        """The distinct sets of tests that give a result, and each row's."""
+        return np.unique(~np.isnan(self.values) @ self._tariff.reveals.T, axis=0, return_inverse=True)
 
 
 class Group(NamedTuple):

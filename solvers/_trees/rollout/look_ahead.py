@@ -15,7 +15,7 @@ from pomdpcls.solvers._trees.rollout.cuts import MOST_DEPTH, BasePolicy, new_wor
 from pomdpcls.solvers._trees.rollout.nodes import Node
 
 _ROLLOUT_MOVES = 24
-_ROUND_TESTS = 10
+_ROUND_TESTS, _RETRIED = 10, 4  # that may join a round, and that are tried for each place after its second
 _PRICE_WEIGHT = 0.5
 _LEAST_ROWS_SAVED = 4.0  # a roll-out's leaf must save this many rows' mean regret, or it would fit noise
 
@@ -118,13 +118,17 @@ class LookAhead:
             after = roll_out(self._work, base, rows, group.done | tariff.mask(round), np.array([first]))
             return book.weights[rows] @ book.prices(first, rows, group.done, round) + after, first, round
 
-        chosen: tuple[int, ...] = ()
-        while larger := [
-            (*chosen, t) for t in slow if t not in chosen and tariff.allows(group.done, [*chosen, t])
+        chosen, values = tuple[int, ...](), list[float]()
+        while slow := [
+            test for test in slow if test not in chosen and tariff.allows(group.done, [*chosen, test])
         ]:
-            value, first, chosen = min(map(tried, larger))
+            trials = sorted(tried((*chosen, test)) for test in slow[: _RETRIED if len(chosen) > 1 else None])
+            slow = list(dict.fromkeys([*(round[-1] for _, _, round in trials), *slow]))
+            value, first, chosen = trials[0]
             if len(chosen) > 1:
                 yield value, first, chosen
+            if len(values := [*values, value]) - np.argmin(values) > 2:  # the last two tests did not pay
+                return
 
     def _ranked(self, gains: Any, spends: Any, group: Group) -> Any:
         """Order the moves: prerequisites, then in turn the best value, the most telling and the cheapest."""

@@ -6,7 +6,7 @@ from pomdpcls.solvers._trees.rollout.nodes import Node
 
 
 def regrouped(node: Node) -> Node:
-    """From the top down, bring later tests into each round, or leave them out, while that saves."""
+    """From the top down, bring each later test into a round, or leave it out, if that saves."""
     tariff = node.evidence.tariff
     if not node.kids or not tariff.delays.any():
         return node
@@ -20,9 +20,6 @@ def regrouped(node: Node) -> Node:
             return shape.like(replace(shape, round=tuple(sorted({own, *others}))))
 
         node = min(map(with_company, (set(), later & set(node.round), later)), key=lambda tree: tree.cost)
-        while later:
-            changes = (with_company((set(node.round) - {own}) ^ {test}) for test in sorted(later))
-            if (best := min(changes, key=lambda tree: tree.cost)).cost >= node.cost * (1 - 1e-12):
-                break
-            node = best
+        for test in sorted(later) if len(later) > 1 else ():
+            node = min(node, with_company((set(node.round) - {own}) ^ {test}), key=lambda tree: tree.cost)
     return replace(node, kids=tuple(map(regrouped, node.kids)))
