@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from small_policies import alpha, chained, every_case
 
+from pomdpcls import CostSpec, plan, what_if
 from pomdpcls._base import container
 from pomdpcls._base.container import read_container, write_container
 from pomdpcls._base.errors import InputError
@@ -17,7 +18,11 @@ from pomdpcls._policies.policy import Policy
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 FORMS = {"tree": chained, "alpha": alpha, "repeating": lambda: alpha(4)}
-FORMS |= {name: partial(Policy.load, SAMPLES / f"{name}.policy") for name in ("tree-2", "score-2")}
+FORMS |= {
+    name: partial(Policy.load, SAMPLES / f"{name}.policy")
+    for name in ("tree-2", "score-2", "tree-3", "score-3", "written-3")
+}
+FIVE = [[90, "no", 10], [120, "yes", 90], [135, None, 99], [None, "yes", 110], [200, "no", None]]
 
 
 @pytest.fixture(scope="module")
@@ -83,9 +88,33 @@ def test_the_samples_of_format_1_still_load(name, verdicts, costs):
 
 @pytest.mark.parametrize(("name", "costs"), [("tree", [8, 8, 15, 11, 8]), ("score", [8, 16, 15, 11, 8])])
 def test_the_samples_of_format_2_still_load(name, costs):
-    X = [[90, "no", 10], [120, "yes", 90], [135, None, 99], [None, "yes", 110], [200, "no", None]]
-    result = Policy.load(SAMPLES / f"{name}-2.policy").diagnose(X)
+    result = Policy.load(SAMPLES / f"{name}-2.policy").diagnose(FIVE)
     assert (result["prediction"].tolist(), result["test_cost"].tolist()) == (["well", *["sick"] * 4], costs)
+
+
+@pytest.mark.parametrize(
+    ("name", "costs"),
+    [
+        ("tree-3.policy", [10, 10, 10, 5, 7]),
+        ("score-3.policy", [10, 11, 10, 5, 8]),
+        ("written-3.policy", [11, 11, 10, 6, 8]),
+        ("protocol.toml", [11, 11, 10, 6, 8]),
+    ],
+)
+def test_the_samples_of_format_3_and_of_a_written_protocol_still_load(name, costs):
+    prices = CostSpec.read(SAMPLES / "waiting.toml")
+    policy = Policy.load(SAMPLES / name, prices if name.endswith(".toml") else None)
+    result = policy.diagnose(FIVE)
+    assert (result["prediction"].tolist(), result["test_cost"].tolist()) == (["well", *["sick"] * 4], costs)
+    assert (result["wait"].tolist(), policy.costs) == ([3, 3, 3, 3, 2], prices)
+
+
+def test_the_samples_of_published_accuracy_and_of_ranges_still_load():
+    prices = CostSpec.read(SAMPLES / "waiting.toml")
+    assert plan(SAMPLES / "accuracy.toml", prices).expected_cost == pytest.approx(46.98)
+    rivals = (Policy.load(SAMPLES / f"{name}-3.policy") for name in ("tree", "written"))
+    figures = what_if(*rivals, FIVE, ["well", *["sick"] * 4], prices, SAMPLES / "ranges.toml").figures
+    assert sorted(figures["high"]) == [0.5, 5, 10, 20, 900]
 
 
 @given(st.sampled_from(list(FORMS)), st.integers(0, 10**6), st.integers(1, 255), st.booleans())
@@ -112,7 +141,8 @@ def test_wrong_arrays_under_a_right_checksum_never_crash_or_loop(saved, form, da
         values = [np.nan, np.inf, -1, 0, 1, 1e300] if array.dtype.kind == "f" else range(-2, 12)
         array.flat[data.draw(st.integers(0, array.size - 1))] = np.array(data.draw(st.sampled_from(values)))
     else:
-        arrays[name] = {"rows": array[:-1], "width": array[..., 1:], "type": array.astype(bool)}[change]
+        retyped = array.astype(float if array.dtype == bool else bool)
+        arrays[name] = {"rows": array[:-1], "width": array[..., 1:], "type": retyped}[change]
     write_container(saved / "forged", "policy", content, arrays)
     assert not works_or_is_refused(saved / "forged") or change == "cell"
 
@@ -142,7 +172,7 @@ def test_wrong_json_under_a_right_checksum_never_crashes(saved, form, data):
         key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
     node[key] = data.draw(JUNK)
     (saved / "forged").write_bytes(sealed(json.dumps(index).encode() + b"\n" + arrays))
-    assert works_or_is_refused(saved / "forged") or index != json.loads(line)
+    assert works_or_is_refused(saved / "forged") or json.dumps(index).encode() != line
 
 
 @pytest.mark.parametrize(
