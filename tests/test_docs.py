@@ -3,8 +3,9 @@ import runpy
 from pathlib import Path
 
 import pytest
+from protocols import written
 
-from pomdpcls import CostSpec
+from pomdpcls import CostSpec, data
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,7 +37,7 @@ def test_the_cost_files_in_the_manual_load(tmp_path):
     entries = re.findall(r"\| `(\w+ = \{ (?:cost|known).*\})` \|", page.read_text(encoding="utf-8"))
     outcomes = "[outcomes]\nsick = { healthy = 1 }\nhealthy = { sick = 1 }"
     (tmp_path / "costs.toml").write_text("\n".join(["[tests]", *entries, outcomes]))
-    assert len(CostSpec.read(tmp_path / "costs.toml").tests) == 6
+    assert len(CostSpec.read(tmp_path / "costs.toml").tests) == 7
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -62,3 +63,13 @@ def test_the_rdbc_example_beats_testing_nothing():
 def test_the_pomdp_example_brackets_the_tigers_value():
     solution = runpy.run_path(str(ROOT / "examples" / "solve_pomdp.py"))["solution"]
     assert solution.lower - 1e-5 <= 19.371368 <= solution.upper + 1e-5
+
+
+def test_the_protocols_in_the_manual_run_and_cost_what_the_tutorial_says(tmp_path):
+    X, y, costs = data.load("hypothyroid")
+    texts = [text for page in PAGES for text in blocks(page, "toml") if "order =" in text]
+    found = [written(tmp_path, text, costs).evaluate(X[2108:], y[2108:]).total_cost for text in texts]
+    said = re.findall(
+        r"^\w+\.toml +([\d.]+) ", (ROOT / "docs" / "tutorial.md").read_text("utf-8"), re.MULTILINE
+    )
+    assert len(texts) == 4 and [f"{cost:.2f}" for cost in found[-2:]] == said[::-1]

@@ -13,7 +13,7 @@ from pomdpcls._base.errors import InputError
 Devices = tuple[Any, ...]  # of jax.Device, which is not a static type
 # Tuning matrix products would take most of the time that a GPU's program needs to compile.
 QUICK_COMPILING = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
-# For a program of many small steps. The older emitters, which JAX 0.11 drops, compile it in half the time.
+# For a program of many small steps. The older emitters, which newer JAX drops, compile it in half the time.
 QUICKER_COMPILING = QUICK_COMPILING | (
     {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 )

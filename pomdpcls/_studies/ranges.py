@@ -26,7 +26,13 @@ class Quantity(NamedTuple):
     @property
     def title(self) -> str:
         """What it is called."""
-        titles = "price of {}", "fee for {}", "{} taken for {}", "cost of waiting", "prevalence of {}"
+        titles = (
+            "price of {}",
+            "fee for {}",
+            "cost of taking {} for {}",
+            "cost of waiting",
+            "prevalence of {}",
+        )
         return titles[_SECTIONS.index(self.section)].format(*self.names)
 
     @property
@@ -95,16 +101,12 @@ def _figures(sections: Mapping[str, Any], costs: CostSpec, shares: Mapping[str, 
         for said, ends in named(row, f"the outcomes of {true!r}").items():
             said = spelled(said, verdicts_of(costs), "the costs have no verdict")
             if isinstance(now := costs.outcomes[true].get(said, 0.0), str):
-                raise InputError(f"what {true} taken for {said} costs differs by case, so it has no range")
+                raise InputError(f"the cost of taking {true} for {said} differs by case, so it has no range")
             yield _ranged(Quantity("outcomes", (true, said), now, 0, 0), ends)
 
 
 def _ranged(figure: Quantity, ends: Any) -> Quantity:
-    where = (
-        f"the range for the {figure.title}"
-        if figure.section != "outcomes"
-        else f"the range for {figure.title}"
-    )
+    where = f"the range for the {figure.title}"
     if not isinstance(ends, list | tuple) or len(ends) != 2:
         raise InputError(f"{where} must be two numbers, as in [10, 40], not {ends!r}")
     read = {"outcomes": amount, "prevalence": probability}.get(figure.section, price)

@@ -15,7 +15,7 @@ unavailable = "negative"
 TITLES = {
     "tsh": "price of TSH",
     "fee": "fee for blood",
-    "miss": "hypothyroid taken for negative",
+    "miss": "cost of taking hypothyroid for negative",
     "rate": "cost of waiting",
     "share": "prevalence of hypothyroid",
 }
