@@ -1,6 +1,8 @@
 """A Markov decision process whose state is in view."""
 
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,9 +10,21 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pomdpcls._base import InputError, PathLike
-from pomdpcls._base.arrays import Floats
+from pomdpcls._base.arrays import Bools, Floats, Indices
+from pomdpcls.models._pomdp.functions import Actions, tabulated
 from pomdpcls.models._pomdp.reader import read_cassandra
-from pomdpcls.models._pomdp.tables import as_matrices, as_names, as_numbers, check_objective, normalised
+from pomdpcls.models._pomdp.tables import (
+    as_allowed,
+    as_matrices,
+    as_names,
+    as_numbers,
+    check_objective,
+    named,
+    normalised,
+    sparse_rewards,
+    without,
+)
+from pomdpcls.models._runs import batches, drawn_entries, ended_states, totals_of
 
 MOST_ENTRIES = 2**31 - 1  # of one action's matrix, and of actions × states: the device counts in 32 bits
 
@@ -27,7 +41,7 @@ class MDP:
         states. The attribute holds the expectation, (A, S).
     discount : from 0 to 1. At 1 it needs a horizon, or runs that end in states which earn nothing for ever.
     allowed : (A, S) truth values, by default all true. The rows and rewards of other actions are not read.
-    start : (S,) array, uniform by default. Only the `solve` command uses it.
+    start : (S,) array, uniform by default. `simulate` and the `solve` command use it.
     values : "reward" to maximise, or "cost" if `rewards` holds costs to minimise
     state_names, action_names : for messages; by default they give indices
     """
@@ -58,7 +72,7 @@ class MDP:
         self.discount, self.values = float(discount), values
         self.state_names = None if state_names is None else as_names(state_names, states, "state")
         self.action_names = None if action_names is None else as_names(action_names, actions, "action")
-        self.allowed = self._allowed(allowed)
+        self.allowed = as_allowed(allowed, self.shape, self.state_names)
         self.transitions = tuple(self._checked(action, matrix) for action, matrix in enumerate(moves))
         self.rewards = self._expected(rewards)
         if not (finite := np.isfinite(self.rewards)).all():
@@ -71,9 +85,23 @@ class MDP:
         return f"MDP({states=}, {actions=}, discount={self.discount})"
 
     @classmethod
-    def read(cls, path: PathLike) -> Self:
-        """Read a file in Cassandra's format that has no observations."""
-        return read_cassandra(path, None, cls)
+    def read(cls, path: PathLike, *, discount: float | None = None) -> Self:
+        """Read a file in Cassandra's format that has no observations. `discount` replaces its own."""
+        return read_cassandra(path, None, cls, discount)
+
+    @classmethod
+    def from_functions(
+        cls,
+        start: Any,
+        actions: Actions,
+        transition: Callable[[Any, Any], Any],
+        reward: Callable[[Any, Any, Any], float],
+        discount: float = 1.0,
+        *,
+        values: Literal["reward", "cost"] = "reward",
+    ) -> Self:
+        """Build the model over the states that can be reached, as `POMDP.from_functions` does."""
+        return cls(**tabulated(start, actions, transition, reward), discount=discount, values=values)
 
     @classmethod
     def from_gymnasium(cls, table: Mapping[int, Mapping[int, Sequence[Any]]], discount: float = 1.0) -> Self:
@@ -105,32 +133,62 @@ class MDP:
         ]
         return cls(moves, means, discount, allowed)
 
+    @cached_property
+    def ended(self) -> Bools:
+        """The states from which nothing more can be earned or lost."""
+        return ended_states(self.transitions, self.rewards)
+
+    def simulate(
+        self,
+        policy: ArrayLike,
+        *,
+        steps: int | None = None,
+        episodes: int = 1000,
+        seed: int = 0,
+        terminal_values: ArrayLike | None = None,
+    ) -> Floats:
+        """Return each episode's discounted total, as `POMDP.simulate` does.
+
+        `policy` has an action for each state, or a row of them for each step.
+        """
+        table, random = np.asarray(policy), np.random.default_rng(seed)
+        if table.ndim not in (1, 2) or table.shape[-1] != self.shape[1] or table.dtype.kind not in "iu":
+            raise InputError(f"the policy must have an action's index for each of the {self.shape[1]} states")
+        if table.min() < 0 or table.max() >= self.shape[0]:
+            raise InputError(f"the policy names an action that is not among the model's {self.shape[0]}")
+        if table.ndim == 2 and (steps := len(table) if steps is None else steps) > len(table):
+            raise InputError(f"this policy is for {len(table)} steps, not {steps}")
+        moves = sparse.vstack(self.transitions, format="csr")
+
+        def run(size: int) -> Iterator[tuple[Indices, Any]]:
+            yield (states := random.choice(self.shape[1], size, p=self.start)), None
+            for row in table if table.ndim == 2 else itertools.repeat(table):
+                if not (open_ := self.allowed[actions := row[states].astype(np.intp), states]).all():
+                    wrong = open_.argmin()
+                    raise InputError(
+                        f"the policy takes {self._pair(actions[wrong], states[wrong])}, which is barred"
+                    )
+                rewards = self.rewards[actions, states]
+                states = moves.indices[drawn_entries(moves, actions * self.shape[1] + states, random)]
+                yield states, rewards
+
+        sizes = batches(episodes, steps, int(np.diff(moves.indptr).max()))
+        return np.concatenate([totals_of(run(size), self, steps, terminal_values) for size in sizes])
+
     def _pair(self, action: int, state: int) -> str:
         return f"action {named(self.action_names, action)} in state {named(self.state_names, state)}"
 
-    def _allowed(self, given: ArrayLike | None) -> np.ndarray:
-        allowed = np.ones(self.shape, bool) if given is None else as_numbers(given, "allowed")
-        if given is not None and (allowed.shape != self.shape or not np.isin(allowed, (0, 1)).all()):
-            raise InputError(f"allowed must be truth values of shape (actions, states), here {self.shape}")
-        if not (some := allowed.any(axis=0)).all():
-            raise InputError(f"state {named(self.state_names, int(some.argmin()))} has no allowed action")
-        return allowed.astype(bool)
-
     def _checked(self, action: int, matrix: sparse.csr_array) -> sparse.csr_array:
-        if not self.allowed[action].all():
-            matrix.data[~self.allowed[action].repeat(np.diff(matrix.indptr))] = 0
+        used = self.allowed[action]
         return normalised(
-            matrix, "", lambda state: f"the row of {self._pair(action, state)}", self.allowed[action]
+            without(matrix, ~used), "", lambda state: f"the row of {self._pair(action, state)}", used
         )
 
     def _expected(self, rewards: Any) -> Floats:
         full = (*self.shape, self.shape[1])
         if callable(rewards):
             function = rewards
-        elif isinstance(rewards, Sequence) and any(map(sparse.issparse, rewards)):
-            tables = as_matrices(rewards, "rewards")
-            if (len(tables), *tables[0].shape) != full:
-                raise InputError(f"sparse rewards must have shape {full}")
+        elif tables := sparse_rewards(rewards, full):
             return np.array(
                 [(matrix * table).sum(axis=1) for matrix, table in zip(self.transitions, tables, strict=True)]
             )
@@ -160,8 +218,3 @@ class MDP:
         if (start := as_numbers(given, "start")).shape != self.shape[1:]:
             raise InputError(f"start needs {self.shape[1]} probabilities, but has shape {start.shape}")
         return normalised(sparse.csr_array(start[None]), "start").toarray()[0]
-
-
-def named(names: Sequence[str] | None, index: int) -> str:
-    """Return a state or an action as a message gives it."""
-    return str(index) if names is None else repr(names[index])

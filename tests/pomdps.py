@@ -31,19 +31,91 @@ def random_pomdp(seed, discount, states=4):
     return POMDP(moves, shown, rewards, discount, distributions(random, 1, states)[0])
 
 
-def tree_value(pomdp, steps, policy=None, belief=None, step=0):
+class DeadEnd(Exception):
+    """A belief at which no action is open."""
+
+
+def choices(pomdp, belief, policy=None, step=0):
+    """The open actions, or the policy's, which must be one of them."""
+    allowed = np.ones(pomdp.shape[:2], bool) if pomdp.allowed is None else pomdp.allowed
+    if not len(open_ := np.flatnonzero(allowed[:, belief > 0].all(axis=1))):
+        raise DeadEnd
+    assert policy is None or policy(belief, step) in open_
+    return open_ if policy is None else [policy(belief, step)]
+
+
+def shares(joints):
+    return [(joint.sum(), joint / joint.sum()) for joint in joints if joint.any()]
+
+
+def first_beliefs(pomdp):
+    views = len(pomdp.views) or 1
+    return shares(np.eye(views).repeat(pomdp.shape[1] // views, axis=1) * pomdp.start)
+
+
+def next_beliefs(pomdp, belief, action):
+    return shares((belief @ pomdp.transitions[action]) * pomdp.observations[action].T)
+
+
+def tree_value(pomdp, steps, policy=None, ends=None):
     """The optimal total, or a policy's, over every history of `steps` steps."""
-    belief = pomdp.start if belief is None else belief
-    if step == steps:
-        return 0.0
-    totals = []
-    for action in range(pomdp.shape[0]) if policy is None else [policy(belief, step)]:
-        total = belief @ pomdp.rewards[action]
-        for joint in (belief @ pomdp.transitions[action]) * pomdp.observations[action].T:
-            if chance := joint.sum():
-                total += pomdp.discount * chance * tree_value(pomdp, steps, policy, joint / chance, step + 1)
-        totals.append(total)
-    return max(totals)
+
+    def value(belief, step):
+        if step == steps:
+            return 0.0 if ends is None else belief @ ends
+        return max(
+            belief @ pomdp.rewards[action]
+            + pomdp.discount * sum(p * value(b, step + 1) for p, b in next_beliefs(pomdp, belief, action))
+            for action in choices(pomdp, belief, policy, step)
+        )
+
+    return sum(chance * value(belief, 0) for chance, belief in first_beliefs(pomdp))
+
+
+def endless_value(pomdp, policy=None):
+    """The optimal total for ever, or a policy's, by policy iteration on the beliefs, which must be few."""
+    beliefs, numbers, options = [], {}, []
+
+    def number(belief):
+        if numbers.setdefault(belief.round(10).tobytes(), len(beliefs)) == len(beliefs):
+            beliefs.append(belief)
+        return numbers[belief.round(10).tobytes()]
+
+    starts = [(chance, number(belief)) for chance, belief in first_beliefs(pomdp)]
+    for source, belief in enumerate(beliefs):
+        for action in choices(pomdp, belief, policy):
+            after = [(chance, number(next_)) for chance, next_ in next_beliefs(pomdp, belief, action)]
+            options.append((source, belief @ pomdp.rewards[action], after))
+    sources, rewards = (np.array([option[n] for option in options]) for n in (0, 1))
+    flows, discount = np.zeros((len(options), len(beliefs))), min(pomdp.discount, 1 - 1e-8)
+    for row, (*_, after) in zip(flows, options, strict=True):
+        np.add.at(row, [target for _, target in after], [discount * chance for chance, _ in after])
+    taken = np.searchsorted(sources, range(len(beliefs)))
+    for _ in range(50):
+        values = np.linalg.solve(np.eye(len(beliefs)) - flows[taken], rewards[taken])
+        gains = rewards + flows @ values - values[sources]
+        better = np.flatnonzero(gains > 1e-14 * (1 + abs(values[sources])))
+        taken[sources[better]] = better
+    return sum(chance * values[start] for chance, start in starts)
+
+
+def puzzle(seed, discount, bars=0.0, prize=0.0, views=None):
+    """A model with few beliefs: each move is sure, or starts afresh. The last state is the end.
+
+    It may have traps and free loops. Only the step that ends a run can win a `prize`.
+    """
+    random, states = np.random.default_rng(seed), 6
+    moves = np.eye(states)[random.integers(states, size=(4, states))]
+    shown, start = np.eye(2)[random.integers(2, size=(4, states))], distributions(random, 1, states)[0]
+    if random.random() < 0.3:
+        moves[3], shown[3] = distributions(random, 1, states), np.eye(2)[[0, 0, 0, 0, 0, 1]]
+    moves[:, -1] = np.eye(states)[-1]
+    rewards = -random.integers(6, size=(4, states)) + prize * (moves[..., -1] == 1) * random.random(
+        (4, states)
+    )
+    rewards[:, -1], allowed = 0, random.random((4, states)) >= bars
+    allowed[random.integers(4, size=states), range(states)] = True
+    return POMDP(moves, shown, rewards, discount, start, allowed=allowed, views=views)
 
 
 def promise_excess(pomdp, policy):
@@ -58,7 +130,7 @@ def promise_excess(pomdp, policy):
     return excess
 
 
-def solve_rounds(pomdp, rounds, **options):
+def solve_rounds(pomdp, rounds, start=None, **options):
     """Press Ctrl-C after the bounds have moved `rounds` times, which no machine's speed affects."""
     seen = set()
 
@@ -69,6 +141,6 @@ def solve_rounds(pomdp, rounds, **options):
 
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        return PointBased(**options).solve(pomdp, watch)
+        return PointBased(**options).solve(pomdp, watch, start=start)
     finally:
         signal.signal(signal.SIGINT, usual)

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pomdpcls._base import InputError, PathLike
-from pomdpcls._base.arrays import draw
+from pomdpcls._base import InputError, PathLike, naming
+from pomdpcls._base.arrays import Bools
 from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls.models._pomdp.functions import Actions, tabulated
+from pomdpcls.models._pomdp.pomdpx import is_pomdpx, read_pomdpx
 from pomdpcls.models._pomdp.reader import read_cassandra
 from pomdpcls.models._pomdp.tables import POMDPTables
+from pomdpcls.models._pomdp.turns import Choose, cells_of_a_run, indices_of, require_open, turns
 from pomdpcls.models._pomdp.writer import write_pomdp
-
-Choose = Callable[[np.ndarray, int], ArrayLike]
+from pomdpcls.models._runs import batches, ended_states, totals_of
 
 
 class POMDP(POMDPTables):
@@ -24,15 +26,18 @@ class POMDP(POMDPTables):
     ----------
     transitions : (A, S, S) array, or A scipy sparse matrices
         `transitions[a][s, t]` is the chance of moving from state s to t.
-    observations : (A, S, Z) array, or A scipy sparse matrices
+    observations : (A, S, Z) array, A scipy sparse matrices, or one (S, Z) matrix for all actions
         `observations[a][t, o]` is the chance of seeing o on arriving in t.
-    rewards : array of shape (A, S), (A, S, S) or (A, S, S, Z), or a function
+    rewards : array of shape (A, S), (A, S, S) or (A, S, S, Z), A sparse matrices, or a function
         An axis of length 1 stands for all of its values. A function takes arrays of actions, states, next
         states and observations that broadcast together. The attribute holds the expectation, (A, S).
     discount : from 0 to 1
     start : (S,) array, uniform by default
+    allowed : (A, S) truth values. An action is open at a belief only if it is open in all of its states.
+        The rows and rewards of barred actions are not read. The attribute is None if nothing is barred.
     values : "reward" to maximise, or "cost" if `rewards` holds costs to minimise
     state_names, action_names, observation_names : by default "0", "1" and so on
+    views : names for equal groups of consecutive states, if the first state's group is seen before acting
 
     Distributions that miss 1 by rounding are normalised.
     """
@@ -42,13 +47,43 @@ class POMDP(POMDPTables):
         return f"POMDP({states=}, {actions=}, {observations=}, discount={self.discount})"
 
     @classmethod
-    def read(cls, path: PathLike) -> Self:
-        """Read a file in Cassandra's `.pomdp` format."""
-        return read_cassandra(path, cls)
+    def read(cls, path: PathLike, *, discount: float | None = None) -> Self:
+        """Read Cassandra's `.pomdp` format, or SARSOP's `.pomdpx`. `discount` replaces its own."""
+        if not is_pomdpx(path):
+            return read_cassandra(path, cls, None, discount)
+        with naming(path):
+            arguments = read_pomdpx(path)
+            arguments.update({} if discount is None else {"discount": discount})
+            return cls(**arguments)
 
-    def write(self, path: PathLike) -> None:
-        """Write a file in Cassandra's `.pomdp` format, at full precision."""
-        write_pomdp(self, self._move_rewards, path)
+    @classmethod
+    def from_functions(
+        cls,
+        start: Any,
+        actions: Actions,
+        transition: Callable[[Any, Any], Any],
+        observation: Callable[[Any, Any], Any],
+        reward: Callable[[Any, Any, Any], float],
+        discount: float = 1.0,
+        *,
+        values: Literal["reward", "cost"] = "reward",
+    ) -> Self:
+        """Build the model over the states that can be reached. Anything hashable will do for a name.
+
+        `start`, `transition(state, action)` and `observation(action, next_state)` each give one outcome, or a
+        dict from outcomes to their chances. `reward(state, action, next_state)` gives a number. `actions` is
+        a list, or a function that gives those that are open in a state.
+        """
+        return cls(
+            **tabulated(start, actions, transition, reward, observation), discount=discount, values=values
+        )
+
+    def write(self, path: PathLike, *, as_rewards: bool = False) -> None:
+        """Write a file in Cassandra's `.pomdp` format, at full precision.
+
+        `as_rewards` writes costs as negated rewards. SARSOP needs that, since it ignores `values: cost`.
+        """
+        write_pomdp(self, self._move_rewards, path, as_rewards)
 
     def update(self, belief: ArrayLike, action: ArrayLike, observation: ArrayLike) -> np.ndarray:
         """Return the belief after an action and an observation, given by name or index.
@@ -56,8 +91,9 @@ class POMDP(POMDPTables):
         `belief` may be a batch (N, S), with one action and observation for all or one for each.
         """
         beliefs = self._beliefs(belief, "belief")
-        actions = _indices(action, self.action_names, "action", len(beliefs))
-        seen = _indices(observation, self.observation_names, "observation", len(beliefs))
+        actions = indices_of(action, self.action_names, "action", len(beliefs))
+        seen = indices_of(observation, self.observation_names, "observation", len(beliefs))
+        require_open(self, beliefs, actions)
         joint = self._filter.joint(beliefs, actions, seen)
         probs = joint.sum(axis=1, keepdims=True)
         if not probs.all():
@@ -68,55 +104,35 @@ class POMDP(POMDPTables):
             )
         return (joint / probs).reshape(np.shape(belief))
 
-    def simulate(self, policy: Choose, *, steps: int, episodes: int = 1000, seed: int = 0) -> np.ndarray:
-        """Return each episode's discounted total. `policy(beliefs, step)` gives an action for each belief."""
-        if steps < 0 or episodes < 1:
-            raise InputError(f"cannot simulate {episodes} episodes of {steps} steps")
-        random = np.random.default_rng(seed)
-        batch = max(1, 4_000_000 // max(self.shape[1:]))
-        sizes = [min(batch, episodes - done) for done in range(0, episodes, batch)]
-        return np.concatenate([self._episodes(policy, size, steps, random) for size in sizes])
+    @cached_property
+    def ended(self) -> Bools:
+        """The states from which nothing more can be earned or lost."""
+        return ended_states(self.transitions, self.rewards)
 
-    def _episodes(self, policy: Choose, size: int, steps: int, random: np.random.Generator) -> np.ndarray:
-        beliefs, totals = np.tile(self.start, (size, 1)), np.zeros(size)
-        states = draw(beliefs, random)
-        for step in range(steps):
-            actions = _indices(policy(beliefs, step), self.action_names, "action", size)
-            states, seen, rewards = self._step(states, actions, random)
-            totals += self.discount**step * rewards
-            beliefs = self._filter.update(beliefs, actions, seen)
-        return totals
+    def simulate(
+        self,
+        policy: Choose,
+        *,
+        steps: int | None = None,
+        episodes: int = 1000,
+        seed: int = 0,
+        terminal_values: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """Return each episode's discounted total. `policy(beliefs, step)` gives an action for each belief.
 
-    def _step(
-        self, states: np.ndarray, actions: np.ndarray, random: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Draw the next states, observations and rewards."""
-        rows = actions * self.shape[1] + states
-        first, end = self._moves.indptr[rows], self._moves.indptr[rows + 1]
-        entries = first[:, None] + np.arange((end - first).max())
-        moves = first + draw(self._moves.data.take(entries, mode="clip") * (entries < end[:, None]), random)
-        targets = self._moves.indices[moves]
-        seen = draw(self.observations[actions, targets], random)
-        return targets, seen, self._move_rewards[moves, seen % self._move_rewards.shape[1]]
+        Without `steps`, a run lasts for the policy's horizon, until it ends, or until the discount leaves a
+        millionth; at most 10,000 steps.
+        """
+        steps, random = (
+            getattr(policy, "horizon", None) if steps is None else steps,
+            np.random.default_rng(seed),
+        )
+        runs = (
+            ((turn.states, turn.rewards) for turn in turns(self, policy, size, random))
+            for size in batches(episodes, steps, cells_of_a_run(self, policy))
+        )
+        return np.concatenate([totals_of(run, self, steps, terminal_values) for run in runs])
 
     @cached_property
     def _filter(self) -> BayesFilter:
         return BayesFilter(self.transitions, self.observations)
-
-
-def _indices(given: Any, names: tuple[str, ...], kind: str, size: int) -> np.ndarray:
-    items = np.asarray(given)
-    if items.shape not in ((), (size,)):
-        raise InputError(f"give one {kind}, or one for each of the {size} beliefs")
-    indices = np.full(items.shape, -1)
-    if items.dtype.kind in "iu":
-        indices = items.astype(int)
-    elif items.dtype.kind in "UO":
-        place = {name: index for index, name in enumerate(names)}
-        indices = np.array([place.get(item, -1) for item in items.flat]).reshape(items.shape)
-    unknown = (indices < 0) | (indices >= len(names))
-    if unknown.any():
-        raise InputError(
-            f"there is no {kind} {items[unknown].tolist()[0]!r}: give a name or an index below {len(names)}"
-        )
-    return np.broadcast_to(indices, size)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from pomdpcls._base import InputError, PathLike
 from pomdpcls._base.arrays import ROUNDING
-from pomdpcls.models._pomdp.tables import MAX_CELLS, MAX_NAMES, check_size
+from pomdpcls.models._pomdp.tables import MAX_CELLS, MAX_NAMES, check_objective, check_size
 from pomdpcls.models._pomdp.tokens import INDEX, NUMBER, Tokens, quoted
 from pomdpcls.models._pomdp.wildcards import ANY, WildcardTable
 
@@ -24,12 +24,15 @@ KEYWORDS = ("discount", "values", *_SETS, "start", *_AXES)
 T = TypeVar("T")
 
 
-def read_cassandra(path: PathLike, pomdp: Callable[..., T] | None, mdp: Callable[..., T] | None = None) -> T:
+def read_cassandra(
+    path: PathLike, pomdp: Callable[..., T] | None, mdp: Callable[..., T] | None, discount: float | None
+) -> T:
     """Return what `pomdp` makes of a file's tables, or `mdp` if it has no observations.
 
     An `InputError` gives the line at fault.
     """
-    return _Reader(Tokens(path), pomdp, mdp).read()
+    check_objective(discount or 0, "reward")
+    return _Reader(Tokens(path), pomdp, mdp).read({} if discount is None else {"discount": discount})
 
 
 class _Reader:
@@ -41,7 +44,7 @@ class _Reader:
         self.tables: dict[str, WildcardTable] = {}
         self.has_reset = False
 
-    def read(self) -> Any:
+    def read(self, overrides: dict[str, float]) -> Any:
         while self.tokens.peek():
             keyword, variant = self._keyword()
             if keyword in _AXES:
@@ -52,6 +55,7 @@ class _Reader:
                 self._declare(keyword)
             else:
                 self.header[keyword] = self._discount() if keyword == "discount" else self._values()
+        self.header |= overrides
         return self._model()
 
     def _keyword(self) -> tuple[str, str]:
@@ -182,7 +186,8 @@ class _Reader:
             place.append(self._index(axes[len(place)], self.tokens.take()))
         if self._is_mdp and table == "R" and (self.tokens.peek(), self.tokens.peek(1)) == (":", "*"):
             self.tokens.take(), self.tokens.take()  # a wildcard for the observations that it does not have
-        rest = rules.shape[len(place) :]
+        if not (rest := rules.shape[len(place) :]) and self.tokens.peek() == ":":
+            self.tokens.take()  # as POMDPFiles.jl writes it
         if len(rest) > 2:
             raise self.tokens.error("an R entry needs at least an action and a state: 'R: action : state'")
         if table != "R" and rest and self.tokens.peek() in ("uniform", "identity", "reset"):
@@ -199,7 +204,7 @@ class _Reader:
         if rest:
             rules.add(place + [ANY] * len(rest), 0.0, line)
         for cell in itertools.product(*map(range, rest)):
-            value = read(self.tokens.take(), what)
+            value = read(self.tokens.numeral(), what)
             if value or not rest or not cell[-1]:  # a row's first zero is kept to record the row's line
                 rules.add((*place, *cell), value, self.tokens.line)
 
@@ -243,8 +248,6 @@ class _Reader:
             [self._matrices(table) for table in ("T" if self._is_mdp else "TO")],
             self._rules("R"),
         )
-        if "discount" not in self.header:
-            raise self.tokens.error("the file ends without a discount: add a line such as 'discount: 0.95'")
         cells = sum(matrix.nnz for matrix in tables[0]) * self.sizes.get("observations", 0)
         if cells > MAX_CELLS and rewards.depends_on(3):
             raise self.tokens.error(

@@ -1,6 +1,7 @@
 """A POMDP's arrays, checked and brought into one form."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pomdpcls._base import InputError
-from pomdpcls._base.arrays import ROUNDING
+from pomdpcls._base.arrays import ROUNDING, Bools, Floats
 
 MAX_CELLS = 20_000_000  # of any one table: observations, possible transitions, or their rewards
 MAX_NAMES = 1_000_000  # of states, of actions or of observations
@@ -25,23 +26,37 @@ def check_size(states: int, actions: int, observations: int) -> None:
         )
 
 
+def check_entries(count: int, what: str) -> None:
+    """Refuse a table that has too many entries."""
+    if count > MAX_CELLS:
+        raise InputError(f"{what} would pass the size limit of {MAX_CELLS:,} non-zero entries")
+
+
 class POMDPTables:
     """The tables of a `POMDP`, which explains the arguments."""
+
+    allowed: Bools | None = None  # if some action is barred somewhere
+    views: tuple[str, ...] = ()
 
     def __init__(
         self,
         transitions: ArrayLike | Sequence[sparse.sparray],
         observations: ArrayLike | Sequence[sparse.sparray],
-        rewards: ArrayLike | RewardFunction,
+        rewards: ArrayLike | Sequence[sparse.sparray] | RewardFunction,
         discount: float = 1.0,
         start: ArrayLike | None = None,
         *,
+        allowed: ArrayLike | None = None,
         values: Literal["reward", "cost"] = "reward",
         state_names: Sequence[str] | None = None,
         action_names: Sequence[str] | None = None,
         observation_names: Sequence[str] | None = None,
+        views: Sequence[str] | None = None,
     ) -> None:
-        moves, shown = as_matrices(transitions, "transitions"), as_matrices(observations, "observations")
+        moves = as_matrices(transitions, "transitions")
+        shown = as_matrices(
+            [observations] * len(moves) if _is_matrix(observations) else observations, "observations"
+        )
         actions, (states, signals) = len(moves), shown[0].shape
         if moves[0].shape != (states, states) or len(shown) != actions:
             raise InputError(
@@ -54,9 +69,25 @@ class POMDPTables:
         self.state_names = as_names(state_names, states, "state")
         self.action_names = as_names(action_names, actions, "action")
         self.observation_names = as_names(observation_names, signals, "observation")
-        self.transitions = tuple(normalised(m, f"transitions[{a}]") for a, m in enumerate(moves))
-        dense = [normalised(m, f"observations[{a}]").toarray() for a, m in enumerate(shown)]
-        self.observations = np.stack(dense)
+        self.views = as_names(views, len(views), "view") if views else ()
+        if states % (len(self.views) or 1):
+            raise InputError(f"{states} states cannot be shared equally among {len(self.views)} views")
+        open_ = as_allowed(allowed, (actions, states), self.state_names)
+        self.allowed = None if open_.all() else open_
+        moves = [
+            normalised(without(m, ~open_[a]), f"transitions[{a}]", None, open_[a])
+            for a, m in enumerate(moves)
+        ]
+        self.observations = np.empty((actions, states, signals))
+        for action, matrix in enumerate(shown):
+            unused = (np.bincount(moves[action].indices, minlength=states) == 0) & (matrix.sum(axis=1) == 0)
+            self.observations[action] = normalised(matrix, f"observations[{action}]", None, ~unused).toarray()
+            self.observations[action, unused, 0] = 1
+        # A barred action is kept as one that stays put and earns nothing.
+        self.transitions = tuple(
+            m if used.all() else m + sparse.diags_array(1.0 - used)
+            for m, used in zip(moves, open_, strict=True)
+        )
         self.start = np.full(states, 1 / states) if start is None else self._beliefs(start, "start").ravel()
         if len(self.start) != states:
             raise InputError("start must be one belief")
@@ -69,6 +100,15 @@ class POMDPTables:
         """The numbers of actions, states and observations."""
         return self.observations.shape
 
+    @cached_property
+    def starts(self) -> tuple[Floats, sparse.csr_array]:
+        """The chances of the first views, and the belief in which a run begins after each."""
+        states, width = np.flatnonzero(self.start), self.shape[1] // (len(self.views) or 1)
+        rows = np.unique(states // width, return_inverse=True)[1]
+        chances: Any = np.bincount(rows, self.start[states]) if rows.any() else np.ones(1)
+        parts = self.start[states] / chances[rows], (rows, states)
+        return chances, sparse.csr_array(parts, (len(chances), self.shape[1]))
+
     def _beliefs(self, beliefs: ArrayLike, name: str) -> np.ndarray:
         rows = np.atleast_2d(as_numbers(beliefs, name))
         if rows.shape[1:] != (self.shape[1],):
@@ -77,16 +117,19 @@ class POMDPTables:
 
     def _possible_moves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The action, state and next state of each possible transition."""
-        rows = np.repeat(np.arange(self._moves.shape[0]), np.diff(self._moves.indptr))
+        rows = np.repeat(np.arange(self._moves.shape[0], dtype=np.int32), np.diff(self._moves.indptr))
         return (*np.divmod(rows, self.shape[1]), self._moves.indices)
 
-    def _tabulate(self, rewards: ArrayLike | RewardFunction) -> np.ndarray:
+    def _tabulate(self, rewards: Any) -> np.ndarray:
         actions, states, signals = self.shape
         where = (*(axis[:, None] for axis in self._possible_moves()), np.arange(signals)[None])
         if callable(rewards):
             table = as_numbers(rewards(*where), "rewards")
             if table.shape not in ((), (1, 1), (1, signals), where[0].shape, (len(where[0]), signals)):
                 raise InputError(f"a reward function broadcasts its arguments; this one gave {table.shape}")
+        elif tables := sparse_rewards(rewards, (actions, states, states)):
+            rows = (where[0] * states + where[1]).ravel()
+            table = sparse.vstack(tables, format="csr")[rows, where[2].ravel()][:, None]
         else:
             given, full = as_numbers(rewards, "rewards"), (actions, states, states, signals)
             if not 2 <= given.ndim <= 4 or any(
@@ -96,13 +139,17 @@ class POMDPTables:
                     f"rewards must have shape {full[:2]}, {full[:3]} or {full}, not {given.shape}"
                 )
             table = given[tuple(axis if n > 1 else 0 for axis, n in zip(where, given.shape, strict=False))]
+        if self.allowed is not None:
+            table = np.where(self.allowed[where[:2]], table, 0.0)
         if not np.isfinite(table).all():
             raise InputError("rewards must be finite numbers")
         return table + np.zeros((self._moves.nnz, 1))
 
     def _expected_rewards(self) -> np.ndarray:
-        actions, _, targets = self._possible_moves()
         table, starts = self._move_rewards, self._moves.indptr[:-1]
+        if table.shape == (len(starts), 1):  # each action is sure of its next state
+            return table.reshape(self.shape[:2])
+        actions, _, targets = self._possible_moves()
         means = table[:, 0] if table.shape[1] == 1 else (table * self.observations[actions, targets]).sum(1)
         # Averaging departures from one entry leaves a reward that depends on (a, s) alone exactly as given.
         departures = means - np.repeat(means[starts], np.diff(self._moves.indptr))
@@ -113,7 +160,7 @@ class POMDPTables:
 def as_numbers(given: Any, name: str) -> np.ndarray:
     """Return an array of floats."""
     try:
-        return np.asarray(given, dtype=float)
+        return np.asarray(given.toarray() if sparse.issparse(given) else given, dtype=float)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a rectangular array of numbers") from None
 
@@ -125,6 +172,43 @@ def as_matrices(given: Any, name: str) -> list[sparse.csr_array]:
     if not matrices or any(m.ndim != 2 or 0 in m.shape or m.shape != matrices[0].shape for m in matrices):
         raise InputError(f"{name} must hold one matrix for each action, all of one shape")
     return [sparse.csr_array(matrix, dtype=float, copy=True) for matrix in matrices]
+
+
+def _is_matrix(given: Any) -> bool:
+    if hasattr(given, "ndim"):
+        return given.ndim == 2
+    return isinstance(given, Sequence) and bool(given) and np.ndim(given[0]) == 1
+
+
+def sparse_rewards(given: Any, shape: tuple[int, ...]) -> list[sparse.csr_array]:
+    """Return rewards that are given as a sparse matrix for each action, and otherwise nothing."""
+    if not isinstance(given, Sequence) or not any(map(sparse.issparse, given)):
+        return []
+    if (len(tables := as_matrices(given, "rewards")), *tables[0].shape) != shape:
+        raise InputError(f"sparse rewards must have shape {shape}")
+    return tables
+
+
+def as_allowed(given: ArrayLike | None, shape: tuple[int, int], states: Sequence[str] | None) -> Bools:
+    """Return which actions are open in which states."""
+    allowed = np.ones(shape, bool) if given is None else as_numbers(given, "allowed")
+    if given is not None and (allowed.shape != shape or not np.isin(allowed, (0, 1)).all()):
+        raise InputError(f"allowed must be truth values of shape (actions, states), here {shape}")
+    if not (some := allowed.any(axis=0)).all():
+        raise InputError(f"state {named(states, int(some.argmin()))} has no allowed action")
+    return allowed.astype(bool)
+
+
+def without(matrix: sparse.csr_array, rows: Bools) -> sparse.csr_array:
+    """Set some rows to 0, in place."""
+    if rows.any():
+        matrix.data[rows.repeat(np.diff(matrix.indptr))] = 0
+    return matrix
+
+
+def named(names: Sequence[str] | None, index: int) -> str:
+    """Return a state or an action as a message gives it."""
+    return str(index) if names is None else repr(names[index])
 
 
 def normalised(

@@ -36,7 +36,11 @@ class Tokens:
         return token
 
     def number(self, what: str) -> float:
-        return self.as_number(self.take(), what)
+        return self.as_number(self.numeral(), what)
+
+    def numeral(self) -> str:
+        """Take a token where a number is due, which may stand apart from its sign."""
+        return token + self.take() if (token := self.take()) in ("+", "-") else token
 
     def as_number(self, token: str, what: str, line: int | None = None) -> float:
         if not NUMBER.fullmatch(token) or not math.isfinite(value := float(token)):
@@ -56,4 +60,7 @@ def quoted(token: str) -> str:
 def _split(text: str) -> Iterator[tuple[str, int]]:
     for line, match in enumerate(_LINE.finditer(text), start=1):
         for token in match[1].replace(":", " : ").replace("\N{MINUS SIGN}", "-").split():
-            yield token, line
+            if token[0] == "*" and NUMBER.fullmatch(token, 1):  # a wildcard runs into the value
+                yield from (("*", line), (token[1:], line))
+            else:
+                yield token, line

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from pomdpcls._base import PathLike, write_atomically
+from pomdpcls._base import InputError, PathLike, warn, write_atomically
 from pomdpcls._base.arrays import Floats
 from pomdpcls.models._pomdp.reader import KEYWORDS
 from pomdpcls.models._pomdp.tables import POMDPTables
@@ -16,9 +16,15 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _RESERVED = {*KEYWORDS, "uniform", "identity", "reset", "include", "exclude", "reward", "cost"}
 
 
-def write_pomdp(pomdp: POMDPTables, move_rewards: Floats, path: PathLike) -> None:
+def write_pomdp(pomdp: POMDPTables, move_rewards: Floats, path: PathLike, as_rewards: bool) -> None:
     """Write a model so that reading it back gives the same numbers to the last bit."""
-    lines = itertools.chain(_lines(pomdp), _rewards(pomdp, move_rewards))
+    if pomdp.allowed is not None:
+        raise InputError("a .pomdp file cannot bar actions; give them a large cost in place of `allowed`")
+    if len(pomdp.starts[0]) > 1:
+        warn("a .pomdp file cannot show a variable before the first action, so its value may be worse")
+    values = "reward" if as_rewards else pomdp.values
+    rewards = _rewards(pomdp, move_rewards if values == pomdp.values else -move_rewards)
+    lines = itertools.chain(_lines(pomdp, values), [next(rewards, "R: * : * : * : * 0.0")], rewards)
     write_atomically(path, "".join(f"{line}\n" for line in lines))
 
 
@@ -27,19 +33,23 @@ def decimal(number: float) -> str:
     return np.format_float_positional(float(number), trim="0")
 
 
-def _lines(pomdp: POMDPTables) -> Iterator[str]:
+def _chance(number: float) -> str:
+    return decimal(min(number, 1.0))  # other solvers refuse one that rounding has put above 1
+
+
+def _lines(pomdp: POMDPTables, values: str) -> Iterator[str]:
     yield f"discount: {decimal(pomdp.discount)}"
-    yield f"values: {pomdp.values}"
+    yield f"values: {values}"
     yield from _declaration("states", pomdp.state_names)
     yield from _declaration("actions", pomdp.action_names)
     yield from _declaration("observations", pomdp.observation_names)
-    yield f"start: {' '.join(map(decimal, pomdp.start))}"
+    yield f"start: {' '.join(map(_chance, pomdp.start))}"
     for action, matrix in enumerate(pomdp.transitions):
         moves = matrix.tocoo()
         for state, target, prob in zip(moves.row, moves.col, moves.data, strict=True):
-            yield f"T: {action} : {state} : {target} {decimal(prob)}"
+            yield f"T: {action} : {state} : {target} {_chance(prob)}"
     for action, target, seen in np.argwhere(pomdp.observations):
-        yield f"O: {action} : {target} : {seen} {decimal(pomdp.observations[action, target, seen])}"
+        yield f"O: {action} : {target} : {seen} {_chance(pomdp.observations[action, target, seen])}"
 
 
 def _declaration(kind: str, names: tuple[str, ...]) -> Iterator[str]:

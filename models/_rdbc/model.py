@@ -24,6 +24,7 @@ from pomdpcls.models._rdbc.file import load_rdbc, save_rdbc
 from pomdpcls.models._rdbc.options import TrainingOptions, state_counts
 from pomdpcls.models._rdbc.parameters import Fitted
 from pomdpcls.models._rdbc.pomdp import to_pomdp
+from pomdpcls.models._rdbc.summary import summary
 
 
 class RDBC(TrainingOptions, Model):
@@ -124,16 +125,30 @@ class RDBC(TrainingOptions, Model):
         hidden, tariff = self.as_hidden_states(), Tariff(costs, self.columns_, self.classes_)
         return to_pomdp(hidden, tariff, repeats, discount)
 
+    def describe(self) -> str:
+        """Return a summary: EM's progress, and each class's commonest states with their likeliest results."""
+        return summary(self._fitted)
+
+    def draw(self, path: PathLike) -> None:
+        """Draw each class's commonest states with their results, and EM's progress, as .svg, .png or .pdf."""
+        from pomdpcls.models._rdbc.drawing import write_drawing
+
+        write_drawing(self._fitted, path)
+
     def save(self, path: PathLike) -> None:
         """Write the fitted model to a file, atomically. It holds no training rows."""
-        hidden = self.as_hidden_states()
-        save_rdbc(self, Fitted(self.columns_, self.classes_, hidden, self.history_), path)
+        save_rdbc(self, self._fitted, path)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a model file. Loading never runs code."""
         options, fitted = load_rdbc(path)
         return cls._adopt(cls(**vars(options)), fitted)
+
+    @property
+    def _fitted(self) -> Fitted:
+        hidden = self.as_hidden_states()
+        return Fitted(self.columns_, self.classes_, hidden, self.history_)
 
     def _adopt(self, fitted: Fitted) -> Self:
         self.columns_, self.classes_, hidden, self.history_ = fitted

@@ -71,7 +71,7 @@ def _observations(emissions: Floats, verdicts: int) -> Floats:
 def _arrays_without_repeats(hidden: HiddenStates, tariff: Tariff) -> tuple[list, Floats, Floats]:
     """State `done * S + s` has the tests in the bits of `done` behind it.
 
-    A POMDP cannot forbid an action, so a test that is done or not allowed ends the case at a loss.
+    A `.pomdp` file cannot bar an action, so a test that is done or not allowed ends the case at a loss.
     """
     tests, verdicts, inner = len(tariff.tests), len(tariff.verdicts), len(hidden.start)
     states = inner * 2**tests + 1

@@ -48,6 +48,20 @@ class BayesFilter:
         """Return the posterior. A step whose observation the belief rules out is passed over."""
         return _normalised(self.joint(beliefs, actions, observations), beliefs)
 
+    def update_sparse(self, beliefs: Any, actions: Any, observations: Any) -> Any:
+        """Return `update` for beliefs that are the rows of a sparse matrix, as the transitions are."""
+        from scipy import sparse  # a diagnosis runs without it
+
+        assert self._arrivals is not None
+        groups = [np.flatnonzero(actions == action) for action in np.unique(actions)]
+        parts = [beliefs[rows] @ self._arrivals[actions[rows[0]]].T for rows in groups]
+        joint = sparse.vstack(parts, format="csr")[np.concatenate(groups).argsort()]
+        rows = np.arange(len(actions)).repeat(np.diff(joint.indptr))
+        joint.data *= self._emissions[actions[rows], joint.indices, observations[rows]]
+        joint.data /= np.bincount(rows, joint.data).clip(1e-300)[rows]
+        joint.eliminate_zeros()
+        return joint
+
     def correct(self, predicted: Floats, actions: Any, observations: Any) -> Floats:
         """Return the posterior, for beliefs that have been through `predict`."""
         return _normalised(self._weigh(predicted, actions, observations), predicted)

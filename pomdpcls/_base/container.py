@@ -7,8 +7,10 @@ never takes much more memory than its own size.
 import hashlib
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -86,8 +88,8 @@ def write_container(
     size = len(heading) + _DIGEST_LINE + len(index) + sum(array.nbytes for array in raw.values())
     if size > MOST_BYTES or len(index) > MOST_JSON_BYTES:
         raise InputError(f"the {kind} is too large to save: {size / 1e6:.0f} MB")
-    body = b"".join([index, *(array.tobytes() for array in raw.values())])
-    write_atomically(path, heading + _digest(heading, body) + body)
+    body = [index, *(np.ascontiguousarray(array).reshape(-1).data for array in raw.values())]
+    write_atomically(path, [heading, _digest(heading, *body), *body])
 
 
 def read_container(path: PathLike, kind: str, build: Callable[[Stored], T]) -> T:
@@ -106,18 +108,25 @@ def read_container(path: PathLike, kind: str, build: Callable[[Stored], T]) -> T
             raise InputError(f"not a valid {kind} file: {fault[:200]}") from None
 
 
-def is_container(path: PathLike) -> bool:
-    """Tell whether an ordinary file begins as ours do."""
-    try:
-        with open(path, "rb") as file:
-            return bool(_HEADING.match(file.readline(100)))
-    except OSError:
-        return False
+def kind_of(path: PathLike) -> str:
+    """Return the kind that a file's first line names, or nothing if it does not begin as ours do."""
+    heading = _HEADING.match(first_line(path))
+    return heading[1].decode() if heading else ""
 
 
-def _digest(heading: bytes, body: bytes | memoryview) -> bytes:
+def first_line(path: PathLike) -> bytes:
+    """Return the start of an ordinary file. A pipe, which can be read only once, is left alone."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.readline(100)
+    return b""
+
+
+def _digest(heading: bytes, *body: Any) -> bytes:
     digest = hashlib.sha256(heading)
-    digest.update(body)
+    for part in body:
+        digest.update(part)
     return digest.hexdigest().encode() + b"\n"
 
 

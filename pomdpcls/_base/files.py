@@ -3,9 +3,10 @@
 import os
 import unicodedata
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import chardet
 
@@ -53,14 +54,15 @@ def decode(data: bytes) -> str:
     raise InputError("this is not text in a known encoding; save it as UTF-8")
 
 
-def write_atomically(path: PathLike, content: str | bytes) -> None:
-    """Replace `path` by `content` in one step. Text is written as UTF-8."""
+def write_atomically(path: PathLike, content: str | bytes | Iterable[Any]) -> None:
+    """Replace `path` by `content` in one step. Text is written as UTF-8; bytes may come in pieces."""
     target = Path(os.path.realpath(path))
     draft = target.parent / f".{uuid.uuid4().hex}.part"
     try:
         try:
             with draft.open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+                data: Any = content.encode() if isinstance(content, str) else content
+                file.writelines([data] if isinstance(data, bytes) else data)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)

@@ -21,6 +21,7 @@ from pomdpcls._cli.fit import fit
 from pomdpcls._cli.frontier import frontier
 from pomdpcls._cli.plan import plan
 from pomdpcls._cli.reproduce import reproduce
+from pomdpcls._cli.simulate import simulate
 from pomdpcls._cli.solve import solve
 from pomdpcls._cli.terminal import remark
 from pomdpcls._cli.use import export, predict, show
@@ -54,6 +55,7 @@ for _command in (
     export,
     frontier,
     solve,
+    simulate,
     reproduce,
 ):
     app.command()(_command)

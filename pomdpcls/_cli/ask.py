@@ -1,12 +1,10 @@
 """`pomdpcls ask`: a conversation that leads one case to its verdict."""
 
-import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from pomdpcls._base import InputError, printable
 from pomdpcls._cli import options
-from pomdpcls._cli.terminal import say
+from pomdpcls._cli.terminal import read_line, say
 
 if TYPE_CHECKING:
     from pomdpcls._show.dialogue import Dialogue
@@ -20,17 +18,22 @@ def ask(
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     why: options.Why = False,
+    model: options.OwnModel = None,
 ) -> None:
     """Lead one case through a policy, a test at a time."""
     from pomdpcls._cli.inputs import Source
     from pomdpcls._cli.policies import load_with_cases
+    from pomdpcls._cli.solved import is_solved, load_solved
     from pomdpcls._show.dialogue import GUIDE, Dialogue
 
+    if is_solved(policy, model):
+        from pomdpcls._cli.follow import follow
+
+        options.refuse("a policy of solve", costs=costs, data=data, why=why)
+        follow(load_solved(policy, model))
+        return
     loaded = load_with_cases(policy, costs, Source(data, target, sheet, decimal) if data else None)
     dialogue = Dialogue(loaded)
-    if sys.stdin.isatty():
-        with suppress(ImportError):
-            import readline  # noqa: F401  (importing it gives `input` line editing)
     if loaded.stepper.assumption:
         say(loaded.stepper.assumption)
     if not dialogue.done:
@@ -48,13 +51,8 @@ def ask(
 def _take_answer(dialogue: "Dialogue") -> bool:
     """Ask until an answer moves the case on or back. Return False if the user quits."""
     while True:
-        try:
-            typed = " ".join(input(dialogue.prompt()).split())
-        except EOFError:
-            print()
-            raise InputError(f"the input ended while {dialogue.column} was still wanted") from None
-        if not sys.stdin.isatty():
-            print(printable(typed))
+        if (typed := read_line(dialogue.prompt())) is None:
+            raise InputError(f"the input ended while {dialogue.column} was still wanted")
         try:
             match dialogue.command(typed):
                 case "why":

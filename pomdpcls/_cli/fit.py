@@ -15,6 +15,9 @@ from pomdpcls._cli.terminal import print_json, progress, remark, say
 def fit(
     data: options.Data,
     output: Annotated[Path | None, options.output("Save the policy here.", "POLICY")] = None,
+    save_model: Annotated[
+        Path | None, options.option("FILE", "Save the RDBC too, for show and plan.")
+    ] = None,
     costs: options.Costs = None,
     target: options.Target = None,
     method: options.MethodName = "auto",
@@ -42,6 +45,9 @@ def fit(
     Ctrl-C during the search keeps the best policy so far.
     """
     options.check_output(output, data, costs)
+    options.check_output(save_model, data, costs)
+    if save_model and output and save_model.resolve() == output.resolve():
+        raise InputError("-o and --save-model need different files")
     shares = options.parse_shares("--prevalence", prevalence)
     if shares and (min_sensitivity or cv):
         raise InputError(
@@ -49,7 +55,10 @@ def fit(
         )
     prepare_jax(device)
     from pomdpcls._cli.inputs import Source
+    from pomdpcls._fitting.methods import METHODS, method_name
 
+    if save_model and not isinstance(METHODS[method_name(method)]().model, pomdpcls.models.RDBC):
+        raise InputError("only an RDBC can be saved: give --method rdbc, rdbc-paper or naive-bayes")
     X, y, prices = Source(data, target, sheet, decimal).study(costs)
     classifier = pomdpcls.DiagnosisClassifier(
         prices,
@@ -74,6 +83,9 @@ def fit(
         raise
     if output is not None:
         classifier.policy_.save(output)
+    if save_model is not None and isinstance(classifier.model_, pomdpcls.models.RDBC):
+        classifier.model_.save(save_model)
+        remark(f"Saved the model as {save_model}. The commands show and plan take it.")
     if interrupted:
         remark("Interrupted: this is the best policy found so far.")
     estimate = None if interrupted else _estimate(classifier)

@@ -28,9 +28,12 @@ Data = Annotated[
 PolicyFile = Annotated[
     Path,
     typer.Argument(
-        metavar="POLICY", help="A file that `fit` or `plan` wrote, or a protocol in a .toml file."
+        metavar="POLICY", help="A file that `fit`, `plan` or `solve` wrote, or a protocol in a .toml file."
     ),
 ]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .pomdp, .pomdpx or .mdp file.")]
+OwnModel = Annotated[Path | None, option("MODEL", "The model of another solver's .policy or .alpha file.")]
+Discount = Annotated[float | None, option("D", "A discount from 0 to 1, in place of the model's.")]
 Costs = Annotated[Path | None, option("FILE", "The cost file. Bundled data bring their own.")]
 PolicyCosts = Annotated[
     Path | None, option("FILE", "The cost file: a written protocol needs one; a stored policy has its own.")
@@ -95,6 +98,13 @@ def parse_shares(flag: str, entries: list[str] | None) -> dict[str, float] | Non
         if not label:
             raise InputError(f"{flag} takes a class and a share, such as sick=0.9, not {entry!r}")
     return least or None
+
+
+def refuse(what: str, **given: Any) -> None:
+    """Refuse options that make no sense for the file at hand."""
+    for name, value in given.items():
+        if value is not None and value is not False:
+            raise InputError(f"--{name} does not apply to {what}")
 
 
 def check_output(path: Path | None, *inputs: str | Path | None) -> None:

@@ -3,18 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 import pomdpcls
-from pomdpcls._base import InputError, printable
+from pomdpcls._base import InputError, and_list
 from pomdpcls._cli import options
 from pomdpcls._cli.machine import prepare_jax
 from pomdpcls._cli.terminal import print_json, progress, say
 
 if TYPE_CHECKING:
-    from pomdpcls.models import MDP
     from pomdpcls.solvers import MDPSolution
-    from pomdpcls.solvers._points.general.solver import POMDPSolution, Progress
+    from pomdpcls.solvers._points.general.solution import POMDPSolution, Progress
 
 _ENDINGS = {
     "precision": "Reached the precision",
@@ -24,20 +21,23 @@ _ENDINGS = {
     "done": "Finished",
     "rounding": "Stopped at the limit of float64",
 }
-_MOST_STATES = 40  # that are listed as text
 
 
 def solve(
-    model: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A .pomdp or .mdp model, in Cassandra's format.")
-    ],
+    model: options.ModelFile,
+    output: Annotated[
+        Path | None, options.output("Save the policy, for show, ask and simulate.", "POLICY")
+    ] = None,
     time_limit: Annotated[
         float, options.option("SECONDS", "Settle for the best policy by then; inf for no limit.")
     ] = 60,
     precision: Annotated[float, options.option("GAP", "Stop when the bounds are this close.")] = 1e-3,
-    horizon: Annotated[
-        int | None, options.option("STEPS", "Plan this many steps; a discount of 1 needs it.")
+    discount: options.Discount = None,
+    horizon: Annotated[int | None, options.option("STEPS", "Plan this many steps.")] = None,
+    terminal_values: Annotated[
+        Path | None, options.option("FILE", "What each state is worth when the horizon ends.")
     ] = None,
+    start: Annotated[Path | None, options.option("POLICY", "Go on from a stored policy.")] = None,
     method: Annotated[
         str, options.option("NAME", "guided, or one of the baselines pbvi and qmdp.")
     ] = "guided",
@@ -47,6 +47,7 @@ def solve(
     pg: Annotated[
         Path | None, options.option("FILE.pg", "Save the policy graph, as pomdp-solve does.")
     ] = None,
+    sarsop: Annotated[Path | None, options.option("FILE.policy", "Save the policy as SARSOP does.")] = None,
     seed: options.Seed = 0,
     device: options.Device = None,
     json: options.Json = False,
@@ -55,69 +56,68 @@ def solve(
 
     Ctrl-C keeps the best policy so far.
     """
-    options.check_output(alpha, model)
-    options.check_output(pg, model)
-    if pg and alpha and pg.resolve() == alpha.resolve():
-        raise InputError("--alpha and --pg need different files")
+    saved = [path for path in (output, alpha, pg, sarsop) if path]
+    for path in saved:
+        options.check_output(path, model, terminal_values)
+    if len({path.resolve() for path in saved}) < len(saved):
+        raise InputError("-o, --alpha, --pg and --sarsop need different files")
     if pg and (horizon is not None or method == "qmdp"):
         raise InputError("there is no policy graph with --horizon or --method qmdp: leave out --pg")
+    if sarsop and horizon is not None:
+        raise InputError("SARSOP's policy files have no horizon: leave out --sarsop, and give -o")
     prepare_jax(device)
-    from pomdpcls.models._pomdp.reader import read_cassandra
+    from pomdpcls._cli.solved import read_model, read_numbers, solution_for
 
-    pomdp = read_cassandra(model, pomdpcls.models.POMDP, pomdpcls.models.MDP)
-    if isinstance(pomdp, pomdpcls.models.MDP):
-        if alpha or pg or method != "guided":
+    problem = read_model(model, discount)
+    limits: dict[str, Any] = {"time_limit": time_limit, "horizon": horizon, "device": device}
+    limits["terminal_values"] = terminal_values and read_numbers(terminal_values)
+    if isinstance(problem, pomdpcls.models.MDP):
+        if alpha or pg or sarsop or start or method != "guided":
             raise InputError(
-                f"{model} has no observations, so it is an MDP: leave out --alpha, --pg and --method"
+                f"{model} has no observations, so it is an MDP: leave out --alpha, --pg, --sarsop, "
+                "--start and --method"
             )
-        limits: dict[str, Any] = {"time_limit": time_limit, "precision": precision / 2, "horizon": horizon}
         with progress("Solving"):
-            found = pomdpcls.solvers.ValueIteration(device=device, **limits).solve(pomdp)
-        _print_mdp(found, pomdp, json)
-        return
-    assert isinstance(pomdp, pomdpcls.models.POMDP)
-    solver = pomdpcls.solvers.PointBased(
-        time_limit=time_limit, precision=precision, horizon=horizon, method=method, device=device, seed=seed
-    )
-    with progress("Solving") as report:
-        solution = solver.solve(pomdp, lambda now: report(_standing(now)))
-    if alpha:
-        solution.policy.write(alpha)
-    if pg:
-        solution.policy.write_graph(pg)
-    if json:
-        figures = {name: getattr(solution, name) for name in ("lower", "upper", "seconds", "stopped")}
-        print_json(figures | {"vectors": len(solution.policy.actions)})
+            found = pomdpcls.solvers.ValueIteration(precision=precision / 2, **limits).solve(problem)
+        if output:
+            found.save(output)
+        _print_mdp(found, float(problem.start @ found.values), json)
     else:
-        _print_result(solution, pomdp.values, [path for path in (alpha, pg) if path])
+        solver = pomdpcls.solvers.PointBased(precision=precision, method=method, seed=seed, **limits)
+        earlier = solution_for(start, problem) if start else None
+        with progress("Solving") as report:
+            solution = solver.solve(problem, lambda now: report(_standing(now)), start=earlier)
+        writers = solution.save, solution.policy.write, solution.write_sarsop, solution.policy.write_graph
+        for wanted, write in zip((output, alpha, sarsop, pg), writers, strict=True):
+            if wanted:
+                write(wanted)
+        _print_pomdp(solution, problem.values, json)
+    if not json:
+        say(f"Saved {and_list(saved)}." if saved else "Give -o FILE to save the policy.")
 
 
 def _standing(now: "Progress") -> str:
     return f"between {now.lower:.6g} and {now.upper:.6g}, {now.vectors:,} vectors"
 
 
-def _print_result(solution: "POMDPSolution", values: str, saved: list[Path]) -> None:
-    lower, upper = f"{solution.lower:.7g}", f"{solution.upper:.7g}"
-    vectors = f"{len(solution.policy.actions):,} vectors" if len(solution.policy.actions) > 1 else "1 vector"
+def _print_pomdp(solution: "POMDPSolution", values: str, json: bool) -> None:
+    from pomdpcls.solvers._points.general.solution import bounds_in_words
+
+    count = len(solution.policy.actions)
+    if json:
+        figures = {name: getattr(solution, name) for name in ("lower", "upper", "seconds", "stopped")}
+        print_json(figures | {"vectors": count})
+        return
+    vectors = f"{count:,} vector{'s' * (count > 1)}"
     say(f"{_ENDINGS[solution.stopped]} after {solution.seconds:.1f} s, with {vectors}.")
-    if values == "reward":
-        say(f"From the start belief this policy earns at least {lower}, and none earns more than {upper}.")
-    else:
-        say(f"From the start belief this policy costs at most {upper}, and none costs less than {lower}.")
-    say(f"Saved {' and '.join(map(str, saved))}." if saved else "Give --alpha FILE to save the policy.")
+    say(bounds_in_words(values, solution.lower, solution.upper))
 
 
-def _print_mdp(solution: "MDPSolution", mdp: "MDP", json: bool) -> None:
-    value, error = float(mdp.start @ solution.values), solution.error
+def _print_mdp(solution: "MDPSolution", value: float, json: bool) -> None:
     if json:
         figures = {name: getattr(solution, name) for name in ("seconds", "stopped", "error")}
         lists = {"values": solution.values.tolist(), "policy": solution.policy.tolist()}
-        print_json({"lower": value - error, "upper": value + error} | figures | lists)
+        print_json({"lower": value - solution.error, "upper": value + solution.error} | figures | lists)
         return
     say(f"{_ENDINGS[solution.stopped]} after {solution.seconds:.1f} s: {solution.planner}.")
-    say(f"From the start the best total {mdp.values} is {value:.7g}. No value is off by over {error:.2g}.")
-    states, actions = mdp.state_names or range(mdp.shape[1]), mdp.action_names or range(mdp.shape[0])
-    for state, action, total in zip(states[:_MOST_STATES], solution.policy, solution.values, strict=False):
-        print(printable(f"  state {state}: {actions[action]} ({total:.7g})"))
-    if len(states) > _MOST_STATES or solution.policies is not None:
-        say("These are the first states or the first step. --json lists every state, and Python every step.")
+    print(solution.describe())

@@ -4,7 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pomdpcls._base import paragraph, printable
@@ -18,6 +18,21 @@ def remark(message: str) -> None:
 def say(text: str) -> None:
     """Print a paragraph."""
     print(paragraph(text))
+
+
+def read_line(prompt: str) -> str | None:
+    """Return what is typed or piped in, or None at the end of the input."""
+    if sys.stdin.isatty():
+        with suppress(ImportError):
+            import readline  # noqa: F401  (importing it gives `input` line editing)
+    try:
+        typed = " ".join(input(prompt).split())
+    except EOFError:
+        print()
+        return None
+    if not sys.stdin.isatty():
+        print(printable(typed))
+    return typed
 
 
 def print_json(value: Any) -> None:

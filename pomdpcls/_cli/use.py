@@ -1,8 +1,9 @@
 """The commands that use a policy on many cases or none: `show`, `export` and `predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import pomdpcls
 from pomdpcls._base import naming, write_atomically
 from pomdpcls._cli import options
 from pomdpcls._cli.terminal import print_json, remark
@@ -17,17 +18,30 @@ def show(
     target: options.Target = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
+    model: options.OwnModel = None,
 ) -> None:
-    """Print a policy as a protocol, or draw it."""
+    """Print a policy as a protocol, or draw it. It also takes an RDBC that `fit --save-model` wrote."""
+    from pomdpcls._base.container import kind_of
     from pomdpcls._cli.inputs import Source
     from pomdpcls._cli.policies import load_with_cases
+    from pomdpcls._cli.solved import is_solved, load_solved
 
-    options.check_output(output, policy, costs, data)
-    loaded = load_with_cases(policy, costs, Source(data, target, sheet, decimal) if data else None)
-    if output is None:
-        print(loaded.describe(depth))
+    options.check_output(output, policy, costs, data, model)
+    if kind_of(policy) == "rdbc":
+        options.refuse("an RDBC", costs=costs, data=data, model=model, depth=depth)
+        loaded: Any = pomdpcls.models.RDBC.load(policy)
+    elif is_solved(policy, model):
+        options.refuse("a policy of solve", costs=costs, data=data)
+        if kind_of(policy) == "mdp-solution":
+            options.refuse("an MDP's policy, which is a table", output=output, depth=depth)
+        loaded = load_solved(policy, model)
     else:
-        loaded.draw(output, depth)
+        loaded = load_with_cases(policy, costs, Source(data, target, sheet, decimal) if data else None)
+    limits = () if depth is None else (depth,)
+    if output is None:
+        print(loaded.describe(*limits))
+    else:
+        loaded.draw(output, *limits)
 
 
 def export(

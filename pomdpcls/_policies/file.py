@@ -7,7 +7,7 @@ import numpy as np
 
 from pomdpcls._base import InputError, PathLike, naming
 from pomdpcls._base.arrays import Bools, Indices
-from pomdpcls._base.container import Stored, is_container, read_container, require, write_container
+from pomdpcls._base.container import Stored, kind_of, read_container, require, write_container
 from pomdpcls._costs.file import read_toml
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
@@ -86,7 +86,7 @@ def _score_arrays(score: Score, tariff: Tariff) -> dict[str, Any]:
 
 def is_written(path: PathLike) -> bool:
     """Tell whether a file is a protocol in TOML, and no stored policy."""
-    return Path(path).suffix.lower() == ".toml" and not is_container(path)
+    return Path(path).suffix.lower() == ".toml" and not kind_of(path)
 
 
 def load_stepper(path: PathLike, costs: CostSpec | None = None) -> Stepper:

@@ -10,7 +10,8 @@ from scipy.sparse import csgraph
 from scipy.sparse.linalg import spsolve
 
 from pomdpcls._base.arrays import Bools, Floats, Indices
-from pomdpcls.solvers._mdp.process import Process, paths_to
+from pomdpcls._base.graphs import paths_to
+from pomdpcls.solvers._mdp.process import Process
 
 _MOST_LOOPS = 64  # that are looked into at a time
 

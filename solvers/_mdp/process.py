@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +9,7 @@ from scipy.sparse import csgraph
 from scipy.sparse.linalg import splu
 
 from pomdpcls._base.arrays import Bools, Floats, Indices
+from pomdpcls._base.graphs import mixed, paths_to
 
 _MOST_FILL = 5 * 10**7  # entries of a factorisation
 _MOST_FACTORED = 5 * 10**6  # states
@@ -70,19 +70,8 @@ class Process:
 
     def toward(self, goals: Bools, usable: Bools) -> Indices:
         """Return for each state a `usable` action that may bring it nearer the `goals`, or -1."""
-        links = sum(
-            matrix.multiply(mask[:, None]).tocsr() for matrix, mask in zip(self.moves, usable, strict=True)
-        )
-        links.eliminate_zeros()  # type: ignore[union-attr]
-        nearer, actions = paths_to(goals, links), np.full(self.states, -1)
+        nearer, actions = paths_to(goals, mixed(self.moves, usable)), np.full(self.states, -1)
         for action in reversed(range(self.actions)):
             if len(states := np.flatnonzero(usable[action] & (nearer >= 0) & ~goals)):
                 actions[states[self.moves[action][states, nearer[states]] > 0]] = action
         return actions
-
-
-def paths_to(goals: Bools, links: Any) -> Indices:
-    """Return each state's next on a shortest path to the goals, or a negative number if there is no path."""
-    backwards = sparse.vstack([links.T, sparse.csr_array(goals[None].astype(float))], format="csr")
-    backwards.resize((len(goals) + 1,) * 2)
-    return csgraph.breadth_first_order(backwards, len(goals))[1][:-1]

@@ -1,17 +1,20 @@
 """Solving an MDP for ever, until its runs end, or for a horizon, each with a proved bound on the error."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import jax
 import numpy as np
 
 from pomdpcls._base import Clock, InputError
-from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._base.arrays import Floats
 from pomdpcls._base.devices import QUICK_COMPILING, Devices
-from pomdpcls.models._mdp import MDP, named
+from pomdpcls.models._mdp import MDP
+from pomdpcls.models._pomdp.tables import named
+from pomdpcls.models._runs import end_values
 from pomdpcls.solvers._mdp.goals import EndlessLoop, GoalProcess
 from pomdpcls.solvers._mdp.iteration import Iteration
 from pomdpcls.solvers._mdp.process import Process
+from pomdpcls.solvers._mdp.solution import MDPSolution
 from pomdpcls.solvers._mdp.sweeps import back_up, first_step, put
 
 MOST_CHOICES = 10**9  # horizon × states
@@ -19,24 +22,14 @@ _LARGEST_VALUE = 1e300
 _back_up = jax.jit(back_up, compiler_options=QUICK_COMPILING)
 
 
-@dataclass(frozen=True, eq=False)
-class MDPSolution:
-    """Values in the model's own units, and a policy.
-
-    No optimal value, and no value of the policy, is further than `error` from `values`. With a horizon,
-    `values` and `policy` are those of the first step, and `policies` has every step's.
-    """
-
-    values: Floats  # (states,)
-    policy: Indices  # (states,)
-    error: float
-    stopped: str  # "precision", "time limit", "interrupt", or "rounding" if float64 can prove no better
-    planner: str  # what was done, in words
-    seconds: float = 0.0  # compilation included
-    policies: np.ndarray | None = None  # (horizon, states)
-
-
-def solve_mdp(mdp: MDP, precision: float, horizon: int | None, devices: Devices, clock: Clock) -> MDPSolution:
+def solve_mdp(
+    mdp: MDP,
+    precision: float,
+    horizon: int | None,
+    devices: Devices,
+    clock: Clock,
+    terminal: Floats | None = None,
+) -> MDPSolution:
     """Return the solution. A first sweep is always made."""
     sign = 1 if mdp.values == "reward" else -1
     process = Process(mdp.transitions, np.where(mdp.allowed, sign * mdp.rewards, -np.inf), mdp.discount)
@@ -45,19 +38,23 @@ def solve_mdp(mdp: MDP, precision: float, horizon: int | None, devices: Devices,
     with jax.enable_x64(True):
         try:
             if horizon:
-                found = _for_a_horizon(process, horizon, devices, clock)
+                last = sign * end_values(terminal, mdp.shape[1], horizon)
+                found = _for_a_horizon(process, horizon, last, devices, clock)
             else:
-                found = (_discounted if mdp.discount < 1 else _until_the_end)(
-                    process, precision, devices, clock
-                )
+                for_ever = _discounted if mdp.discount < 1 else _until_the_end
+                found = for_ever(process, precision, devices, clock)
         except EndlessLoop as loop:
             raise InputError(
                 f"without a discount, state {named(mdp.state_names, loop.state)} has no finite total: it is "
-                f"in an endless loop, since {loop.reason}. Give a discount below 1, or a horizon"
+                f"in an endless loop, since {loop.reason}. Give a discount below 1, or a horizon "
+                "(--horizon STEPS)"
             ) from None
     late = "interrupt" if clock.interrupted else "time limit" if clock.spent() else "rounding"
     stopped = "precision" if found.error <= precision else late
-    return replace(found, values=sign * found.values + 0.0, stopped=stopped, seconds=clock.seconds)
+    values = sign * found.values + 0.0
+    return replace(
+        found, values=values, stopped=stopped, seconds=clock.seconds, model=mdp, terminal_values=terminal
+    )
 
 
 def _discounted(process: Process, precision: float, devices: Devices, clock: Clock) -> MDPSolution:
@@ -114,7 +111,9 @@ def _until_the_end(given: Process, precision: float, devices: Devices, clock: Cl
     return MDPSolution(*process.restored(values, policy), error, "", _planner(iteration))
 
 
-def _for_a_horizon(process: Process, horizon: int, devices: Devices, clock: Clock) -> MDPSolution:
+def _for_a_horizon(
+    process: Process, horizon: int, terminal: Floats, devices: Devices, clock: Clock
+) -> MDPSolution:
     """Induct backwards. Cut short, the steps that are left repeat the last policy, and the error says so."""
     if horizon * process.states > MOST_CHOICES:
         raise InputError(
@@ -122,7 +121,7 @@ def _for_a_horizon(process: Process, horizon: int, devices: Devices, clock: Cloc
             f"{MOST_CHOICES // process.states:,}"
         )
     tables = put(process.moves, process.rewards, np.float64, devices)
-    values = first_step(np.zeros(process.states), tables, devices).values
+    values = first_step(terminal, tables, devices).values
     policies = np.empty((horizon, process.states), np.min_scalar_type(-process.actions))
     for left in reversed(range(horizon)):
         before, (values, policy) = values, _back_up(tables, values, process.discount)
@@ -132,7 +131,8 @@ def _for_a_horizon(process: Process, horizon: int, devices: Devices, clock: Cloc
     policies[:left], found = policies[left], np.asarray(values)[: process.states]
     changes, powers = found - np.asarray(before)[: process.states], process.discount ** np.arange(horizon + 1)
     low, high = powers[1 : left + 1].sum() * np.array([changes.min(), changes.max()])
-    rounding = (process.widest + 4) * 2.0**-52 * process.largest_reward * powers.sum() ** 2
+    largest = process.largest_reward * powers.sum() + abs(terminal).max()
+    rounding = (process.widest + 4) * 2.0**-52 * largest * powers.sum()
     planner = f"backward induction over {horizon - left:,} steps"
     return MDPSolution(
         found + (low + high) / 2,

@@ -31,8 +31,9 @@ def choose(
     Ties go to the first action.
     """
     going = (bonus > -jnp.inf) & ~dynamics.terminal
-    predicted = predict(dynamics, beliefs, tables) * going[..., None]
-    futures, choices = rank(predicted, of_table(dynamics.observations, tables))
+    predicted = predict(dynamics, beliefs, tables) * going.repeat(dynamics.branches, axis=-1)[..., None]
+    ranked = rank(predicted, of_table(dynamics.observations, tables))
+    futures, choices = (part.reshape(len(beliefs), going.shape[-1], -1) for part in ranked)
     now = (beliefs[:, None] * of_table(dynamics.rewards, tables)).sum(axis=2) + bonus
     values, actions = highest(now + dynamics.discount * futures.sum(axis=2))
     return Choice(actions, values, choices[jnp.arange(len(actions)), actions])

@@ -2,6 +2,8 @@
 
 Axes: T tables, A actions, S states, Z observations, E possible transitions, N beliefs. Most models have one
 table. One whose beliefs stay within blocks of states has one for each block, and S counts a block's states.
+There an action may lead to several blocks: its transitions and observations then come in C branches, side by
+side on the axis A, and its outcomes are the C × Z observations of them all.
 """
 
 from collections.abc import Sequence
@@ -48,6 +50,20 @@ class Dynamics:
     discount: Array  # ()
     devices: Devices = field(metadata={"static": True})
 
+    @property
+    def branches(self) -> int:
+        """The number of branches of each action."""
+        return self.observations.shape[1] // self.rewards.shape[1]
+
+    def ways(self, tables: Array | None, actions: Array) -> tuple[Array | None, Array]:
+        """Return the table and the place on the axis A of every branch of each belief's action: (N × C,)."""
+        if (branches := self.branches) == 1:
+            return tables, actions
+        assert tables is not None
+        return tables.repeat(branches), (
+            actions[:, None] * branches + jnp.arange(branches, dtype=actions.dtype)
+        ).ravel()
+
     def astype(self, dtype: Any) -> "Dynamics":
         """Return the same model in another floating-point type."""
         return _floats_as(self, dtype)
@@ -74,8 +90,8 @@ def prepare(
         transitions = SparseTransitions.of([transitions])  # type: ignore[list-item]
     arrays = (
         transitions,
-        np.array(observations, float, ndmin=4).swapaxes(2, 3),
-        np.array(rewards, float, ndmin=3),
+        np.array(observations, float, ndmin=4, copy=None).swapaxes(2, 3),
+        np.array(rewards, float, ndmin=3, copy=None),
         np.zeros(rewards.shape[-2], bool) if terminal is None else np.asarray(terminal, bool),
         np.asarray(discount, float),
     )
@@ -84,7 +100,9 @@ def prepare(
 
 
 def _floats_as(arrays: Any, dtype: Any) -> Any:
-    return jax.tree.map(lambda array: array.astype(dtype) if array.dtype.kind == "f" else array, arrays)
+    return jax.tree.map(
+        lambda array: array.astype(dtype, copy=False) if array.dtype.kind == "f" else array, arrays
+    )
 
 
 def of_table(array: Array, tables: Array | None, actions: Array | None = None) -> Array:
@@ -96,7 +114,7 @@ def of_table(array: Array, tables: Array | None, actions: Array | None = None) -
 
 def predict(dynamics: Dynamics, beliefs: Array, tables: Array | None = None) -> Array:
     """The distribution of the next state after every action, (N, A, S')."""
-    moves, (_, actions, states) = dynamics.transitions, dynamics.rewards.shape
+    moves, (_, actions, _, states) = dynamics.transitions, dynamics.observations.shape
     if moves is None:
         return jnp.broadcast_to(beliefs[:, None], (len(beliefs), actions, states))
     if not isinstance(moves, SparseTransitions):
@@ -121,14 +139,16 @@ def advance(dynamics: Dynamics, beliefs: Array, tables: Array | None, actions: A
 
 def plan_values(dynamics: Dynamics, following: Array, actions: Array, tables: Array | None = None) -> Array:
     """The vectors (N, S) of plans that take `actions` (N,), and then the plans `following` (N, Z, S')."""
-    moves, shown = dynamics.transitions, of_table(dynamics.observations, tables, actions)
-    future = jnp.where(dynamics.terminal[actions, None], 0, (following * shown).sum(axis=1))
+    moves, ways, states = dynamics.transitions, dynamics.ways(tables, actions), following.shape[2]
+    shown = of_table(dynamics.observations, *ways)
+    future = (following.reshape(len(ways[1]), -1, states) * shown).sum(axis=1)
     if isinstance(moves, SparseTransitions):
-        sources, targets, probs = (of_table(part, tables, actions) for part in moves)
-        future = _flow(future, targets, sources, probs, future.shape[1])
+        sources, targets, probs = (of_table(part, *ways) for part in moves)
+        future = _flow(future, targets, sources, probs, states).reshape(len(actions), -1, states).sum(axis=1)
     elif moves is not None:
         future = jnp.einsum("nt,ast->nas", future, moves, precision="highest")
         future = future[jnp.arange(len(actions)), actions]
+    future = jnp.where(dynamics.terminal[actions, None], 0, future)
     return of_table(dynamics.rewards, tables, actions) + dynamics.discount * future
 
 

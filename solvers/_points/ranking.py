@@ -33,6 +33,32 @@ def at_once(
     return (joint * columns.swapaxes(1, 2)[blocks[:, :, None], choices]).sum(axis=3), choices
 
 
+def by_block(
+    columns: Array, homes: Array, blocks: Array, predicted: Array, likelihoods: Array
+) -> tuple[Array, Array]:
+    """Rank a belief at a time: all the actions that stay in its block, its home, at once, and others singly.
+
+    A CPU gains by it on wide blocks, whose vectors it then reads once.
+    """
+
+    def rank(belief: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        home, targets, joint = belief
+        leaving = jnp.argsort(targets == home).astype(jnp.int32)
+
+        def elsewhere(number: Array, scores: Array) -> Array:
+            action = leaving[number]
+            return scores.at[action].set(
+                jnp.matmul(joint[action], columns[targets[action]], precision="highest")
+            )
+
+        scores = jnp.matmul(joint, columns[home], precision="highest")
+        if len(targets) > 1:
+            scores = lax.fori_loop(jnp.int32(0), (targets != home).sum(dtype=jnp.int32), elsewhere, scores)
+        return highest(scores)
+
+    return lax.map(rank, (homes, blocks, predicted[:, :, None] * likelihoods))
+
+
 def by_support(
     columns: Array, blocks: Array, predicted: Array, likelihoods: Array, width: int
 ) -> tuple[Array, Array]:

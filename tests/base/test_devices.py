@@ -76,7 +76,7 @@ def test_a_command_shares_the_card_and_says_in_a_line_what_to_lower(run, monkeyp
     if chosen:
         monkeypatch.setenv(PREALLOCATE, chosen)
 
-    def exhaust(*model):
+    def exhaust(*model, **options):
         assert os.environ[PREALLOCATE] == used
         jax.numpy.zeros(2**50).block_until_ready()
 

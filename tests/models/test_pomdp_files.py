@@ -61,8 +61,9 @@ def dense(model):
         FULL.encode("utf-16"),
         FULL.replace(": ", ":").replace(" :", ":").replace(" ", "\t").rstrip(),
         FULL.replace(" ", "\N{NO-BREAK SPACE}").replace("-1\n", "\N{MINUS SIGN}1\n"),
+        FULL.replace("b 1", "b : 1").replace("* -1", "* : - 1").replace("* 0.0", "*0.0").replace("+7", "+ 7"),
     ],
-    ids=["plain", "windows", "old mac", "utf-16", "tight", "pasted"],
+    ids=["plain", "windows", "old mac", "utf-16", "tight", "pasted", "other writers"],
 )
 def test_every_form_of_entry_is_read_and_later_ones_override(read, saved):
     model = read(saved)
@@ -107,7 +108,6 @@ def test_every_form_of_start_is_read(read, line, weights):
         (HEAD + "start: 0.5 0.5\n", "line 6: start has 2 probabilities for 3 states"),
         (HEAD + "start exclude: a b c\n", "line 6: start leaves no state"),
         (HEAD + "T: L identity\nO: * uniform", "without giving T for action R, state a"),
-        (HEAD.replace("discount: 0.9", "") + BODY, "without a discount"),
         (HEAD.replace("a b c", "a b a"), "line 3: 'a' is listed twice"),
         (HEAD.replace("a b c", "1 2 3"), "line 3: .*'1' is no name"),
         (HEAD.replace("a b c", "a, b, c"), "line 3: .*spaces"),
@@ -187,6 +187,21 @@ def test_costs_and_plain_names_are_written_and_other_names_become_indices(tmp_pa
     copy = POMDP.read(tmp_path / "copy.pomdp")
     assert (copy.values, copy.state_names, copy.observation_names) == ("cost", ("left", "right"), ("0", "1"))
     np.testing.assert_array_equal(copy.rewards, [[1, 1], [100, -10], [-10, 100]])
+
+
+def test_a_missing_discount_is_1_and_one_that_is_given_replaces_the_files(read):
+    assert read(HEAD.replace("discount: 0.9", "") + BODY).discount == 1
+    assert read(HEAD + BODY, lambda path: POMDP.read(path, discount=0.5)).discount == 0.5
+
+
+def test_what_is_written_is_what_other_solvers_take(tmp_path):
+    path, over = tmp_path / "copy.pomdp", [[np.nextafter(1, 2)]]
+    POMDP([over], [over], [[0]], start=over[0]).write(path)
+    assert "1.0000" not in path.read_text() and "\nR:" in path.read_text()
+    tiger(values="cost").write(path, as_rewards=True)
+    assert (copy := POMDP.read(path)).values == "reward" and (copy.rewards == tiger().rewards).all()
+    with pytest.raises(InputError, match="bar"):
+        tiger(allowed=[[1, 1], [1, 0], [1, 1]]).write(path)
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Point-based value iteration for diagnosis, on any model that has hidden states."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, overload
 
 import jax
 import numpy as np
@@ -16,6 +16,7 @@ from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors, usable
 from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls.models._base import Model, form_of, hidden_states_of
 from pomdpcls.models._forms import BeliefForm, CaseForm
+from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._rdbc.pomdp import PAPER_DISCOUNT, with_terminal_state
 from pomdpcls.solvers._impartial import impartially
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
@@ -25,6 +26,9 @@ from pomdpcls.solvers._points.diagnosis.paper_cost import expected_cost
 from pomdpcls.solvers._points.diagnosis.plans import dependencies, verdict_plans
 from pomdpcls.solvers._points.diagnosis.sweeper import Sweeper
 from pomdpcls.solvers._points.diagnosis.tagged import dynamics_of
+
+if TYPE_CHECKING:
+    from pomdpcls.solvers._points.general.solution import POMDPSolution
 
 MOST_CELLS = 20_000_000  # of states × tests × results × classes, and of the paper's transitions
 MOST_BELIEFS = 16_384
@@ -59,8 +63,27 @@ class PBVI:
     device: str | None = None
     random_state: int | None = 0
 
-    def solve(self, model: Model, costs: CostSpec) -> Solution:
-        """Return a policy and its expected cost under the model."""
+    @overload
+    def solve(self, model: POMDP) -> "POMDPSolution": ...
+
+    @overload
+    def solve(self, model: Model, costs: CostSpec) -> Solution: ...
+
+    def solve(self, model: Model | POMDP, costs: CostSpec | None = None) -> "Solution | POMDPSolution":
+        """Return a policy and its expected cost under the model.
+
+        A `POMDP`, which has its own costs, goes to `PointBased`, for 60 seconds unless there is a time limit.
+        """
+        if isinstance(model, POMDP) == (costs is not None):
+            raise InputError(
+                "PBVI solves a POMDP alone, or a fitted model with its costs; for an MDP use ValueIteration"
+            )
+        if isinstance(model, POMDP):
+            from pomdpcls.solvers._points.general.solver import PointBased
+
+            limit = PointBased.time_limit if self.time_limit is None else self.time_limit
+            return PointBased(time_limit=limit, device=self.device, seed=self.random_state or 0).solve(model)
+        assert costs is not None
         self._check_options()
         return impartially(self._solve, model, costs)
 

@@ -16,8 +16,7 @@ from scipy.sparse.csgraph import breadth_first_order
 from pomdpcls._base.arrays import Floats, Indices, padded
 from pomdpcls._base.devices import Devices, replicate
 from pomdpcls.solvers._points.general.pomdp import Plans
-from pomdpcls.solvers._points.general.shape import Shape
-from pomdpcls.solvers._points.general.state import Archive
+from pomdpcls.solvers._points.general.state import Archive, Shape
 
 
 def new_archive(plans: Plans, blocks: Indices, pool: Indices, shape: Shape, devices: Devices) -> Archive:

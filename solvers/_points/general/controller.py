@@ -34,7 +34,7 @@ def iterate_policy(
         successors[first + rows, seen] = best_of(vectors, following)[1]
 
     def falls_short(values: np.ndarray) -> bool:
-        return (values @ problem.start).max() < goal
+        return problem.at_start(values) < goal
 
     def step(values: np.ndarray) -> np.ndarray:
         return problem.plan_values(values, actions, successors)

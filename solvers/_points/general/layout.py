@@ -1,4 +1,4 @@
-"""How a model's states lie on the device: all together, once for each step of a horizon, or in blocks."""
+"""How a model's states lie for the solver: all together, or once for each step of a horizon."""
 
 from typing import Any
 
@@ -6,121 +6,97 @@ import numpy as np
 from scipy import sparse
 
 from pomdpcls._base.arrays import Floats, Indices, padded
-from pomdpcls.solvers._points.dynamics import SparseTransitions
-from pomdpcls.solvers._points.general.blocks import Partition, find_blocks
-from pomdpcls.solvers._points.general.policy import AlphaVectors, SparseAlphaVectors
+from pomdpcls.solvers._points.general.opening import Opening
+from pomdpcls.solvers._points.general.policy import AlphaVectors
 from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans
+from pomdpcls.solvers._points.general.state import Layer
 
 _SMALLEST = (4, 16, 8)  # actions, states, observations: small models share one compiled shape
 
 
 class Layout:
-    """One block of all the states. Padding adds copies of the last action, and things that never happen."""
+    """One block of all the states. Padding adds copies of the last action, and things that never happen.
+
+    The host's beliefs have `width` states and `slots` outcomes; the device's have the padded `shape`.
+    """
+
+    branches = 1  # the most blocks that one action may lead to
 
     def __init__(self, problem: HostPOMDP) -> None:
         self.problem, shape = problem, problem.observations.shape
         self.shape = tuple(np.maximum(shape, _SMALLEST).tolist()) if problem.states <= _SMALLEST[1] else shape
+        self.width, self.slots = shape[1:]
         self._actions = np.arange(self.shape[0]).clip(max=problem.actions - 1)
-        self.nexts = np.zeros((1, self.shape[0]), np.intp)  # (blocks, actions)
+        self.nexts = np.zeros((1, self.shape[0]), np.intp)  # (blocks, actions × branches)
+
+    @property
+    def starts(self) -> Layer:
+        """The beliefs in which a run may begin."""
+        return self.locate(self.problem.starts, 0)
 
     def tables(self) -> tuple[Any, Floats, Floats]:
-        """Return the transitions, observations and rewards."""
+        """Return the transitions, observations and rewards for the device."""
         problem, (actions, states, _) = self.problem, self.shape
         moves: Any = [problem.moves[action] for action in self._actions]
         if states != problem.states or not problem.is_sparse:
             moves = np.array([problem.transitions[action].toarray() for action in self._actions])
             moves = padded(moves, (actions, states, states))
-        rewards = padded(problem.rewards[self._actions], (actions, states))
+        rewards = padded((problem.rewards - problem.toll)[self._actions], (actions, states))
         return moves, padded(problem.observations[self._actions], self.shape), rewards
 
     def by_block(self, stages: list[Floats]) -> Floats:
         """Lay out values (A, S), which are given for each step of a horizon, as (blocks, actions, states)."""
         return padded(np.array(stages)[:, self._actions], (len(self.nexts), *self.shape[:2]))
 
-    def locate(self, beliefs: Floats, step: int) -> tuple[Floats, Indices]:
-        """Return beliefs over their blocks' states, and the blocks."""
-        return padded(beliefs, (len(beliefs), self.shape[1])), np.zeros(len(beliefs), np.intp)
+    def locate(self, beliefs: Any, step: int) -> Layer:
+        """Return beliefs, dense or sparse, over their blocks' states. Any that no block holds is dropped."""
+        dense = beliefs.toarray() if sparse.issparse(beliefs) else beliefs
+        return Layer(dense, np.zeros(len(dense), np.intp))
+
+    def rewards_at(self, layer: Layer, actions: Indices) -> Floats:
+        """Return what each belief's action earns at once."""
+        return (layer.beliefs * self.problem.rewards[actions]).sum(axis=1)
+
+    def outcomes(self, layer: Layer, actions: Indices) -> tuple[Indices, Indices, Floats, Layer]:
+        """Return the row, slot, chance and next belief of everything that can follow."""
+        rows, seen, chances, beliefs = self.problem.outcomes(layer.beliefs, actions)
+        return rows, seen, chances, Layer(beliefs, self.nexts[layer.blocks[rows], 0])
 
     def unpadded(self, plans: Plans) -> Plans:
         """Return plans in the model's own sizes."""
         problem, (vectors, actions, successors) = self.problem, plans
         return Plans(vectors[:, : problem.states], self._actions[actions], successors[:, : problem.signals])
 
-    def policy(self, plans: Plans, blocks: Indices, blind: list[Floats]) -> AlphaVectors:
+    def policy(self, plans: Plans, blocks: Indices, opening: Opening) -> AlphaVectors:
         """Return a closed set of plans, in the order of their `blocks`, as a policy for the model."""
-        return AlphaVectors(*self.unpadded(plans))
+        vectors, actions, successors = self.unpadded(plans)
+        graph = None if opening.follows is None else successors
+        return AlphaVectors(vectors, actions, graph, allowed=self.problem.model.allowed)
+
+    def plans_of(self, policy: AlphaVectors) -> tuple[Plans, Indices] | None:
+        """Undo `policy`. A successor that is not known is negative."""
+        if type(policy) is not AlphaVectors:
+            return None
+        count, (_, states, signals) = len(policy.actions), self.shape
+        successors = np.full((count, 1), -1) if policy.successors is None else policy.successors
+        successors = np.pad(successors, ((0, 0), (0, signals - successors.shape[1])), mode="edge")
+        blocks = np.zeros(count, np.intp) if policy.steps is None else policy.steps
+        return Plans(padded(policy.vectors, (count, states)), policy.actions, successors), blocks
 
 
 class StagedLayout(Layout):
-    """A block for each step of the horizon, and a last one in which nothing is left to earn."""
+    """A block for each step of the horizon, and a last one that holds the terminal values."""
 
     def __init__(self, problem: HostPOMDP, horizon: int) -> None:
         super().__init__(problem)
         self.nexts = self.nexts + np.arange(1, horizon + 2).clip(max=horizon)[:, None]
 
-    def locate(self, beliefs: Floats, step: int) -> tuple[Floats, Indices]:
+    def locate(self, beliefs: Any, step: int) -> Layer:
         beliefs, blocks = super().locate(beliefs, step)
-        return beliefs, blocks + step
+        return Layer(beliefs, blocks + step)
 
-    def policy(self, plans: Plans, blocks: Indices, blind: list[Floats]) -> AlphaVectors:
+    def policy(self, plans: Plans, blocks: Indices, opening: Opening) -> AlphaVectors:
         count = np.searchsorted(blocks, self.problem.horizon or 0)
         vectors, actions, successors = (field[:count] for field in self.unpadded(plans))
-        return AlphaVectors(vectors, actions, np.where(successors < count, successors, -1), blocks[:count])
-
-
-class BlockLayout(Layout):
-    """Beliefs and vectors over one block of states each."""
-
-    def __init__(self, problem: HostPOMDP, blocks: Partition) -> None:
-        super().__init__(problem)
-        self.nexts, self._members = blocks.nexts, blocks.members
-        width = max(map(len, blocks.members))
-        self.shape = (problem.actions, width, problem.signals)
-        self._states = np.array([padded(states, width) for states in blocks.members])
-        self._real = np.array([np.arange(width) < len(states) for states in blocks.members])
-        self._owners, self._places = np.zeros((2, problem.states), np.intp)
-        self._owners[self._states[self._real]], self._places[self._states[self._real]] = self._real.nonzero()
-
-    def tables(self) -> tuple[Any, Floats, Floats]:
-        problem, width = self.problem, self.shape[1]
-
-        def within(matrix: sparse.csr_array) -> sparse.csr_array:
-            parts = matrix.data, self._places[matrix.indices], matrix.indptr
-            return sparse.csr_array(parts, (matrix.shape[0], width))
-
-        moves = [[within(matrix[states]) for matrix in problem.transitions] for states in self._members]
-        shown = problem.observations[self._actions[:, None], self._states[self.nexts]]
-        return SparseTransitions.of(moves), shown, self.by_block([problem.rewards])
-
-    def by_block(self, stages: list[Floats]) -> Floats:
-        return (stages[0][:, self._states] * self._real).swapaxes(0, 1)
-
-    def locate(self, beliefs: Floats, step: int) -> tuple[Floats, Indices]:
-        blocks = self._owners[beliefs.argmax(axis=1)]
-        return np.take_along_axis(beliefs, self._states[blocks], axis=1) * self._real[blocks], blocks
-
-    def policy(self, plans: Plans, blocks: Indices, blind: list[Floats]) -> AlphaVectors:
-        """Outside its block a plan promises the least that any earns. The blind plans come last."""
-        problem, real = self.problem, self._real[blocks]
-        floor = problem.rewards.min() / (1 - problem.discount)
-        parts = (
-            plans.vectors[real] - floor,
-            self._states[blocks][real],
-            np.append(0, real.sum(axis=1).cumsum()),
-        )
-        excess = sparse.csr_array(parts, (len(blocks), problem.states))
-        repeating = len(blocks) + np.indices((problem.actions, problem.signals))[0]
-        return SparseAlphaVectors(
-            sparse.vstack([excess, sparse.csr_array(blind[0] - floor)], format="csr"),
-            floor,
-            np.append(plans.actions, self._actions),
-            np.vstack([plans.successors, repeating]),
-        )
-
-
-def lay_out(problem: HostPOMDP) -> Layout:
-    """Choose the layout."""
-    if problem.horizon:
-        return StagedLayout(problem, problem.horizon)
-    blocks = find_blocks(problem.transitions, problem.start)
-    return Layout(problem) if blocks is None else BlockLayout(problem, blocks)
+        graph = None if opening.follows is None else np.where(successors < count, successors, -1)
+        return AlphaVectors(vectors, actions, graph, blocks[:count], self.problem.model.allowed)

@@ -1,6 +1,7 @@
 """The lower bound: plans that improve on the device round by round, and the host's work between rounds."""
 
 from collections import deque
+from collections.abc import Iterable
 
 import jax
 import numpy as np
@@ -12,10 +13,10 @@ from pomdpcls._base.devices import Devices, replicate
 from pomdpcls.solvers._points.dynamics import prepare
 from pomdpcls.solvers._points.general.archive import closed_set, keeping, new_archive, reached, vectors_of
 from pomdpcls.solvers._points.general.controller import iterate_policy
-from pomdpcls.solvers._points.general.layout import lay_out
 from pomdpcls.solvers._points.general.policy import AlphaVectors, best_of
-from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans
+from pomdpcls.solvers._points.general.pomdp import Plans
 from pomdpcls.solvers._points.general.round import one_round
+from pomdpcls.solvers._points.general.seed import Seed
 from pomdpcls.solvers._points.general.shape import (
     MAX_POLICY_CELLS,
     NARROW_SPECK,
@@ -23,7 +24,7 @@ from pomdpcls.solvers._points.general.shape import (
     choose_shape,
     step_seconds,
 )
-from pomdpcls.solvers._points.general.state import DRAWS, Archive, Layer, Orders, Report, World
+from pomdpcls.solvers._points.general.state import DRAWS, Archive, Layer, Orders, Report, Scores, World
 
 _MARGIN = 0.002  # the share of the gap that may be lost by refusing plans that gain little, at first
 _GUIDED = 0.25  # the share of walkers that follow the upper bound; in the first round all do
@@ -34,20 +35,16 @@ _TURN = 0.03  # seconds of rounds that are sent at once, so that a fast device n
 
 
 class LowerBound:
-    """The plans so far. At first they are the blind ones, each of which repeats one action for ever.
+    """The plans so far, which at first are a `Seed`'s.
 
     Call its methods under `jax.enable_x64`.
     """
 
-    def __init__(
-        self, problem: HostPOMDP, devices: Devices, clock: Clock, precision: float, seed: int, walking: bool
-    ) -> None:
-        self.problem, self.devices, self.clock, self.walking = problem, devices, clock, walking
-        self.layout, self._random = lay_out(problem), np.random.default_rng(seed)
-        self.shape = choose_shape(self.layout, devices, clock.limit, walking)
-        self._start = self.layout.locate(problem.start[None], 0)[0][0]
-        self._blind = problem.blind_values(precision / 100, clock)
-        self.value, self.size = float((self._blind[0] @ problem.start).max()), problem.actions
+    def __init__(self, seed: Seed, devices: Devices, clock: Clock, random: int, walking: bool) -> None:
+        self._seed, self.layout, self.problem = seed, seed.layout, seed.layout.problem
+        self.devices, self.clock, self.walking = devices, clock, walking
+        self.value, self.size, self._random = seed.value, len(seed.blocks), np.random.default_rng(random)
+        self.shape = choose_shape(self.layout, devices, clock.limit, walking, self.size)
         self.rounds = self.stalled = self._taken = 0
         self.is_full = False
         self._margin, self._speck = _MARGIN, NARROW_SPECK if self.shape.width else SPECK
@@ -56,44 +53,54 @@ class LowerBound:
         self._next_look, self._next_attempt, self._wait = 1, 4, 4
 
     def compile(self) -> None:
-        """Put the model and the blind plans on the device, and compile the round."""
-        layout, (actions, states, _) = self.layout, self.layout.shape
+        """Put the model and the first plans on the device, and compile the round."""
+        layout, seed, starts = self.layout, self._seed, self.layout.starts
         dynamics = prepare(*layout.tables(), self.problem.discount, dtype=np.float64, devices=self.devices)
-        plans, blocks = self._blind_plans()
-        hopes = plans.vectors.reshape(-1, actions, states)
-        pool = np.argsort(-hopes @ (self._start + 1e-9), axis=1) + actions * np.arange(len(hopes))[:, None]
+        starts = Layer(
+            padded(starts.beliefs, (len(starts.blocks), layout.shape[1])), starts.blocks.astype(np.int32)
+        )
         with jax.enable_x64(True):
-            arrays = layout.nexts.astype(np.int32), hopes, self._start
-            self._world = World(dynamics, *replicate(arrays, self.devices))
-            self._nothing = replicate(self._stacked([]), self.devices)
-            self._restart(plans, blocks, pool[:, : self.shape.pool])
-            self._archive = jax.block_until_ready(self._run(0, [], 0.0))[0]
-            self._look()
+            self._hopes = np.zeros((len(layout.nexts), *layout.shape[:2]))
+            arrays = layout.nexts.astype(np.int32), None, starts, self.problem.chances
+            self._world = World(dynamics, dynamics, *replicate(arrays, self.devices))
+            self._restart(seed.plans, seed.blocks, seed.pool(self.shape.pool))
+            self._take_shape()
+            self._archive, self._scores, *_ = jax.block_until_ready(self._run(0, [], 0.0))
         self._compiling = self.clock.seconds
 
-    def aim_at(self, hopes: list[Floats]) -> None:
-        """Take the upper bound that guides the walkers: (actions, states) for each step of a horizon."""
-        self._world = self._world._replace(hopes=replicate(self.layout.by_block(hopes), self.devices))
-        self._spread = max(hopes[0].max() - self._blind[0].min(), 1e-300)
+    def aim_at(self, hopes: Floats) -> None:
+        """Take the upper bound that guides the walkers, laid out by block."""
+        self._hopes, self._spread = hopes, max(hopes.max() - self._seed.opening.values[0].min(), 1e-300)
+        self._world = self._world._replace(hopes=replicate(hopes.astype(self.shape.dtype), self.devices))
 
-    def _blind_plans(self) -> tuple[Plans, Indices]:
-        vectors, nexts = self.layout.by_block(self._blind), self.layout.nexts
-        blocks, actions = np.indices(nexts.shape).reshape(2, -1)
-        successors = np.tile(nexts.ravel() * nexts.shape[1] + actions, (self.layout.shape[2], 1)).T
-        return Plans(vectors.reshape(len(blocks), -1), actions, successors), blocks
+    def _take_shape(self) -> None:
+        """Put on the device whatever is held in the shape's type."""
+        self._look()
+        light, dtype = self._world.dynamics, self.shape.dtype
+        if dtype != np.float64:
+            light = jax.tree.map(
+                lambda a: replicate(np.asarray(a, dtype), self.devices) if a.dtype.kind == "f" else a, light
+            )
+        self._world = self._world._replace(
+            light=light, hopes=replicate(self._hopes.astype(dtype), self.devices)
+        )
+        self._nothing, self._scores = replicate(self._stacked([]), self.devices), None
+        if self.shape.wide:
+            centres = np.array([self._in_use[places].max(axis=0) for places in self._places])
+            columns = np.empty((*centres.shape, self.shape.pool), dtype)
+            for block, places in enumerate(self._places):
+                columns[block] = (self._in_use[places] - centres[block]).T
+            self._scores = Scores(*replicate((columns, centres.astype(dtype)), self.devices))
 
     def _restart(self, plans: Plans, blocks: Indices, pool: Indices) -> None:
         self._archive = new_archive(plans, blocks, pool, self.shape, self.devices)
         self._first, self.size, self._taken = np.arange(len(blocks)), len(blocks), 0
 
-    def suggest(self, layers: list[tuple[int, Floats]]) -> None:
+    def suggest(self, layers: Iterable[Layer]) -> None:
         """Have beliefs backed up in the next rounds. They come by step, the last step first."""
         size = self.shape.given
-        for step, beliefs in layers:
-            placed = self.layout.locate(beliefs, step)
-            self._given += [
-                Layer._make(part[n : n + size] for part in placed) for n in range(0, len(beliefs), size)
-            ]
+        for layer in layers:
+            self._given += [layer.take(slice(n, n + size)) for n in range(0, len(layer.blocks), size)]
 
     @property
     def is_busy(self) -> bool:
@@ -111,7 +118,7 @@ class LowerBound:
             steps = self._steps() * self.walking
             room = steps if self.walking and not self.stalled else self.shape.depth - 1
             given = [self._given.popleft() for _ in range(min(len(self._given), room))]
-            self._archive, trail, self._report = self._run(steps, given, gap)
+            self._archive, self._scores, trail, self._report = self._run(steps, given, gap)
             self._trails.append(trail.beliefs)
             self.rounds += 1
             seconds += (1 + max(steps, len(given))) * step_seconds(self.layout, self.shape, self.devices)
@@ -121,14 +128,18 @@ class LowerBound:
         """Give up the roughness that could hide a step's gain of this relative size."""
         if gain < self._speck:
             self._speck = SPECK
-        if gain < self.shape.resolution and self.clock.seconds + 2 * self._compiling < self.clock.limit:
+        if (
+            self.shape != self.shape.exact()
+            and gain < self.shape.resolution
+            and self.clock.seconds + 2 * self._compiling < self.clock.limit
+        ):
             self.shape = self.shape.exact()
-            self._nothing = replicate(self._stacked([]), self.devices)
+            self._take_shape()
 
     @property
     def _patience(self) -> float:
         """One over the number of steps that count."""
-        return 1 / self.problem.horizon if self.problem.horizon else 1 - self.problem.discount
+        return 1 / self.problem.span
 
     def _steps(self) -> int:
         """About the effective horizon, reached gradually where that is long, and now and then twice it."""
@@ -137,7 +148,9 @@ class LowerBound:
         steps = round(min(1.25 / self._patience, 150 + 5 * self.rounds))
         return min(steps * (1 if (self.rounds + 1) % _LONG_WALKS else 2), self.shape.depth - 1)
 
-    def _run(self, steps: int, given: list[Layer], gap: float) -> tuple[Archive, Layer, Report]:
+    def _run(
+        self, steps: int, given: list[Layer], gap: float
+    ) -> tuple[Archive, Scores | None, Layer, Report]:
         shape, random = self.shape, self._random
         orders = Orders(
             np.int32(steps),
@@ -149,14 +162,16 @@ class LowerBound:
             random.random((shape.depth, DRAWS, shape.walkers), np.float32),
             replicate(self._stacked(given), self.devices) if given else self._nothing,
         )
-        return one_round(self._world, self._archive, orders, shape)
+        return one_round(self._world, self._archive, self._scores, orders, shape)
 
     def _stacked(self, given: list[Layer]) -> Layer:
         """Put layers under the start's, so that the first of them is backed up first."""
         size = self.shape.depth, self.shape.given
         beliefs, blocks = np.zeros((*size, self.layout.shape[1]), self.shape.dtype), np.zeros(size, np.int32)
         for depth, layer in enumerate(reversed(given), 1):
-            beliefs[depth, : len(layer.blocks)], blocks[depth, : len(layer.blocks)] = layer
+            beliefs[depth, : len(layer.blocks), : self.layout.width], blocks[depth, : len(layer.blocks)] = (
+                layer
+            )
         return Layer(beliefs, blocks)
 
     def end_rounds(self, gap: float) -> None:
@@ -166,7 +181,7 @@ class LowerBound:
         added, self._taken, self.value = int(taken) - self._taken, int(taken), float(value)
         self.size += added
         if self.rounds >= self._next_look or self.size + 2 * added > self.shape.archive:
-            self._next_look = self.rounds + 1 + self.rounds // 4
+            self._next_look = self.rounds + 1 + self.rounds // (1 if self.shape.wide else 4)
             self._look()
             if self.walking and self.rounds >= self._next_attempt:
                 # Policy iteration is dear, so each failure doubles the wait for the next attempt.
@@ -184,26 +199,26 @@ class LowerBound:
         rows, places = np.unique(self._pool, return_inverse=True)
         self._in_use, self._places = vectors_of(self._archive, rows), places.reshape(self._pool.shape)
 
-    def values(self, beliefs: Floats, step: int) -> Floats:
+    def values(self, layer: Layer) -> Floats:
         """Return what the plans earned at some beliefs when the host last looked."""
-        beliefs, blocks = self.layout.locate(beliefs, step)
-        values = np.empty(len(beliefs))
-        for block in np.unique(blocks):
+        values = np.empty(len(layer.blocks))
+        for block, rows in layer.by_block():
             vectors = self._in_use if len(self._places) == 1 else self._in_use[self._places[block]]
-            values[blocks == block] = best_of(vectors, beliefs[blocks == block])[0]
+            values[rows] = best_of(vectors[:, : self.layout.width], layer.beliefs[rows])[0]
         return values
 
     def iterate_policy(self, gap: float, loss: float = 0.0) -> bool:
         """Replace the plans by a small controller, unless that loses more than `loss` at the start."""
         problem, (_, states, signals) = self.problem, self.layout.shape
         cells = 3 * self.shape.pool * problem.plan_cells / self._patience
-        if len(self.layout.nexts) > 1 or not 0 < cells <= _POLICY_ITERATION_CELLS * (1 + self.rounds):
+        simple = len(self.layout.nexts) == 1 and not problem.has_goals and problem.model.allowed is None
+        if not simple or not 0 < cells <= _POLICY_ITERATION_CELLS * (1 + self.rounds):
             return False
         self._look()
         actions = np.asarray(self._archive.actions)[np.unique(self._pool)]
         vectors, actions, _ = self.layout.unpadded(Plans(self._in_use, actions, self._pool))
         met = (np.asarray(trail)[:, :, : problem.states] for trail in self._trails)
-        beliefs = np.concatenate([problem.start[None], *(trail[trail.any(axis=2)] for trail in met)])
+        beliefs = np.concatenate([problem.starts.toarray(), *(trail[trail.any(axis=2)] for trail in met)])
         found = iterate_policy(
             problem, vectors, actions, beliefs, self.value - loss, _MARGIN * gap, self.clock
         )
@@ -214,17 +229,21 @@ class LowerBound:
                 padded(found.successors, (len(rows), signals)),
             )
             self._restart(Plans(vectors, found.actions, successors), 0 * rows, rows[None])
-            self._first, self.value = rows[:0], float((found.vectors @ problem.start).max())
+            self._first, self.value = rows[:0], problem.at_start(found.vectors)
             self._look()
         return found is not None
 
     def policy(self) -> AlphaVectors:
         """Fetch the plans in use and all that they lead to, or only the start's best if that is many."""
+        layout, seed = self.layout, self._seed
         if not self.rounds:
-            return self.layout.policy(*self._blind_plans(), self._blind)
-        pool = np.array(self._archive.pool)
+            return layout.policy(seed.plans, seed.blocks, seed.opening)
+        pool, self._scores = np.array(self._archive.pool), None
         rows = reached(self._archive, np.append(self._first, pool))
         if len(rows) * self.problem.states > MAX_POLICY_CELLS / 2:
-            best = pool[0, (vectors_of(self._archive, pool[0]) @ self._start).argmax()]
+            best, starts = [], layout.starts
+            for block, own in starts.by_block():
+                vectors = vectors_of(self._archive, pool[block])[:, : layout.width]
+                best += pool[block, best_of(vectors, starts.beliefs[own])[1]].tolist()
             rows = reached(self._archive, np.append(self._first, best))
-        return self.layout.policy(*closed_set(self._archive, rows), self._blind)
+        return layout.policy(*closed_set(self._archive, rows), seed.opening)

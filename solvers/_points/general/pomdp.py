@@ -1,18 +1,21 @@
 """A POMDP as the anytime solver reads it: in float64 on the host, with costs turned into rewards."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from pomdpcls._base import Clock
-from pomdpcls._base.arrays import draw
+from pomdpcls._base.arrays import Floats, draw
 from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.tables import MAX_CELLS
+from pomdpcls.solvers._points.general.policy import best_of
 
 _BLIND_CELLS = 4 * 10**8  # that the blind values may take; rounds and policy iteration do the rest
+PATIENT = 0.999  # a discount above this is treated much as none
 _SPARSE_SHARE = 0.03  # of non-zero transitions, below which sparse products are the faster
 
 
@@ -25,25 +28,56 @@ class Plans(NamedTuple):
 
 
 class HostPOMDP:
-    """The model, and the steps on it that every bound needs."""
+    """The model, and the steps on it that every bound needs. A barred action stays put, at a penalty."""
 
     cut_short = False  # whether `iterate` has run out of time
+    toll: Any = 0.0  # (S,) that the lower bound pays at each step
 
-    def __init__(self, pomdp: POMDP, horizon: int | None) -> None:
-        self.actions, self.states, self.signals = pomdp.shape
-        self.horizon, self.discount, self.start = horizon, pomdp.discount, pomdp.start
+    def __init__(self, pomdp: POMDP, horizon: int | None, terminal: Floats | None = None) -> None:
+        self.model, (self.actions, self.states, self.signals) = pomdp, pomdp.shape
+        self.horizon, self.discount, (self.chances, self.starts) = horizon, pomdp.discount, pomdp.starts
         self.rewards = pomdp.rewards if pomdp.values == "reward" else -pomdp.rewards
         self.transitions, self.observations = pomdp.transitions, pomdp.observations
-        cells = self.actions * self.states**2
-        self.is_sparse = cells > MAX_CELLS or sum(m.nnz for m in pomdp.transitions) < _SPARSE_SHARE * cells
+        self.ceiling = np.zeros(self.states)  # on the totals, in a model with goals
+        self.terminal = (
+            self.ceiling if terminal is None else terminal * (1 if pomdp.values == "reward" else -1)
+        )
+        # Runs end long before the discount is felt, so `opening_of` sets the span: the steps that count.
+        patient = not horizon and self.discount > PATIENT
+        self.has_goals = patient and bool(self.discount == 1 or pomdp.ended.any())
+        self.span = float(horizon or (1 / (1 - self.discount) if self.discount < 1 else np.inf))
+        cells, entries = self.actions * self.states**2, sum(m.nnz for m in pomdp.transitions)
+        self.is_sparse = cells > MAX_CELLS or entries < _SPARSE_SHARE * cells
         self.moves: list[Any] = [m if self.is_sparse else m.toarray() for m in pomdp.transitions]
-        by_column = [m.tocsc() if self.is_sparse else m for m in self.moves]
-        self._filter = BayesFilter(by_column, self.observations)
-        self._shown = [sparse.csr_array(matrix) for matrix in self.observations]
         # About how many numbers it takes to work out one plan's vector.
-        self.plan_cells = sum(m.nnz for m in (*self._shown, *pomdp.transitions)) // self.actions + self.states
-        self._showing = [matrix.tocoo().row for matrix in self._shown]
-        self._weights = np.random.default_rng(0).integers(1, 2**63, self.states, dtype=np.uint64)
+        self.plan_cells = (np.count_nonzero(self.observations) + entries) // self.actions + self.states
+        if self.span < np.inf:
+            worst, best = (self.span * reward for reward in (self.rewards.min(), self.rewards.max()))
+            self.bar(
+                min(worst, 0) + self.terminal.min(initial=0), max(best, 0) + self.terminal.max(initial=0)
+            )
+
+    def bar(self, worst: float, best: float) -> None:
+        """Make a barred action worse than any open one, given bounds on what can be earned."""
+        if self.model.allowed is not None:
+            penalty = 2 * (max(best, 0) - min(worst, 0)) or 1.0
+            self.rewards = np.where(self.model.allowed, self.rewards, -penalty)
+
+    def at_start(self, vectors: np.ndarray) -> float:
+        """Return what the best of some vectors promise at the start."""
+        return float(self.chances @ best_of(vectors, self.starts)[0])
+
+    @cached_property
+    def _filter(self) -> BayesFilter:
+        return BayesFilter([m.tocsc() if self.is_sparse else m for m in self.moves], self.observations)
+
+    @cached_property
+    def _shown(self) -> list[sparse.csr_array]:
+        return [sparse.csr_array(matrix) for matrix in self.observations]
+
+    @cached_property
+    def _showing(self) -> list[np.ndarray]:
+        return [matrix.tocoo().row for matrix in self._shown]
 
     def plan_values(self, vectors: np.ndarray, actions: np.ndarray, successors: np.ndarray) -> np.ndarray:
         """The vectors of plans that take `actions` (N,) and then follow `successors` (N, Z)."""
@@ -58,13 +92,6 @@ class HostPOMDP:
                 future = np.add.reduceat(vectors.take(cells) * shown.data, shown.indptr[:-1], axis=1)
             values[rows] = self.rewards[action] + self.discount * (self.moves[action] @ future.T).T
         return values
-
-    def keys(self, beliefs: np.ndarray) -> np.ndarray:
-        """Hashes on which beliefs agree when their entries do to about six digits."""
-        return ((beliefs.astype(np.float32).view(np.uint32) + 4) >> 3) @ self._weights
-
-    def distinct(self, beliefs: np.ndarray) -> np.ndarray:
-        return beliefs[np.unique(self.keys(beliefs), return_index=True)[1]]
 
     def outcomes(self, beliefs: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
         """The row, observation, chance and next belief of everything that can follow."""
@@ -112,19 +139,20 @@ class HostPOMDP:
     ) -> np.ndarray:
         """Bound the fixed point of `step` from below (side -1) or above (+1), however early this stops.
 
-        It takes at most a fifth of the time limit.
+        It takes at most a fifth of the time limit. Without a discount it only bounds from above, by falling
+        from the ceiling.
         """
-        values = np.zeros(self.rewards.shape) if guess is None else guess
+        values = np.tile(self.ceiling, (self.actions, 1)) if guess is None else guess
+        steps = 1 / (1 - self.discount) if self.discount < 1 else self.span
         deadline = clock.seconds + clock.limit / 5
         while True:
             before, values = values, step(values)
             # MacQueen's bounds: the remaining change lies between the extremes of the last, summed for ever.
-            change = (values - before) * self.discount / (1 - self.discount)
-            noise = 1e-14 * abs(values).max() / (1 - self.discount)
-            settled = np.ptp(change) <= max(tolerance, noise)
+            change = (values - before) * (self.discount * steps)
+            settled = np.ptp(change) <= max(tolerance, 1e-14 * abs(values).max() * steps)
             if settled or clock.expired() or clock.seconds > deadline:
                 self.cut_short |= not settled
-                return values + (change.max() if side > 0 else change.min())
+                return values + (self.discount < 1) * (change.max() if side > 0 else change.min())
 
     def blind_values(self, tolerance: float, clock: Clock) -> list[np.ndarray]:
         """What each action earns at least if it is repeated for ever: (A, S) for each step of a horizon."""
@@ -139,8 +167,8 @@ class HostPOMDP:
         return [values + change.min(axis=1, keepdims=True)]
 
     def stages(self, step: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
-        """The values at each step of a finite horizon, the first step first."""
-        values = [self.rewards]
-        while len(values) < (self.horizon or 0):
+        """The values at each step of a finite horizon, the first step first, and then at its end."""
+        values = [np.tile(self.terminal, (self.actions, 1))]
+        while len(values) <= (self.horizon or 0):
             values.append(step(values[-1]))
         return values[::-1]

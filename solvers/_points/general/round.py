@@ -13,33 +13,38 @@ from jax import Array, lax
 
 from pomdpcls._base.devices import QUICKER_COMPILING, over_rows
 from pomdpcls.solvers._points.backup import choose
-from pomdpcls.solvers._points.dynamics import Dynamics, of_table, plan_values
-from pomdpcls.solvers._points.general.shape import Shape
-from pomdpcls.solvers._points.general.state import Archive, Layer, Orders, Report, Scores, World
+from pomdpcls.solvers._points.dynamics import of_table, plan_values
+from pomdpcls.solvers._points.general.state import Archive, Layer, Orders, Report, Scores, Shape, World
 from pomdpcls.solvers._points.general.walk import walk
 
 
-@partial(jax.jit, static_argnames="shape", donate_argnames="plans", compiler_options=QUICKER_COMPILING)
-def one_round(world: World, plans: Archive, orders: Orders, shape: Shape) -> tuple[Archive, Layer, Report]:
+@partial(
+    jax.jit, static_argnames="shape", donate_argnames=("plans", "kept"), compiler_options=QUICKER_COMPILING
+)
+def one_round(
+    world: World, plans: Archive, kept: Scores | None, orders: Orders, shape: Shape
+) -> tuple[Archive, Scores | None, Layer, Report]:
     """Simulate the policy so far, and back up the beliefs that it meets, from the last step to the first."""
-    light, scores = world.dynamics.astype(shape.dtype), Scores.of(plans, shape)
-    value, root = _at_start(world, plans)
-    trail = walk(world, light, plans, scores, (value, root), orders, shape)
-    # The best plan at the start is not retired, so the bound never falls.
-    plans = plans._replace(stamps=plans.stamps.at[0, root].set(plans.now + orders.depth))
+    scores = kept or Scores.of(plans, shape)
+    values, roots = _at_start(world, plans)
+    trail = walk(world, plans, scores, (values, roots), orders, shape)
+    # The best plan at each start is not retired, so the bound never falls.
+    plans = plans._replace(stamps=plans.stamps.at[world.starts.blocks, roots].set(plans.now + orders.depth))
 
     def step(done: Array, state: tuple[Archive, Scores]) -> tuple[Archive, Scores]:
-        layer = Layer._make(part[orders.depth - 1 - done] for part in trail)
-        offers = over_rows(partial(_back_up, shape), light.devices)((world, light, *state), layer)
+        layer = trail.take(orders.depth - 1 - done)
+        offers = over_rows(partial(_back_up, shape), world.light.devices)((world, *state), layer)
         return _take_on(world, *state, layer, offers, orders.margin)
 
-    plans, _ = lax.fori_loop(jnp.int32(0), orders.depth, step, (plans, scores))
-    return plans, trail, Report(_at_start(world, plans)[0], plans.taken)
+    plans, scores = lax.fori_loop(jnp.int32(0), orders.depth, step, (plans, scores))
+    report = Report((_at_start(world, plans)[0] * world.chances).sum(), plans.taken)
+    return plans, kept and scores, trail, report
 
 
 def _at_start(world: World, plans: Archive) -> tuple[Array, Array]:
-    values = (plans.vectors[plans.pool[0]] * world.start).sum(axis=1)
-    return values.max(), lax.argmax(values, 0, jnp.int32)
+    beliefs, blocks = world.starts
+    values = (plans.vectors[of_table(plans.pool, blocks)] * beliefs[:, None]).sum(axis=2)
+    return values.max(axis=1), lax.argmax(values, 1, jnp.int32)
 
 
 class _Offers(NamedTuple):
@@ -52,11 +57,11 @@ class _Offers(NamedTuple):
     gains: Array  # (N,)
 
 
-def _back_up(shape: Shape, common: tuple[World, Dynamics, Archive, Scores], layer: Layer) -> _Offers:
-    (world, light, plans, scores), (beliefs, blocks) = common, layer
-    rank = partial(scores.rank, shape, world.nexts[blocks])
-    actions, _, following = choose(light, beliefs, rank, tables=blocks)
-    successors = plans.pool[world.nexts[blocks, actions, None], following]
+def _back_up(shape: Shape, common: tuple[World, Archive, Scores], layer: Layer) -> _Offers:
+    (world, plans, scores), (beliefs, blocks) = common, layer
+    rank = partial(scores.rank, shape, blocks, world.nexts[blocks])
+    actions, _, following = choose(world.light, beliefs, rank, tables=blocks)
+    successors = plans.pool[world.leads(blocks, actions), following]
     vectors = plan_values(world.dynamics, plans.vectors[successors], actions, blocks)
     _, incumbents = scores.best(shape, layer)
     gains = (beliefs * (vectors - plans.vectors[plans.pool[blocks, incumbents]])).sum(axis=1)
@@ -68,7 +73,7 @@ def _take_on(
 ) -> tuple[Archive, Scores]:
     """Archive each distinct plan that gains, and put it in the place of the one longest idle."""
     blocks, real = layer.blocks, layer.beliefs.any(axis=1)
-    nexts, no_row, no_place = world.nexts[blocks, new.actions, None], len(plans.free), plans.pool.shape[1]
+    nexts, no_row, no_place = world.leads(blocks, new.actions), len(plans.free), plans.pool.shape[1]
     successors, better = plans.pool[nexts, new.following], new.gains > margin
     beside = jnp.tril((blocks[:, None] == blocks) & better, -1)
     twins = beside & (new.actions[:, None] == new.actions) & (successors[:, None] == successors).all(axis=2)

@@ -7,32 +7,12 @@ import numpy as np
 
 from pomdpcls._base.devices import Devices, memory_of
 from pomdpcls.solvers._points.general.layout import Layout
+from pomdpcls.solvers._points.general.state import Shape
 
 MAX_POLICY_CELLS = 2**26  # 512 MB of vectors, on a CPU
 SPECK, NARROW_SPECK = 1e-12, 1e-3  # a walker drops states less likely than this share of its likeliest
+_WIDE = 256  # states in a block
 _MOST_DEVICE_CELLS = 2**29  # in one array on an accelerator
-
-
-class Shape(NamedTuple):
-    """All that a round is compiled for, besides the model's own sizes."""
-
-    walkers: int
-    given: int  # beliefs from the host that a layer can take
-    depth: int  # layers
-    pool: int  # plans in use in each block
-    archive: int
-    dtype: Any  # of beliefs and of ranking
-    rough: Any  # the type in which ranking multiplies, if not `dtype` at full precision
-    width: int  # of a belief's support that is ranked at a time; 0 for all the states
-
-    def exact(self) -> "Shape":
-        """Return the shape for a precision that rougher ranking cannot reach."""
-        return self._replace(dtype=np.float64, rough=None)
-
-    @property
-    def resolution(self) -> float:
-        """The relative error of a ranking. TF32 has the digits of float16."""
-        return float(np.finfo(self.dtype if self.rough is None else np.float16).eps)
 
 
 class _Wish(NamedTuple):
@@ -43,14 +23,18 @@ class _Wish(NamedTuple):
     cells: int  # in the archive
     rough: Any = None
     width: int = 0
+    wide: bool = False
 
 
 def _on_cpu(layout: Layout, seconds: float) -> _Wish:
     (actions, states, signals), in_blocks = layout.shape, len(layout.nexts) > 1
-    width = 0 if in_blocks else _narrow_width(layout)
+    width, actions = 0 if in_blocks else _narrow_width(layout), actions * layout.branches
     products = max(actions * signals * (width or states), 8000)  # in a backup, for each plan in use
     # Twice the plans cost twice the time for each backup, and pay once there is four times the time.
     pool = 2 ** round(math.log2(math.sqrt(min(seconds, 160) * 1e9 / products)))
+    if in_blocks and not layout.problem.horizon and states >= _WIDE:
+        cells = int(min(MAX_POLICY_CELLS, max(seconds, 8) * 2**21))
+        return _Wish(8, max(32, min(pool // 16, 128)), cells, wide=True)
     pool = pool // 2 if width else pool
     pool = min(pool, 256 if states <= 16 else 128 if in_blocks else 4096)
     cells = int(min(MAX_POLICY_CELLS, max(seconds, 8) * 2**22))
@@ -60,38 +44,39 @@ def _on_cpu(layout: Layout, seconds: float) -> _Wish:
 def _on_accelerator(layout: Layout, memory: int) -> _Wish:
     (actions, states, signals), in_blocks = layout.shape, len(layout.nexts) > 1
     walkers = 128 if states <= 256 else 64
-    most = _MOST_DEVICE_CELLS // (walkers * actions * (states if in_blocks else signals))
+    most = _MOST_DEVICE_CELLS // (walkers * actions * layout.branches * (states if in_blocks else signals))
     cells = min(_MOST_DEVICE_CELLS, max(MAX_POLICY_CELLS, memory // 64))
     return _Wish(walkers, min(most, 512 if in_blocks else 8192), cells, rough=np.float32)
 
 
-def choose_shape(layout: Layout, devices: Devices, seconds: float, walking: bool) -> Shape:
-    """Return the sizes. Without `walking`, all beliefs come from the host."""
+def choose_shape(layout: Layout, devices: Devices, seconds: float, walking: bool, plans: int) -> Shape:
+    """Return the sizes, with room for so many first `plans`. Unless `walking`, the host gives all beliefs."""
     problem, (actions, states, signals), blocks = layout.problem, layout.shape, len(layout.nexts)
+    signals *= layout.branches
     on_cpu = devices[0].platform == "cpu"
-    walkers, pool, cells, rough, width = (
+    walkers, pool, cells, rough, width, wide = (
         _on_cpu(layout, seconds) if on_cpu else _on_accelerator(layout, memory_of(devices[0]))
     )
     if problem.horizon:
         depth = 2 ** math.ceil(math.log2(max(problem.horizon, 16)))
     else:
-        depth = int(np.clip(round(2.5 / (1 - problem.discount)), 64, 2500))
+        depth = int(np.clip(round(2.5 * problem.span), 64, 2500))
     pool = max(4, min(pool, cells // (4 * blocks * states)))
     room = cells // (states * max(2 * depth if problem.horizon else 128, 8 * actions * signals))
     walkers = max(1, min(walkers, pool // 2, room)) * len(devices)
-    pool = max(pool, 2 * walkers)
+    pool = max(pool, 2 * walkers, 2 * int(np.bincount(layout.starts.blocks).max()))
     if not problem.horizon:
         depth = max(2, min(depth, cells // (2 * walkers * states)))
-    archive = max(2**16 if states <= 16 else cells // max(states, signals, 256), 2 * blocks * pool)
+    archive = max(2**16 if states <= 16 else cells // max(states, signals, 256), 2 * blocks * pool, 2 * plans)
     given = min(8, walkers // 2 or 1) if walking else walkers
-    shape = Shape(walkers, given, depth, pool, archive, np.float32, rough, width)
+    shape = Shape(walkers, given, depth, pool, archive, np.float32, rough, width, wide)
     return shape.exact() if states <= 32 else shape
 
 
 def _narrow_width(layout: Layout) -> int:
     """Return a width that holds most beliefs of some random walks, or 0 if they are wide."""
     problem, random = layout.problem, np.random.default_rng(0)
-    beliefs, widths = np.tile(problem.start, (4, 1)), []
+    beliefs, widths = problem.starts[[0] * 4].toarray(), []
     for _ in range(24 if problem.states > 128 else 0):
         beliefs = problem.sample(beliefs, random.integers(problem.actions, size=len(beliefs)), random)
         beliefs *= beliefs >= NARROW_SPECK * beliefs.max(axis=1, keepdims=True)
@@ -103,6 +88,7 @@ def _narrow_width(layout: Layout) -> int:
 def step_seconds(layout: Layout, shape: Shape, devices: Devices) -> float:
     """Reckon the time for one layer of a round. It is not measured, so that a seed fixes the result."""
     actions, states, signals = layout.shape
+    actions *= layout.branches
     products = shape.walkers * actions * (signals + 8) * ((shape.width or states) + 16) * shape.pool
     if devices[0].platform != "cpu":
         return 3e-4 + products / 5e13

@@ -1,25 +1,58 @@
 """What a round reads and writes on the device. The axes are named in `round`."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from pomdpcls._base.arrays import Indices
 from pomdpcls.solvers._points.dynamics import Dynamics
-from pomdpcls.solvers._points.general.shape import Shape
-from pomdpcls.solvers._points.ranking import at_once, by_support
+from pomdpcls.solvers._points.ranking import at_once, by_block, by_support
 
-DRAWS = 4  # random numbers for each step of each walker
+DRAWS = 5  # random numbers for each step of each walker
 _CACHED = 2**20  # cells, up to which one product with all the plans is as quick as skipping zeros
+
+
+class Shape(NamedTuple):
+    """All that a round is compiled for, besides the model's own sizes."""
+
+    walkers: int
+    given: int  # beliefs from the host that a layer can take
+    depth: int  # layers
+    pool: int  # plans in use in each block
+    archive: int
+    dtype: Any  # of beliefs and of ranking
+    rough: Any  # the type in which ranking multiplies, if not `dtype` at full precision
+    width: int  # of a belief's support that is ranked at a time; 0 for all the states
+    wide: bool  # whether blocks are so wide that they are ranked singly, and their scores kept between rounds
+
+    def exact(self) -> "Shape":
+        """Return the shape for a precision that rougher ranking cannot reach."""
+        return self._replace(dtype=np.float64, rough=None)
+
+    @property
+    def resolution(self) -> float:
+        """The relative error of a ranking. TF32 has the digits of float16."""
+        return float(np.finfo(self.dtype if self.rough is None else np.float16).eps)
 
 
 class World(NamedTuple):
     """What a solve never changes."""
 
     dynamics: Dynamics  # in float64
-    nexts: Array  # (X, A) the block to which each action leads
+    light: Dynamics  # in the shape's type, as are the hopes
+    nexts: Array  # (X, A) the block to which each action, or each of its branches, leads
     hopes: Array  # (X, A, S) an upper bound on each action's value
-    start: Array  # (S,) in block 0
+    starts: "Layer"  # (M, ...) the beliefs in which a run may begin
+    chances: Array  # (M,)
+
+    def leads(self, blocks: Array, actions: Array) -> Array:
+        """Return the block that follows each outcome of each belief's action."""
+        tables, ways = self.dynamics.ways(blocks, actions)
+        signals = self.dynamics.observations.shape[2]
+        return self.nexts[tables, ways].reshape(len(actions), -1).repeat(signals, axis=1)
 
 
 class Archive(NamedTuple):
@@ -41,6 +74,14 @@ class Layer(NamedTuple):
 
     beliefs: Any  # (N, S)
     blocks: Any  # (N,)
+
+    def take(self, rows: Any) -> "Layer":
+        """Return some of the beliefs."""
+        return Layer(self.beliefs[rows], self.blocks[rows])
+
+    def by_block(self) -> Iterator[tuple[int, Indices]]:
+        """Yield each block with its rows, on the host."""
+        return ((block, np.flatnonzero(self.blocks == block)) for block in np.unique(self.blocks).tolist())
 
 
 class Orders(NamedTuple):
@@ -82,9 +123,13 @@ class Scores(NamedTuple):
         columns = (vectors - self.centres[blocks]).astype(self.columns.dtype)
         return self._replace(columns=self.columns.at[blocks, :, places].set(columns, mode="drop"))
 
-    def rank(self, shape: Shape, blocks: Array, predicted: Array, likelihoods: Array) -> tuple[Array, Array]:
+    def rank(
+        self, shape: Shape, homes: Array, blocks: Array, predicted: Array, likelihoods: Array
+    ) -> tuple[Array, Array]:
         """Rank as `ranking` describes, except that only the values' sums over observations are right."""
-        if shape.width:
+        if shape.wide:
+            values, places = by_block(self.columns, homes, blocks, predicted, likelihoods)
+        elif shape.width:
             values, places = by_support(self.columns, blocks, predicted, likelihoods, shape.width)
         else:
             values, places = at_once(self.columns, blocks, predicted, likelihoods, shape.rough)
@@ -96,5 +141,5 @@ class Scores(NamedTuple):
         beliefs, blocks = layer
         shape = shape._replace(width=0) if self.columns.size <= _CACHED else shape
         surely = jnp.ones_like(beliefs[None, None, :1])
-        values, places = self.rank(shape, blocks[:, None], beliefs[:, None], surely)
+        values, places = self.rank(shape, blocks, blocks[:, None], beliefs[:, None], surely)
         return values.ravel(), places.ravel()

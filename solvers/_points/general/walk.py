@@ -4,9 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from pomdpcls.solvers._points.dynamics import Dynamics, advance, of_table
-from pomdpcls.solvers._points.general.shape import Shape
-from pomdpcls.solvers._points.general.state import Archive, Layer, Orders, Scores, World
+from pomdpcls.solvers._points.dynamics import advance, of_table
+from pomdpcls.solvers._points.general.state import Archive, Layer, Orders, Scores, Shape, World
 from pomdpcls.solvers._points.ranking import highest
 
 _STRAYING, _GUIDED_STRAYING = 0.05, 0.3  # how often a walker takes an action at random
@@ -15,27 +14,31 @@ _Walkers = tuple[Layer, Array, Array]  # where they are, what the policy earns t
 
 def walk(
     world: World,
-    light: Dynamics,
     plans: Archive,
     scores: Scores,
-    root: tuple[Array, Array],
+    roots: tuple[Array, Array],
     orders: Orders,
     shape: Shape,
 ) -> Layer:
     """Return the beliefs at each step, the start first. A walker starts afresh where nothing is left to gain.
 
-    `light` is the model in the shape's type, and `root` the value and place of the best plan at the start.
+    `roots` has the value and place of the best plan at each start.
     Half of the guided walkers draw a state and act as if they saw it (Shani, Brafman and Shimony 2007).
     """
-    each, hopes = jnp.arange(shape.walkers, dtype=jnp.int32), world.hopes.astype(shape.dtype)
-    start = Layer(jnp.tile(world.start.astype(shape.dtype), (shape.walkers, 1)), 0 * each)
-    afresh = start, jnp.full(shape.walkers, root[0], shape.dtype), jnp.full(shape.walkers, root[1])
+    each, hopes, light = jnp.arange(shape.walkers, dtype=jnp.int32), world.hopes, world.light
+    several = len(world.chances) > 1
+
+    def afresh(draws: Array) -> _Walkers:
+        drawn = _draw(world.chances[None], draws[-2]) if several else 0 * each
+        beliefs, blocks = world.starts.take(drawn)
+        values, places = (part[drawn] for part in roots)
+        return Layer(beliefs.astype(shape.dtype), blocks), values.astype(shape.dtype), places
 
     def hoped_at(layer: Layer) -> Array:
         return (layer.beliefs[:, None] * of_table(hopes, layer.blocks)).sum(axis=2)
 
     def act(layer: Layer, values: Array, places: Array, draws: Array) -> Array:
-        for_state, for_straying, for_action, _ = draws
+        for_state, for_straying, for_action = draws[:3]
         hoped, if_seen = hoped_at(layer), hopes[layer.blocks, :, _draw(layer.beliefs, for_state)]
         guesses = highest(jnp.where(each[:, None] % 2, hoped, if_seen))[1]
         actions = jnp.where(orders.guided, guesses, plans.actions[plans.pool[layer.blocks, places]])
@@ -45,25 +48,32 @@ def walk(
         return jnp.where(straying, others, actions)
 
     def observe(layer: Layer, actions: Array, draws: Array) -> Layer:
-        likelihoods = of_table(light.observations, layer.blocks, actions)
-        joint = advance(light, *layer, actions)[:, None] * likelihoods
-        beliefs = joint[each, _draw(joint.sum(axis=2), draws[-1])]
+        ways = light.ways(layer.blocks, actions)
+        predicted = advance(light, layer.beliefs.repeat(light.branches, axis=0), *ways)
+        joint = predicted[:, None] * of_table(light.observations, *ways)
+        joint = joint.reshape(len(each), -1, predicted.shape[1])
+        beliefs = joint[each, seen := _draw(joint.sum(axis=2), draws[-1])]
         beliefs = jnp.where(beliefs < orders.speck * beliefs.max(axis=1, keepdims=True), 0, beliefs)
-        return Layer(beliefs / beliefs.sum(axis=1, keepdims=True), world.nexts[layer.blocks, actions])
+        return Layer(
+            beliefs / beliefs.sum(axis=1, keepdims=True), world.leads(layer.blocks, actions)[each, seen]
+        )
 
     def step(number: Array, state: tuple[Layer, _Walkers]) -> tuple[Layer, _Walkers]:
         (trail, walkers), draws = state, orders.draws[number]
         layer = observe(walkers[0], act(*walkers, draws), draws)
         values, places = scores.best(shape, layer)
         going = hoped_at(layer).max(axis=1) - values > 1e-3 * orders.gap
-        met = Layer(jnp.where(going[:, None], layer.beliefs, 0), layer.blocks)
-        trail = Layer._make(part.at[number + 1].set(new) for part, new in zip(trail, met, strict=True))
-        onward = layer, values, places
-        return trail, jax.tree.map(lambda here, again: jnp.where(going, here.T, again.T).T, onward, afresh)
+        onward = jax.tree.map(
+            lambda on, anew: jnp.where(going, on.T, anew.T).T, (layer, values, places), afresh(draws)
+        )
+        # A lone start is met once.
+        met = onward[0]._replace(beliefs=onward[0].beliefs * (going | several)[:, None])
+        return Layer._make(part.at[number + 1].set(new) for part, new in zip(trail, met, strict=True)), onward
 
-    beliefs = jnp.zeros((shape.depth, *start.beliefs.shape), shape.dtype).at[0, 0].set(start.beliefs[0])
-    trail = Layer(beliefs, jnp.zeros((shape.depth, shape.walkers), jnp.int32))
-    return _with_given(lax.fori_loop(jnp.int32(0), orders.steps, step, (trail, afresh))[0], orders.given)
+    first = afresh(orders.draws[-1])
+    met = first[0].beliefs * ((each == 0) | several)[:, None], first[0].blocks
+    trail = Layer._make(jnp.zeros((shape.depth, *part.shape), part.dtype).at[0].set(part) for part in met)
+    return _with_given(lax.fori_loop(jnp.int32(0), orders.steps, step, (trail, first))[0], orders.given)
 
 
 def _draw(weights: Array, draws: Array) -> Array:

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any, ClassVar, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pomdpcls._base import Clock, InputError, is_number, require_whole
 from pomdpcls._base.arrays import Floats
@@ -16,8 +17,10 @@ from pomdpcls._policies.policy import Solution
 from pomdpcls._policies.tree import LEAF
 from pomdpcls.models._base import Model
 from pomdpcls.models._mdp import MDP
+from pomdpcls.models._runs import end_values
 from pomdpcls.solvers._impartial import impartially
-from pomdpcls.solvers._mdp.solver import MDPSolution, solve_mdp
+from pomdpcls.solvers._mdp.solution import MDPSolution
+from pomdpcls.solvers._mdp.solver import solve_mdp
 from pomdpcls.solvers._trees.greedy import greedy_plan
 from pomdpcls.solvers._trees.lattice.backup import Axes, solve_lattice
 from pomdpcls.solvers._trees.plan import Chooser, Options, grow, solution_of
@@ -32,8 +35,9 @@ MOST_TESTS = 18  # prices are tabulated for every set of tests
 class ValueIteration:
     """Value iteration, for an `MDP` or for a diagnosis. `device` is "cpu", "gpu", "gpu:1" and so on.
 
-    An MDP is solved to within `precision`, for ever or for `horizon` steps, on all devices of the kind. At
-    `time_limit` or on Ctrl-C the values so far are returned, with their error.
+    An MDP is solved to within `precision`, for ever or for `horizon` steps, on all devices of the kind. A
+    horizon may end in `terminal_values`, one for each state. At `time_limit` or on Ctrl-C the values so far
+    are returned, with their error.
 
     For a diagnosis it backs up every combination of results, whether or not a case has it, and the policy is
     optimal. The work is the product over the tests of their results plus one. The start state is solved
@@ -44,6 +48,7 @@ class ValueIteration:
     time_limit: float | None = None
     precision: float = 1e-6
     horizon: int | None = None
+    terminal_values: ArrayLike | None = None
     form: ClassVar[str] = "tree"
 
     @overload
@@ -66,11 +71,13 @@ class ValueIteration:
             raise InputError(f"the precision must be at least 0, not {self.precision}")
         if self.horizon is not None:
             require_whole("the horizon", self.horizon, 1)
+        given = self.terminal_values
+        ends = None if given is None else end_values(given, model.shape[1], self.horizon)
         with Clock(self.time_limit).listening() as clock:
-            return solve_mdp(model, self.precision, self.horizon, choose_devices(self.device), clock)
+            return solve_mdp(model, self.precision, self.horizon, choose_devices(self.device), clock, ends)
 
     def _diagnose(self, model: Model, costs: CostSpec) -> Solution:
-        if self.horizon is not None:
+        if self.horizon is not None or self.terminal_values is not None:
             raise InputError(
                 "a horizon is for an MDP; to limit the tests of a diagnosis, put max_tests in the costs"
             )

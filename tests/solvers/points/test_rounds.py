@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from pomdps import promise_excess, random_pomdp, solve_rounds
+from pomdps import distributions, promise_excess, random_pomdp, solve_rounds, tree_value
 from small_models import random_costs, random_rdbc
 
 from pomdpcls._base import Clock
@@ -16,8 +16,11 @@ from pomdpcls.solvers import PBVI, PointBased, ValueIteration
 from pomdpcls.solvers._mdp import iteration
 from pomdpcls.solvers._points.diagnosis import sweeper
 from pomdpcls.solvers._points.general import blocks, lower, shape
+from pomdpcls.solvers._points.general.block_layout import lay_out
 from pomdpcls.solvers._points.general.blocks import find_blocks
+from pomdpcls.solvers._points.general.opening import opening_of
 from pomdpcls.solvers._points.general.pomdp import HostPOMDP
+from pomdpcls.solvers._points.general.seed import Seed
 
 ROCKS = rock_sample(4, [(0, 0), (1, 2), (2, 1), (3, 3)])
 WIDE = random_pomdp(1, 0.7, states=40)
@@ -49,9 +52,11 @@ def shape_as_on_a_gpu(monkeypatch, **changes):
 def test_a_round_is_one_call_that_works_in_place_and_sends_back_two_numbers(monkeypatch, caplog):
     problem = HostPOMDP(WIDE, None)
     with jax.enable_x64(True):
-        bound = lower.LowerBound(problem, choose_devices("cpu:0"), Clock(None), 1e-3, 0, walking=True)
+        devices, layout = choose_devices("cpu:0"), lay_out(problem)
+        seed = Seed(layout, opening_of(problem, None, 1e-3, devices, Clock(None)), None, False, 0)
+        bound = lower.LowerBound(seed, devices, Clock(None), 0, walking=True)
         bound.compile()
-        bound.aim_at([problem.iterate(problem.mdp_step, 1, 1e-3, Clock(None))])
+        bound.aim_at(layout.by_block([problem.iterate(problem.mdp_step, 1, 1e-3, Clock(None))]))
         calls, fetched = spy_on(monkeypatch, lower, "one_round"), spy_on(monkeypatch, jax, "device_get")
         looks, place = spy_on(monkeypatch, bound, "_look"), bound._archive.vectors.unsafe_buffer_pointer()
         monkeypatch.setattr(bound, "iterate_policy", lambda gap: False)
@@ -124,12 +129,30 @@ def test_an_mdps_sweeps_lower_for_cuda(monkeypatch):
 
 
 def test_the_rovers_place_is_found_to_be_always_known():
-    blocks = find_blocks(ROCKS.transitions, ROCKS.start)
-    assert sorted(map(len, blocks.members)) == [1] + [16] * 16
-    for members, nexts in zip(blocks.members, blocks.nexts, strict=True):
-        for matrix, block in zip(ROCKS.transitions, nexts, strict=True):
-            assert np.isin(matrix[members].indices, blocks.members[block]).all()
-    assert find_blocks(ROCKS.transitions, np.full(257, 1 / 257)) is None
+    owners = find_blocks(ROCKS)
+    assert sorted(np.bincount(owners)) == [1] + [16] * 16
+    for block in range(17):
+        assert all(len(set(owners[matrix[owners == block].indices])) == 1 for matrix in ROCKS.transitions)
+    assert find_blocks(POMDP(ROCKS.transitions, ROCKS.observations, ROCKS.rewards, 0.95)) is None
+
+
+def weather(seed):
+    """Five kinds of weather, which change by chance and are seen, and eight hidden states."""
+    hidden, random = random_pomdp(seed, 0.15, states=8), np.random.default_rng(seed)
+    moves = [np.kron(distributions(random, 5, 5), matrix.toarray()) for matrix in hidden.transitions]
+    shown, start = [np.kron(np.eye(5), table) for table in hidden.observations], np.tile(hidden.start, 5) / 5
+    return POMDP(moves, shown, random.normal(size=(3, 40)), 0.15, start, views="abcde")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("wide", [False, True])
+def test_blocks_that_only_an_observation_tells_apart_give_the_value_of_a_deep_search(monkeypatch, wide):
+    monkeypatch.setattr(blocks, "_FEWEST_STATES", 1)
+    monkeypatch.setattr(shape, "_WIDE", 1 if wide else 256)
+    assert np.bincount(find_blocks(model := weather(2))).tolist() == [8] * 5
+    solution, tail = PointBased(precision=1e-4).solve(model), abs(model.rewards).max() * 0.15**3 / 0.85
+    assert solution.stopped == "precision" and promise_excess(model, solution.policy) < 1e-10
+    assert solution.lower == pytest.approx(tree_value(model, 3), abs=tail)
 
 
 @pytest.mark.slow
@@ -137,7 +160,7 @@ def test_blocks_give_the_value_that_whole_beliefs_give(monkeypatch):
     rocks, solver = rock_sample(3, [(0, 0), (1, 2), (2, 1)]), PointBased(precision=0.01, time_limit=300)
     whole = solver.solve(rocks)
     monkeypatch.setattr(blocks, "_FEWEST_STATES", 1)
-    assert find_blocks(rocks.transitions, rocks.start)
+    assert find_blocks(rocks) is not None
     in_blocks = solver.solve(rocks)
     assert in_blocks.stopped == whole.stopped == "precision"
     assert max(in_blocks.lower, whole.lower) <= min(in_blocks.upper, whole.upper) + 1e-9

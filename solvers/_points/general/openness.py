@@ -1,0 +1,145 @@
+"""Which actions may be taken, and the model in which every belief knows that.
+
+An action may be barred by the model or, without a discount, because after it no policy is sure to end. The
+solver needs all the states of a belief to agree on it. Where they do not, it works on copies of the states.
+
+Copies also show where a run can idle, that is, go on for nothing. No number of backups would find that out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdpcls._base import InputError
+from pomdpcls._base.arrays import Bools, Floats, Indices
+from pomdpcls._base.graphs import leads_to, mixed
+from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.solvers._points.general.blocks import join_up
+from pomdpcls.solvers._points.general.pomdp import PATIENT
+from pomdpcls.solvers._points.general.supports import Copy, by_supports, restricted
+
+MOST_SUPPORTS, _FEW_SUPPORTS = 20_000, 500
+_MOST_LOOKS = 2**17
+_ENDLESS = (
+    "without a discount, a run must end in states that cost nothing for ever, and no policy is sure to get "
+    "there {}. Give a discount below 1 (--discount D), or give a horizon (--horizon STEPS)"
+)
+
+
+class Setting(NamedTuple):
+    """The model to solve."""
+
+    model: POMDP
+    habit: Floats | None = None  # (A, S) the chances of a simple policy that keeps to open actions, and ends
+    copy: Copy | None = None  # if it is not the model that was given
+
+
+def setting_of(pomdp: POMDP, horizon: int | None) -> Setting:
+    """Return the setting. Refuse a belief without an open action, and a start that may never end."""
+    endless, states = horizon is None and pomdp.discount == 1, np.arange(pomdp.shape[1])
+    if horizon is None and pomdp.discount > PATIENT and (idle := _idle_supports(pomdp)):
+        return _on_supports(idle, endless)
+    if not endless and pomdp.allowed is None:
+        return Setting(pomdp)
+    if endless and (habit := _known_habit(pomdp, 0 * states, endless)) is not None:
+        return Setting(pomdp, habit)
+    copy = Copy(pomdp, states, 0 * states, 0 * states)
+    if endless:
+        copy = _sure_part(copy, states, "from state {!r}")[0]
+    owners = join_up(copy.model, True, len(states), _MOST_LOOKS)
+    if owners is not None:
+        nodes = np.where(owners < 0, owners.max() + np.cumsum(owners < 0), owners)
+        if (habit := _known_habit(copy.model, nodes, endless)) is not None:
+            return Setting(copy.model, habit, copy if endless else None)
+    return _on_supports(by_supports(pomdp, horizon, MOST_SUPPORTS), endless)
+
+
+def _on_supports(copy: Copy, endless: bool) -> Setting:
+    if not endless:
+        return Setting(copy.model, _known_habit(copy.model, copy.nodes, endless), copy)
+    copy, habit = _sure_part(copy, copy.nodes, "from the start, since it cannot tell the states apart")
+    return Setting(copy.model, habit, copy)
+
+
+def _idle_supports(pomdp: POMDP) -> Copy | None:
+    """Return the supports if they are few, and if it takes them to see where a run can idle."""
+    states = np.arange(pomdp.shape[1])
+    if not _idling(pomdp, states)[:, ~pomdp.ended].any() or _idling(pomdp, 0 * states).any():
+        return None
+    try:
+        copy = by_supports(pomdp, None, _FEW_SUPPORTS)
+    except InputError:  # they are many, or else the setting is refused again in its turn
+        return None
+    return copy if _idling(copy.model, copy.nodes)[:, ~copy.model.ended].any() else None
+
+
+def _idling(model: POMDP, nodes: Indices) -> Bools:
+    """Return the actions by which a run goes on for nothing, for ever, if its node is known."""
+    free = _throughout(_allowed(model) & (model.rewards == 0), nodes)
+    while not np.array_equal(kept := free & _avoiding(model, ~free.any(axis=0), nodes), free):
+        free = kept
+    return free
+
+
+def _avoiding(model: POMDP, states: Bools, nodes: Indices) -> Bools:
+    """Return the actions that never lead from a node to some states."""
+    return _throughout(np.array([matrix @ states == 0 for matrix in model.transitions]), nodes)
+
+
+def _preferring(wanted: Bools, others: Bools) -> Bools:
+    """Return in each state the first wanted action, or else the others."""
+    return np.where(wanted.any(axis=0), wanted & (wanted.cumsum(axis=0) == 1), others)
+
+
+def _allowed(model: POMDP) -> Bools:
+    return np.ones(model.shape[:2], bool) if model.allowed is None else model.allowed
+
+
+def _throughout(flags: Bools, nodes: Indices) -> Bools:
+    """Return where each row of flags holds in all the states of a node."""
+    return np.array([np.bincount(nodes, ~row)[nodes] == 0 for row in flags])
+
+
+def _known_habit(model: POMDP, nodes: Indices, endless: bool) -> Floats | None:
+    """Return a habit, if knowing the node is enough to use every allowed action."""
+    if endless:
+        open_, habit = _sure_ways(model, nodes)
+    else:
+        open_ = _throughout(_allowed(model), nodes)
+        habit = _preferring(_idling(model, nodes), open_)
+    return habit / habit.sum(axis=0) if np.array_equal(open_, _allowed(model)) else None
+
+
+def _sure_part(copy: Copy, nodes: Indices, whence: str) -> tuple[Copy, Floats]:
+    """Return the part of a copy that is met by policies which are sure to end, and a habit there."""
+    model, (open_, habit) = copy.model, _sure_ways(copy.model, nodes)
+    if (lost := (model.start > 0) & ~open_.any(axis=0)).any():
+        raise InputError(_ENDLESS.format(whence.format(model.state_names[lost.argmax()])))
+    kept = leads_to(model.start > 0, mixed(model.transitions, open_).T)
+    return restricted(copy, open_, kept), habit[:, kept] / habit[:, kept].sum(axis=0)
+
+
+def _sure_ways(model: POMDP, nodes: Indices) -> tuple[Bools, Bools]:
+    """Return the actions after which a run is still sure to end, if its node is known, and a habit's actions.
+
+    The habit idles if it can, or repeats an action that alone is sure to end, or picks a safe one at random.
+    Nodes from which it may never end are struck out, with the actions that lead there, until none is left.
+    """
+    allowed, moves, paying = _allowed(model), model.transitions, model.rewards != 0
+    rows = zip(moves, ~allowed, paying, strict=True)
+    finishing = [~leads_to(~_may_end(links, barred, pays), links) for links, barred, pays in rows]
+    open_, finishes = _throughout(allowed, nodes), _throughout(np.array(finishing), nodes)
+    idling = _idling(model, nodes)
+    while True:
+        habit = _preferring(idling, _preferring(finishes & open_, open_))
+        hopeful = _may_end(mixed(moves, habit), habit.sum(axis=0) == 0, (habit & paying).sum(axis=0) > 0)
+        lost = ~_throughout(hopeful[None], nodes)[0]
+        safe = open_ & ~lost & _avoiding(model, lost, nodes)
+        if np.array_equal(safe, open_):
+            return open_, habit
+        open_ = safe
+
+
+def _may_end(links: object, stuck: Bools, paying: Bools) -> Bools:
+    """Return the states of a chain that have a path to one from which it goes on for nothing."""
+    return leads_to(~leads_to(stuck | paying, links), links)
