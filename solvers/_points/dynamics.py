@@ -49,6 +49,7 @@ class Dynamics:
     terminal: Array  # (A,)
     discount: Array  # ()
     devices: Devices = field(metadata={"static": True})
+    moving: Array | None = None  # (T, M) all the branches that move a block's states, if those are few
 
     @property
     def branches(self) -> int:
@@ -60,9 +61,8 @@ class Dynamics:
         if (branches := self.branches) == 1:
             return tables, actions
         assert tables is not None
-        return tables.repeat(branches), (
-            actions[:, None] * branches + jnp.arange(branches, dtype=actions.dtype)
-        ).ravel()
+        places = actions[:, None] * branches + jnp.arange(branches, dtype=actions.dtype)
+        return tables.repeat(branches), places.ravel()
 
     def astype(self, dtype: Any) -> "Dynamics":
         """Return the same model in another floating-point type."""
@@ -96,7 +96,17 @@ def prepare(
         np.asarray(discount, float),
     )
     with jax.enable_x64(dtype == np.float64):
-        return Dynamics(*replicate(_floats_as(arrays, dtype), devices), devices)  # type: ignore[call-arg]
+        *placed, moving = replicate((*_floats_as(arrays, dtype), _moving(transitions, rewards)), devices)
+        return Dynamics(*placed, devices=devices, moving=moving)  # type: ignore[misc]
+
+
+def _moving(moves: Any, rewards: np.ndarray) -> np.ndarray | None:
+    if not isinstance(moves, SparseTransitions) or len(moves.sources) == 1:
+        return None
+    sizes = (moves.probabilities.sum(axis=(1, 2)) / rewards.shape[-2]).round()
+    still = ((moves.probabilities == 1) & (moves.sources == moves.targets)).sum(axis=2) == sizes[:, None]
+    most = max(1, (~still).sum(axis=1).max())
+    return still.argsort(axis=1)[:, :most].astype(np.int32) if 2 * most <= still.shape[1] else None
 
 
 def _floats_as(arrays: Any, dtype: Any) -> Any:
@@ -115,10 +125,18 @@ def of_table(array: Array, tables: Array | None, actions: Array | None = None) -
 def predict(dynamics: Dynamics, beliefs: Array, tables: Array | None = None) -> Array:
     """The distribution of the next state after every action, (N, A, S')."""
     moves, (_, actions, _, states) = dynamics.transitions, dynamics.observations.shape
+    unmoved = jnp.broadcast_to(beliefs[:, None], (len(beliefs), actions, states))
     if moves is None:
-        return jnp.broadcast_to(beliefs[:, None], (len(beliefs), actions, states))
+        return unmoved
     if not isinstance(moves, SparseTransitions):
         return jnp.einsum("ns,ast->nat", beliefs, moves, precision="highest")
+    if dynamics.moving is not None and tables is not None:
+        ways = dynamics.moving[tables]
+        moved = advance(
+            dynamics, *(part.repeat(ways.shape[1], 0) for part in (beliefs, tables)), ways.ravel()
+        )
+        each = jnp.arange(len(beliefs), dtype=jnp.int32)[:, None]
+        return unmoved.at[each, ways].set(moved.reshape(*ways.shape, states), mode="promise_in_bounds")
     moves = moves._replace(targets=moves.targets + states * jnp.arange(actions, dtype=jnp.int32)[:, None])
     sources, targets, probs = (of_table(part, tables).reshape(-1, part[0].size) for part in moves)
     if len(sources) > 1:

@@ -145,7 +145,8 @@ class LowerBound:
         """About the effective horizon, reached gradually where that is long, and now and then twice it."""
         if self.problem.horizon:
             return self.problem.horizon - 1
-        steps = round(min(1.25 / self._patience, 150 + 5 * self.rounds))
+        spans = 2 if self.shape.wide else 1.25  # wide blocks get few rounds, so each goes further
+        steps = round(min(spans / self._patience, 150 + 5 * self.rounds))
         return min(steps * (1 if (self.rounds + 1) % _LONG_WALKS else 2), self.shape.depth - 1)
 
     def _run(

@@ -50,7 +50,8 @@ def setting_of(pomdp: POMDP, horizon: int | None) -> Setting:
     if owners is not None:
         nodes = np.where(owners < 0, owners.max() + np.cumsum(owners < 0), owners)
         if (habit := _known_habit(copy.model, nodes, endless)) is not None:
-            return Setting(copy.model, habit, copy if endless else None)
+            same = np.array_equal(_allowed(copy.model), _allowed(pomdp))
+            return Setting(pomdp, habit) if same else Setting(copy.model, habit, copy._replace(nodes=nodes))
     return _on_supports(by_supports(pomdp, horizon, MOST_SUPPORTS), endless)
 
 
@@ -76,7 +77,7 @@ def _idle_supports(pomdp: POMDP) -> Copy | None:
 def _idling(model: POMDP, nodes: Indices) -> Bools:
     """Return the actions by which a run goes on for nothing, for ever, if its node is known."""
     free = _throughout(_allowed(model) & (model.rewards == 0), nodes)
-    while not np.array_equal(kept := free & _avoiding(model, ~free.any(axis=0), nodes), free):
+    while not np.array_equal(kept := free & _avoiding(model, free.sum(axis=0) == 0, nodes), free):
         free = kept
     return free
 

@@ -16,6 +16,7 @@ from pomdpcls.solvers._points.general.policy import best_of
 
 _BLIND_CELLS = 4 * 10**8  # that the blind values may take; rounds and policy iteration do the rest
 PATIENT = 0.999  # a discount above this is treated much as none
+_CACHED = 2**17  # numbers, beyond which it is quicker to work a row at a time
 _SPARSE_SHARE = 0.03  # of non-zero transitions, below which sparse products are the faster
 
 
@@ -110,8 +111,11 @@ class HostPOMDP:
 
     def blind_step(self, values: np.ndarray) -> np.ndarray:
         """Repeat one action for ever."""
-        future = [move @ row for move, row in zip(self.moves, values, strict=True)]
-        return self.rewards + self.discount * np.array(future)
+        totals = np.empty_like(self.rewards)
+        for total, move, row, rewards in zip(totals, self.moves, values, self.rewards, strict=True):
+            np.multiply(move @ row, self.discount, out=total)
+            total += rewards
+        return totals
 
     def mdp_step(self, values: np.ndarray) -> np.ndarray:
         """Act best with the state in view."""
@@ -136,11 +140,12 @@ class HostPOMDP:
         tolerance: float,
         clock: Clock,
         guess: np.ndarray | None = None,
+        spare: Callable[[], bool] = bool,
     ) -> np.ndarray:
         """Bound the fixed point of `step` from below (side -1) or above (+1), however early this stops.
 
-        It takes at most a fifth of the time limit. Without a discount it only bounds from above, by falling
-        from the ceiling.
+        It takes at most a fifth of the time limit, or longer while there is time to `spare`. Without a
+        discount it only bounds from above, by falling from the ceiling.
         """
         values = np.tile(self.ceiling, (self.actions, 1)) if guess is None else guess
         steps = 1 / (1 - self.discount) if self.discount < 1 else self.span
@@ -148,11 +153,12 @@ class HostPOMDP:
         while True:
             before, values = values, step(values)
             # MacQueen's bounds: the remaining change lies between the extremes of the last, summed for ever.
-            change = (values - before) * (self.discount * steps)
-            settled = np.ptp(change) <= max(tolerance, 1e-14 * abs(values).max() * steps)
-            if settled or clock.expired() or clock.seconds > deadline:
+            lows, highs = _changes(before, values)
+            low, high = lows.min() * self.discount * steps, highs.max() * self.discount * steps
+            settled = high - low <= max(tolerance, 1e-14 * max(values.max(), -values.min()) * steps)
+            if settled or clock.expired() or (clock.seconds > deadline and not spare()):
                 self.cut_short |= not settled
-                return values + (self.discount < 1) * (change.max() if side > 0 else change.min())
+                return values + (self.discount < 1) * (high if side > 0 else low)
 
     def blind_values(self, tolerance: float, clock: Clock) -> list[np.ndarray]:
         """What each action earns at least if it is repeated for ever: (A, S) for each step of a horizon."""
@@ -161,10 +167,10 @@ class HostPOMDP:
         values = self.rewards.min(axis=1, keepdims=True).repeat(self.states, 1) / (1 - self.discount)
         for _ in range(max(20, _BLIND_CELLS // (self.actions * self.plan_cells + 10_000))):
             before, values = values, self.blind_step(values)
-            change = (values - before) * self.discount / (1 - self.discount)
-            if np.ptp(change, axis=1).max() <= tolerance or clock.expired():
+            lows, highs = _changes(before, values) * self.discount / (1 - self.discount)
+            if (highs - lows).max() <= tolerance or clock.expired():
                 break
-        return [values + change.min(axis=1, keepdims=True)]
+        return [values + lows[:, None]]
 
     def stages(self, step: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
         """The values at each step of a finite horizon, the first step first, and then at its end."""
@@ -172,3 +178,10 @@ class HostPOMDP:
         while len(values) <= (self.horizon or 0):
             values.append(step(values[-1]))
         return values[::-1]
+
+
+def _changes(before: Floats, after: Floats) -> Floats:
+    """Return the least and the greatest change of each row."""
+    if after.size < _CACHED:
+        return np.array([(change := after - before).min(axis=1), change.max(axis=1)])
+    return np.array([(change.min(), change.max()) for change in map(np.subtract, after, before)]).T

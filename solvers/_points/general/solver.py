@@ -143,19 +143,22 @@ class PointBased:
         if abs(pomdp.rewards).max() > _LARGEST_VALUE / (self.horizon or 1 / ((1 - pomdp.discount) or 1e-9)):
             raise InputError(f"totals could pass {_LARGEST_VALUE:g}: give the rewards in larger units")
 
-    def _bound(self, problem: HostPOMDP, clock: Clock, *steps: Callable, side: int = 1) -> list[np.ndarray]:
+    def _bound(
+        self, problem: HostPOMDP, clock: Clock, *steps: Callable, side: int = 1, spare: Callable = bool
+    ) -> list[np.ndarray]:
         """The (A, S) values of the last of `steps` at each stage; each is a first guess for the next."""
         if problem.horizon:
             return problem.stages(steps[-1])
         values = None
         for step in steps:
-            guess, values = values, problem.iterate(step, side, self.precision / 10, clock, values)
+            guess, values = values, problem.iterate(step, side, self.precision / 10, clock, values, spare)
             values = values if guess is None else np.minimum(guess, values)
         return [np.asarray(values)]
 
-    def _informed(self, problem: HostPOMDP, clock: Clock) -> list[np.ndarray]:
+    def _informed(self, problem: HostPOMDP, clock: Clock, spare: Callable = bool) -> list[np.ndarray]:
         affordable = problem.actions * problem.observations.size <= _MOST_INFORMED
-        return self._bound(problem, clock, problem.mdp_step, *[problem.informed_step] * affordable)
+        steps = problem.mdp_step, *[problem.informed_step] * affordable
+        return self._bound(problem, clock, *steps, spare=spare)
 
     def _qmdp(self, problem: HostPOMDP, clock: Clock) -> tuple[AlphaVectors, float, float]:
         """QMDP's vectors promise too much: its lower bound is the worst that can follow its first action."""
@@ -179,7 +182,7 @@ class PointBased:
         """The device raises the lower bound, round by round, while the host lowers the upper from `known`."""
         lower, layout = LowerBound(seed, devices, clock, self.seed, self.method == "guided"), seed.layout
         compiling = _in_background(lower.compile)
-        informed = layout.by_block(self._informed(layout.problem, clock))
+        informed = layout.by_block(self._informed(layout.problem, clock, lambda: not compiling.done()))
         upper, sweeps = Search(lower, informed, clock, self.seed), expansions(layout, clock, self.seed)
         upper.value = min(upper.value, known)
         while not (ending := self._ending(lower, upper.value, clock)) and not wait([compiling], 0.02).done:

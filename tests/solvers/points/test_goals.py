@@ -69,6 +69,7 @@ def test_without_a_discount_traps_and_free_loops_leave_the_bounds_true(seed, pri
 
 @settings(max_examples=12)
 @given(st.integers(0, 1000), st.sampled_from([0.8, 1]), st.sampled_from([None, "abc"]))
+@example(387, 1, "abc")  # the views differ in their open actions
 def test_a_policy_takes_only_actions_that_are_open_in_all_the_states_that_it_holds_possible(
     seed, discount, views
 ):
