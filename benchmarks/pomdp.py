@@ -1,7 +1,8 @@
 """Bounds on standard POMDPs after a fixed time, beside SARSOP's and a plain NumPy solver's.
 
 Each model is solved in a new process with no compilation cache, so compiling counts. SARSOP runs if
---pomdpsol names its binary; otherwise its recorded figures are shown. RockSample needs no file.
+--pomdpsol names its binary; otherwise its recorded figures are shown. RockSample needs no file, and a name
+that ends in .pomdpx is that file of SARSOP's.
 """
 
 import argparse
@@ -33,21 +34,33 @@ RECORDED = {
     "tag_avoid": (-6.319, -1.481, -6.201),
     "rock_sample_7_8": (19.08, np.nan, np.nan),
 }
+FACTORED = {  # likewise, on its own files: the seconds, and both bounds
+    "hallway.pomdpx": (10, 0.970, 1.220),
+    "tag_avoid.pomdpx": (10, -5.959, -2.253),
+    "rock_sample_7_8.pomdpx": (10, 20.94, 25.07),
+    "rock_sample_11_11.pomdpx": (60, 20.99, 28.08),
+}
+
+
+def file_of(folder: Path, name: str) -> Path:
+    return folder / (name if name.endswith(".pomdpx") else f"{name}.pomdp")
 
 
 def exists(folder: Path, name: str) -> bool:
-    return name in ROCKS or (folder / f"{name}.pomdp").exists()
+    return name in ROCKS or file_of(folder, name).exists()
 
 
 def load(folder: Path, name: str) -> POMDP:
-    return rock_sample(*ROCKS[name]) if name in ROCKS else POMDP.read(folder / f"{name}.pomdp")
+    return rock_sample(*ROCKS[name]) if name in ROCKS else POMDP.read(file_of(folder, name))
 
 
-def ours(pomdp: POMDP, seconds: float, seed: int, episodes: int) -> str:
+def ours(folder: Path, name: str, seconds: float, seed: int, episodes: int) -> str:
+    began, pomdp = time.perf_counter(), load(folder, name)
+    reading = time.perf_counter() - began
     solution = PointBased(time_limit=seconds, seed=seed).solve(pomdp)
     line = (
         f"{solution.lower:.3f}, gap {solution.upper - solution.lower:.3f}, in {solution.seconds:.1f} s and "
-        f"{peak_gigabytes():.2f} GB; {len(solution.policy.actions):,} vectors"
+        f"{peak_gigabytes():.2f} GB; {len(solution.policy.actions):,} vectors; read in {reading:.1f} s"
     )
     if episodes:
         steps = round(np.log(1e-3) / np.log(pomdp.discount))
@@ -95,14 +108,18 @@ def plain_numpy(pomdp: POMDP, seconds: float) -> float:
     return float((vectors @ pomdp.start).max())
 
 
-def sarsop(binary: Path, pomdp: POMDP, seconds: float) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        pomdp.write(Path(folder, "model.pomdp"))
-        command = [str(binary.resolve()), "--timeout", str(seconds), "model.pomdp"]
-        log = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+def sarsop(binary: Path, folder: Path, name: str, seconds: float) -> str:
+    """SARSOP maximises whatever it reads, so it gets costs as negated rewards."""
+    with tempfile.TemporaryDirectory() as scratch:
+        model, in_costs = file_of(folder, name).resolve(), False
+        if model.suffix != ".pomdpx":
+            (pomdp := load(folder, name)).write(model := Path(scratch, "model.pomdp"), as_rewards=True)
+            in_costs = pomdp.values == "cost"
+        command = [str(binary.resolve()), "--timeout", str(seconds), str(model)]
+        log = subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=True).stdout
     # Its table: time, trials, backups, lower, upper, precision, vectors, beliefs.
     used, _, _, lower, upper = map(float, re.findall(r"^(?:[ \t]*[-+.\de]+\b){8}", log, re.M)[-1].split()[:5])
-    return f"{lower:.3f}, gap {upper - lower:.3f}, in {used:.1f} s"
+    return f"{-upper if in_costs else lower:.3f}, gap {upper - lower:.3f}, in {used:.1f} s"
 
 
 def main() -> None:
@@ -115,13 +132,16 @@ def main() -> None:
     parser.add_argument("--pomdpsol", type=Path, help="SARSOP's binary, which gets ten times as long")
     options = parser.parse_args()
     for name in options.models:
-        pomdp = load(options.folder, name)
-        line = in_new_process(ours, pomdp, options.seconds, options.seed, options.episodes)
+        line = in_new_process(ours, options.folder, name, options.seconds, options.seed, options.episodes)
         print(f"{name}\n  pomdpcls     {line}", flush=True)
         if options.pomdpsol:
-            print(f"  SARSOP       {sarsop(options.pomdpsol, pomdp, 10 * options.seconds)}")
+            print(f"  SARSOP       {sarsop(options.pomdpsol, options.folder, name, 10 * options.seconds)}")
             continue
-        if name not in ROCKS:  # whose dense transitions would take 8 GB or more
+        if name in FACTORED:
+            used, lower, upper = FACTORED[name]
+            print(f"  SARSOP       recorded elsewhere: in {used} s {lower:.3f}, gap {upper - lower:.3f}")
+        elif name not in ROCKS:  # whose dense transitions would take 8 GB or more
+            pomdp = load(options.folder, name)
             print(f"  plain NumPy  {in_new_process(plain_numpy, pomdp, options.seconds):.3f}")
         if name in RECORDED:
             lower, upper, later = RECORDED[name]
