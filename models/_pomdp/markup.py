@@ -1,5 +1,6 @@
 """XML as SARSOP's files use it. A document type is refused, so no entity is ever expanded or fetched."""
 
+import unicodedata
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -65,7 +66,7 @@ def children(element: Element, *tags: str) -> list[Element]:
 def words(element: Element) -> list[str]:
     """Return an element's text, split at spaces."""
     children(element)
-    return (element.text or "").split()
+    return unicodedata.normalize("NFC", element.text or "").split()
 
 
 def numbers(element: Element) -> Floats:

@@ -7,6 +7,7 @@ file's order, with the last changing fastest.
 import graphlib
 import itertools
 import math
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -95,7 +96,10 @@ class _Document:
     def _declared(self, elements: Sequence[Element], key: str, space: str) -> list[Variable]:
         found, stride = [], math.prod(map(_count, elements))
         for element in elements:
-            if not (name := element.get(key, "").strip()) or name in self._variables:
+            if (
+                not (name := unicodedata.normalize("NFC", element.get(key, "").strip()))
+                or name in self._variables
+            ):
                 raise fault(element, f"<{element.tag}> needs a {key} that no other variable has")
             counted = (f"{_PREFIXES[element.tag]}{n}" for n in range(_count(element)))
             listed = counted if element.find("ValueEnum") is None else words(only(element, "ValueEnum"))

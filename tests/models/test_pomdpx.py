@@ -63,8 +63,9 @@ def read(tmp_path_factory):
         PUMP.replace("UTF-8", "UTF-16").encode("utf-16"),
         "\n\n" + PUMP.replace("-3", "\n\N{MINUS SIGN}3\t").replace("<Var>", "<!-- note --><Var> "),
         PUMP.replace("true", "True").replace("TBL", "tbl").replace("identity", "Identity"),
+        PUMP.replace("é", "e\N{COMBINING ACUTE ACCENT}", 1),
     ],
-    ids=["plain", "windows", "latin", "utf-16", "pasted", "cased"],
+    ids=["plain", "windows", "latin", "utf-16", "pasted", "cased", "decomposed"],
 )
 def test_states_are_numbered_by_what_is_seen_and_then_by_what_is_hidden(read, saved):
     model, turn = read(saved), np.array([[0, 1], [1, 0]])

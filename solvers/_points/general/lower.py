@@ -70,6 +70,8 @@ class LowerBound:
 
     def aim_at(self, hopes: Floats) -> None:
         """Take the upper bound that guides the walkers, laid out by block."""
+        if (haste := self._seed.opening.haste) is not None:
+            hopes = hopes + self.layout.by_block([haste])
         self._hopes, self._spread = hopes, max(hopes.max() - self._seed.opening.values[0].min(), 1e-300)
         self._world = self._world._replace(hopes=replicate(hopes.astype(self.shape.dtype), self.devices))
 

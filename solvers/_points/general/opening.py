@@ -1,6 +1,6 @@
 """The plans with which a solve begins: one for each action."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,10 +13,12 @@ from pomdpcls._base.graphs import leads_to, mixed
 from pomdpcls.models._mdp import MDP
 from pomdpcls.solvers._mdp.process import Process
 from pomdpcls.solvers._mdp.solver import solve_mdp
+from pomdpcls.solvers._points.general.openness import can_idle
 from pomdpcls.solvers._points.general.pomdp import HostPOMDP
 
 _SPANS = 25, 50, 100, 200, 400, 1000  # the steps that a run may be reckoned to take; each compiles anew
-_TOLL = 1e-5  # as a share of the precision
+_TOLL = 0.01  # as a share of the precision
+_HASTE = 1e-4  # as a share of the largest reward: the toll by which the walkers are guided
 
 
 class Opening(NamedTuple):
@@ -24,6 +26,7 @@ class Opening(NamedTuple):
 
     values: list[Floats]  # (A, S) for each step of a horizon, and for its end
     follows: Indices | None  # (A,) the action that is then repeated for ever; None if it is chosen afresh
+    haste: Floats | None = None  # (A, S) what to add to an upper bound, so that it leads somewhere
 
 
 def opening_of(
@@ -52,18 +55,22 @@ def opening_of(
             problem.stages(step) if problem.horizon else [problem.iterate(step, -1, precision / 100, clock)]
         )
         return Opening(stages, None)
-    toll = 0.0
+    toll, haste = 0.0, None
     if problem.discount == 1 and problem.rewards.max() > 0:
-        # With a prize ahead and free steps, the highest vector could put it off for ever; not with a toll.
-        toll = max(_TOLL * precision, 1e-13 * problem.rewards.max())
-        problem.toll, problem.ceiling = toll * ~problem.model.ended, _ceiling(problem, precision, devices)
+        problem.ceiling = _ceiling(problem, precision, devices)
+        if can_idle(problem.model):
+            # With a prize ahead, the highest vector could put it off for ever; not with a toll.
+            toll, going = max(_TOLL * precision, 1e-13 * problem.rewards.max()), ~problem.model.ended
+            hurried = _ceiling(problem, precision, devices, _HASTE * problem.rewards.max() * going)
+            problem.toll, delays = toll * going, hurried - problem.ceiling
+            haste = np.array([move @ delays for move in problem.moves])
     after, longest = _totals(problem, habit, toll)
     problem.span = _span_for(longest)
     if problem.discount == 1:
         problem.bar(after.min(), problem.ceiling.max())
     repeated = problem.model.allowed is None and habit[habit[:, 0].argmax()].min() == 1
     values = problem.blind_step(np.broadcast_to(after, habit.shape)) - problem.toll
-    return Opening([values], np.full_like(each, habit[:, 0].argmax()) if repeated else None)
+    return Opening([values], np.full_like(each, habit[:, 0].argmax()) if repeated else None, haste)
 
 
 def _has_traps(problem: HostPOMDP) -> bool:
@@ -75,10 +82,10 @@ def _span_for(steps: float) -> float:
     return next((span for span in _SPANS if span >= steps), _SPANS[-1])
 
 
-def _ceiling(problem: HostPOMDP, precision: float, devices: Devices) -> Floats:
+def _ceiling(problem: HostPOMDP, precision: float, devices: Devices, toll: Any = 0.0) -> Floats:
     """Return what could be earned with the state in view. Refuse a loop that earns for ever."""
     model = problem.model
-    seen = MDP(model.transitions, problem.rewards, model.discount, model.allowed)
+    seen = MDP(model.transitions, problem.rewards - toll, model.discount, model.allowed)
     seen.state_names = model.state_names
     solution = solve_mdp(seen, precision / 100, None, devices, Clock(None))
     if not np.isfinite(solution.error):

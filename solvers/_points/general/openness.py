@@ -18,7 +18,7 @@ from pomdpcls.solvers._points.general.blocks import join_up
 from pomdpcls.solvers._points.general.pomdp import PATIENT
 from pomdpcls.solvers._points.general.supports import Copy, by_supports, restricted
 
-MOST_SUPPORTS, _FEW_SUPPORTS = 20_000, 500
+MOST_SUPPORTS, _FEW_SUPPORTS = 5000, 500
 _MOST_LOOKS = 2**17
 _ENDLESS = (
     "without a discount, a run must end in states that cost nothing for ever, and no policy is sure to get "
@@ -62,10 +62,14 @@ def _on_supports(copy: Copy, endless: bool) -> Setting:
     return Setting(copy.model, habit, copy)
 
 
+def can_idle(model: POMDP) -> bool:
+    """Tell whether a run that has not ended could go on for nothing, with the state in view."""
+    return bool(_idling(model, np.arange(model.shape[1]))[:, ~model.ended].any())
+
+
 def _idle_supports(pomdp: POMDP) -> Copy | None:
     """Return the supports if they are few, and if it takes them to see where a run can idle."""
-    states = np.arange(pomdp.shape[1])
-    if not _idling(pomdp, states)[:, ~pomdp.ended].any() or _idling(pomdp, 0 * states).any():
+    if not can_idle(pomdp) or _idling(pomdp, np.zeros(pomdp.shape[1], np.intp)).any():
         return None
     try:
         copy = by_supports(pomdp, None, _FEW_SUPPORTS)

@@ -118,7 +118,8 @@ class _Supports:
             raise InputError(
                 "which actions are open, or safe, depends on hidden states here, so the solver must list "
                 "every set of states that a belief may hold possible; those are past the size limit of "
-                f"{self._most:,} sets and {MAX_CELLS:,} entries. Give such actions a large cost instead"
+                f"{self._most:,} sets and {MAX_CELLS:,} entries. Give barred actions a large cost "
+                "instead, and a discount below 1"
             )
         return self._known[key]
 

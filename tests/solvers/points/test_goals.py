@@ -8,7 +8,7 @@ from pomdps import DeadEnd, endless_value, puzzle, random_pomdp, solve_rounds, t
 from small_models import random_costs, random_rdbc
 
 from pomdpcls import InputError
-from pomdpcls.models import MDP, POMDP
+from pomdpcls.models import MDP, POMDP, rock_sample
 from pomdpcls.solvers import PBVI, AOStar, PointBased, ValueIteration
 from pomdpcls.solvers._points.general import layout, opening, openness
 
@@ -115,6 +115,15 @@ def test_a_belief_with_no_open_action_is_named_with_the_way_to_it():
         PointBased().solve(model := doors(discount=0.9, allowed=allowed))
     with pytest.raises(InputError, match="'wait' is barred in state 'left'"):
         model.update(model.start, "wait", 0)
+
+
+@pytest.mark.slow
+def test_a_prize_at_the_end_of_free_steps_is_found_and_not_put_off():
+    rocks = rock_sample(4, [(0, 3), (3, 0)])
+    model = POMDP(rocks.transitions, rocks.observations, rocks.rewards, 1, rocks.start)
+    solution = solve_rounds(model, 15)
+    assert 19.9 < solution.lower <= 20 <= solution.upper  # half of the rocks are worth 10, and so is leaving
+    assert model.simulate(solution.policy, steps=500, episodes=400).mean() == pytest.approx(20, abs=1.2)
 
 
 def test_too_many_supports_are_refused_with_a_way_out(monkeypatch):
