@@ -132,9 +132,8 @@ def predict(dynamics: Dynamics, beliefs: Array, tables: Array | None = None) -> 
         return jnp.einsum("ns,ast->nat", beliefs, moves, precision="highest")
     if dynamics.moving is not None and tables is not None:
         ways = dynamics.moving[tables]
-        moved = advance(
-            dynamics, *(part.repeat(ways.shape[1], 0) for part in (beliefs, tables)), ways.ravel()
-        )
+        copies = ways.shape[1]
+        moved = advance(dynamics, beliefs.repeat(copies, axis=0), tables.repeat(copies), ways.ravel())
         each = jnp.arange(len(beliefs), dtype=jnp.int32)[:, None]
         return unmoved.at[each, ways].set(moved.reshape(*ways.shape, states), mode="promise_in_bounds")
     moves = moves._replace(targets=moves.targets + states * jnp.arange(actions, dtype=jnp.int32)[:, None])

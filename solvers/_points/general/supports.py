@@ -70,6 +70,13 @@ def _groups(labels: Indices) -> list[Indices]:
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
 
 
+def _rows_of(matrix: sparse.csr_array, rows: Indices) -> tuple[Indices, Indices, Floats]:
+    """Return the entries of `matrix[rows]`, without the overhead of building it."""
+    counts = matrix.indptr[rows + 1] - (firsts := matrix.indptr[rows])
+    entries = np.arange(counts.sum()) + (firsts - counts.cumsum() + counts).repeat(counts)
+    return np.arange(len(rows)).repeat(counts), matrix.indices[entries], matrix.data[entries]
+
+
 def _like(
     pomdp: POMDP, origins: Indices, moves: list, shown: np.ndarray, allowed: Bools, starts: sparse.csr_array
 ) -> POMDP:
@@ -133,18 +140,19 @@ class _Supports:
                 + and_list(names + ["others"] * (len(node.states) > 6))
             )
         for action in np.flatnonzero(open_).tolist():
-            moves = pomdp.transitions[action][node.states].tocoo()
-            targets, places = np.unique(moves.col, return_inverse=True)
+            sources, ends, shares = _rows_of(pomdp.transitions[action], node.states)
+            targets, places = np.unique(ends, return_inverse=True)
             shown, groups = pomdp.observations[action, targets], dict[bytes, list[int]]()
             for signal in np.flatnonzero(shown.any(axis=0)).tolist():
                 groups.setdefault((shown[:, signal] > 0).tobytes(), []).append(signal)
             for group in groups.values():
-                chances, signals = shown[:, group].sum(axis=1), np.isin(np.arange(pomdp.shape[2]), group)
+                chances, signals = shown[:, group].sum(axis=1), np.zeros(pomdp.shape[2], bool)
+                signals[group] = True
                 way = f"{pomdp.action_names[action]!r} shows {pomdp.observation_names[group[0]]!r}"
                 way = f"{node.way[-300:]}, then {way}" if node.way else way
                 after = self._node(targets[chances > 0], signals | (len(groups) == 1), node.depth + 1, way)
                 used, copies = chances[places] > 0, after.first + np.cumsum(chances > 0) - 1
-                entries = node.first + moves.row, copies[places], moves.data * chances[places]
+                entries = node.first + sources, copies[places], shares * chances[places]
                 self._add(action, *(part[used] for part in entries))
         return np.asarray(open_)
 

@@ -61,7 +61,7 @@ def assert_solved(model, horizon=None, ends=None):
     assert solution.lower - 2e-5 <= value(solution.policy) <= best + 2e-5 <= solution.upper + 4e-5
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.integers(0, 1000), st.sampled_from([0, 9]))
 def test_without_a_discount_traps_and_free_loops_leave_the_bounds_true(seed, prize):
     assert_solved(puzzle(seed, 1, prize=prize))

@@ -1,6 +1,7 @@
 """What makes a round fast and right on an accelerator, shown on any device."""
 
 import logging
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from pomdpcls.models import MDP, POMDP, rock_sample
 from pomdpcls.solvers import PBVI, PointBased, ValueIteration
 from pomdpcls.solvers._mdp import iteration
 from pomdpcls.solvers._points.diagnosis import sweeper
+from pomdpcls.solvers._points.dynamics import predict, prepare
 from pomdpcls.solvers._points.general import blocks, lower, shape
 from pomdpcls.solvers._points.general.block_layout import lay_out
 from pomdpcls.solvers._points.general.blocks import find_blocks
@@ -134,6 +136,14 @@ def test_the_rovers_place_is_found_to_be_always_known():
     for block in range(17):
         assert all(len(set(owners[matrix[owners == block].indices])) == 1 for matrix in ROCKS.transitions)
     assert find_blocks(POMDP(ROCKS.transitions, ROCKS.observations, ROCKS.rewards, 0.95)) is None
+
+
+def test_only_the_actions_that_move_a_blocks_states_are_multiplied_out():
+    layout = lay_out(HostPOMDP(ROCKS, None))
+    dynamics, layer = prepare(*layout.tables(), 0.95), layout.locate(np.eye(257)[::5], 0)
+    assert dynamics.moving.shape[1] < ROCKS.shape[0] / 2
+    quick, plain = (predict(d, *map(jnp.asarray, layer)) for d in (dynamics, replace(dynamics, moving=None)))
+    np.testing.assert_array_equal(quick, plain)
 
 
 def weather(seed):
