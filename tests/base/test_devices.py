@@ -40,7 +40,8 @@ def test_work_sharded_over_three_devices_gives_one_devices_result():
         "from test_devices import *; assert len(choose_devices('cpu')) == 3;"
         "assert_devices_agree_with_one_cpu('cpu')"
     )
-    forced = os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=3"}
+    flags = "--xla_force_host_platform_device_count=3 --xla_backend_optimization_level=0"
+    forced = os.environ | {"XLA_FLAGS": flags}
     forced["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), *sys.path])
     run = subprocess.run([sys.executable, "-c", script], env=forced, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
