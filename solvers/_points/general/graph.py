@@ -36,12 +36,18 @@ class GraphNode:
     def lines(self) -> list[str]:
         """Return a line of words for each place that it leads to."""
         found = []
-        for target, seen in sorted(self.ways.items(), key=lambda way: -sum(chance for _, chance in way[1])):
+        totals = {target: _rough(sum(chance for _, chance in seen)) for target, seen in self.ways.items()}
+        for target, seen in sorted(self.ways.items(), key=lambda way: -totals[way[0]]):
             names = [spoken(name, "observation") for name, _ in seen[:_MOST_NAMED]]
             names += [f"{len(seen) - _MOST_NAMED} more"] * (len(seen) > _MOST_NAMED)
             where = target if isinstance(target, str) else f"go to {target.number}"
-            found.append(f"{' or '.join(names)} ({per_cent(sum(chance for _, chance in seen))}): {where}")
+            found.append(f"{' or '.join(names)} ({per_cent(totals[target])}): {where}")
         return found
+
+
+def _rough(chances: Floats | float) -> Any:
+    """Drop the last bits, which differ between processors, so that all order and print a graph alike."""
+    return np.round(chances, 12)
 
 
 def spoken(name: str, kind: str) -> str:
@@ -51,7 +57,7 @@ def spoken(name: str, kind: str) -> str:
 
 def belief_in_words(model: POMDP, belief: Floats) -> str:
     """Name the likeliest states."""
-    states = np.flatnonzero(belief)
+    states, belief = np.flatnonzero(belief), _rough(belief)
     shown = states[np.argsort(-belief[states], kind="stable")[:_MOST_NAMED]]
     words = ", ".join(f"{spoken(model.state_names[s], 'state')} ({per_cent(belief[s])})" for s in shown)
     return words + f", and {len(states) - len(shown):,} more" * (len(states) > len(shown))
@@ -82,10 +88,14 @@ def graph_of(model: POMDP, policy: AlphaVectors, depth: int | None) -> list[Grap
     def arrive(before: Floats | None, action: int, seen: int) -> Floats:
         return starts[[seen]].toarray()[0] if before is None else bayes.update(before, action, seen)
 
-    pending: list[Any] = [(-chance, next(turns), 0, (None, 0, row)) for row, chance in enumerate(chances)]
-    heapq.heapify(pending)
+    def queue(reach: float, step: int, *way: Any) -> None:
+        heapq.heappush(pending, (-_rough(reach), next(turns), reach, step, way))
+
+    pending: list[Any] = []
+    for row, chance in enumerate(chances):
+        queue(chance, 0, None, 0, row)
     while pending and len(nodes) < _MOST_NODES:
-        reach, _, step, way = heapq.heappop(pending)
+        _, _, reach, step, way = heapq.heappop(pending)
         if key(belief := arrive(*way), step) in nodes:
             continue
         action = int(policy(belief, step))
@@ -101,7 +111,7 @@ def graph_of(model: POMDP, policy: AlphaVectors, depth: int | None) -> list[Grap
             outcome = model.observation_names[seen], shares[seen]
             links.append((node, None if over else key(after, step + 1), outcome))
             if not over and step + 1 != depth:
-                heapq.heappush(pending, (reach * shares[seen], next(turns), step + 1, (belief, action, seen)))
+                queue(reach * shares[seen], step + 1, belief, action, seen)
     for node, target, outcome in links:
         node.ways.setdefault(END if target is None else nodes.get(target, BEYOND), []).append(outcome)
     ordered = sorted(nodes.values(), key=lambda node: node.depth)

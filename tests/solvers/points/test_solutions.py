@@ -14,6 +14,7 @@ from pomdpcls import DataWarning, InputError
 from pomdpcls._base.container import read_container, write_container
 from pomdpcls.models import MDP, POMDP, rock_sample
 from pomdpcls.solvers import AlphaVectors, MDPSolution, PointBased, POMDPSolution, ValueIteration
+from pomdpcls.solvers._points.general.graph import graph_of
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 NAMES = {"state_names": ["left", "right"], "action_names": ["listen", "open $l$", "<open> r"]}
@@ -95,6 +96,15 @@ def test_the_graph_is_told_and_drawn_in_the_models_own_names(tmp_path):
     solved().draw(tmp_path / "tiger.svg")
     words = " ".join(ElementTree.parse(tmp_path / "tiger.svg").getroot().itertext())
     assert all(part in words for part in ("open $l$", "<open> r", "chance of left", "Bounds on the optimum"))
+
+
+@pytest.mark.parametrize("nudge", [1e-14, -1e-14])
+def test_the_last_bits_of_a_chance_do_not_reorder_the_graph(nudge):
+    def told(start):
+        nodes = graph_of(tiger(start=start, **NAMES), solved().policy, None)
+        return [(node.title, node.belief, node.lines()) for node in nodes]
+
+    assert told([0.5 + nudge, 0.5 - nudge]) == told([0.5, 0.5])
 
 
 def test_sarsops_format_keeps_every_bit(tmp_path):
