@@ -65,9 +65,9 @@ def plain_search(cases: Cases, costs: CostSpec) -> float:
     return value(bits(np.ones(len(cases), dtype=bool))) / len(cases)
 
 
-def domains() -> None:
+def domains(names: list[str]) -> None:
     rows = []
-    for domain in DOMAINS:
+    for domain in names:
         cases = Cases.from_table(*data.load(domain))
         model = EmpiricalModel().fit(cases)
         for level, costs in enumerate(level_costs(domain), 1):
@@ -116,10 +116,10 @@ def streed(cases: Cases, costs: CostSpec, depth: int, limit: float) -> tuple[flo
     return total(peer.get_tree(), np.ones(len(X), dtype=bool), set()) / len(X), seconds
 
 
-def against_streed(bins: str, levels: list[int], limit: float) -> None:
+def against_streed(names: list[str], bins: str, levels: list[int], limit: float) -> None:
     """Deepen STreeD until it matches our cost or runs out of time. Only its last run is counted."""
     rows = []
-    for domain, level in product(DOMAINS, levels):
+    for domain, level in product(names, levels):
         cases, costs = Cases.from_table(*data.load(domain), bins=bins), level_costs(domain)[level - 1]
         ours, seconds = timed(AOStar().solve, EmpiricalModel().fit(cases), costs)
         for depth in range(1, 21):
@@ -128,8 +128,8 @@ def against_streed(bins: str, levels: list[int], limit: float) -> None:
             if cost < ours.expected_cost + 1e-6 or theirs >= limit:
                 break
         rows.append((domain, level, ours.expected_cost, seconds, depth, cost, theirs, theirs / seconds))
-    names = ["domain", "level", "our cost", "our seconds", "depth", "its cost", "its seconds", "ratio"]
-    table = pd.DataFrame(rows, columns=names)
+    headings = ["domain", "level", "our cost", "our seconds", "depth", "its cost", "its seconds", "ratio"]
+    table = pd.DataFrame(rows, columns=headings)
     print(table.round(4).to_string(index=False))
     logs = np.log(table["ratio"])
     print(np.exp(logs.groupby(table["domain"], sort=False).mean()).round(1).to_dict())
@@ -138,6 +138,7 @@ def against_streed(bins: str, levels: list[int], limit: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--domains", nargs="+", default=list(DOMAINS), choices=DOMAINS)
     parser.add_argument("--streed", action="store_true")
     parser.add_argument("--bins", default="infogain:3", help="against STreeD")
     parser.add_argument("--levels", type=int, nargs="+", default=[1, 3, 5], help="against STreeD")
@@ -147,7 +148,10 @@ def main() -> None:
     model = DiagnosisClassifier(costs, "voi").fit(X, y).model_
     for solver in [AOStar(), AOStar(best_first=True)][: 1 if options.streed else 2]:
         print(f"first call, best_first={solver.best_first}: {timed(solver.solve, model, costs)[1]:.1f} s")
-    against_streed(options.bins, options.levels, options.limit) if options.streed else domains()
+    if options.streed:
+        against_streed(options.domains, options.bins, options.levels, options.limit)
+    else:
+        domains(options.domains)
 
 
 if __name__ == "__main__":

@@ -60,16 +60,30 @@ def twice(solver: Any, *problem: Any) -> Result:
     return Result(f"{cold.seconds:.2f} s, again {warm.seconds:.2f} s: {warm.planner}", warm.seconds)
 
 
-def diagnosis(beliefs: int, device: str) -> Result:
-    """A mixture of 2 × 32 states, fitted to 20 tests that depend on each other."""
+def dependent_tests(bins: str) -> tuple[Cases, CostSpec]:
+    """Return 4,000 cases of 20 tests that depend on each other."""
     random = np.random.default_rng(0)
     y, kinds = random.integers(2, size=4000), random.integers(8, size=4000)
     X = pd.DataFrame(random.normal(size=(4000, 20)) + 0.6 * random.normal(size=(2, 8, 20))[y, kinds])
     X = X.add_prefix("t")
     costs = CostSpec(dict.fromkeys(X, 1), {0: {1: 500}, 1: {0: 500}})
-    cases = Cases.from_table(X, y, costs, bins="quantile:5")
+    return Cases.from_table(X, y, costs, bins=bins), costs
+
+
+def diagnosis(beliefs: int, device: str) -> Result:
+    cases, costs = dependent_tests("quantile:5")
     model = RDBC(32, form="mixture", restarts=1, max_iterations=30, device="cpu").fit(cases)
     return twice(PBVI(beliefs=beliefs, device=device), model, costs)
+
+
+def whole_fit(device: str) -> Result:
+    """EM, fine-tuning and PBVI with 2 × 128 states."""
+    cases, costs = dependent_tests("adaptive:16")
+    model = RDBC(
+        128, form="mixture", restarts=1, max_iterations=30, tolerance=0, fine_tune=400, device=device
+    )
+    cold, warm = seconds_of(lambda: PBVI(device=device).solve(model.fit(cases), costs).expected_cost, 2)
+    return Result(f"{cold:.1f} s, again {warm:.1f} s", warm)
 
 
 def lattice(device: str) -> Result:
@@ -106,6 +120,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path(), help="holds hallway2.pomdp and so on")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--states", type=int, default=10**7, help="of the plain MDP")
+    parser.add_argument(
+        "--only", nargs="+", default=[""], metavar="WORD", help="the jobs whose titles have one"
+    )
     options = parser.parse_args()
     jobs: dict[str, Callable[[str], Result]] = {
         name: partial(any_pomdp, options.folder, name)
@@ -113,12 +130,15 @@ def main() -> None:
         if pomdp.exists(options.folder, name)
     }
     jobs |= {f"PBVI on an RDBC, {beliefs} beliefs": partial(diagnosis, beliefs) for beliefs in (128, 512)}
+    jobs["fitting and planning an RDBC of 256 states"] = whole_fit
     jobs["value iteration on heart"] = lattice
     jobs[f"an MDP of {options.states:,} states"] = partial(plain_mdp, options.states)
     jobs["one sweep of it"] = partial(one_sweep, options.states)
     platform, description = in_new_process(describe, options.device)
     print(description)
     for title, job in jobs.items():
+        if not any(word in title for word in options.only):
+            continue
         found = in_new_process(job, options.device)
         print(f"{title}\n  {platform}  {found.line}", flush=True)
         if platform != "cpu":

@@ -6,6 +6,7 @@ that ends in .pomdpx is that file of SARSOP's.
 """
 
 import argparse
+import ast
 import re
 import subprocess
 import tempfile
@@ -20,6 +21,7 @@ from pomdpcls._base.arrays import draw
 from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.rock_sample import rock_sample
+from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.solver import PointBased
 
 ELEVEN = (0, 3), (0, 7), (1, 8), (2, 4), (3, 3), (3, 8), (4, 3), (5, 8), (6, 1), (9, 3), (9, 9)
@@ -54,7 +56,10 @@ def load(folder: Path, name: str) -> POMDP:
     return rock_sample(*ROCKS[name]) if name in ROCKS else POMDP.read(file_of(folder, name))
 
 
-def ours(folder: Path, name: str, seconds: float, seed: int, episodes: int) -> str:
+def ours(folder: Path, name: str, seconds: float, seed: int, episodes: int, changes: list[str]) -> str:
+    for setting, _, value in (change.partition("=") for change in changes):
+        getattr(settings, setting)  # refuses a misspelt name
+        setattr(settings, setting, ast.literal_eval(value))
     began, pomdp = time.perf_counter(), load(folder, name)
     reading = time.perf_counter() - began
     solution = PointBased(time_limit=seconds, seed=seed).solve(pomdp)
@@ -130,9 +135,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--episodes", type=int, default=0, help="also simulate each policy")
     parser.add_argument("--pomdpsol", type=Path, help="SARSOP's binary, which gets ten times as long")
+    parser.add_argument("--set", nargs="+", default=[], metavar="NAME=VALUE", help="change tuned settings")
     options = parser.parse_args()
     for name in options.models:
-        line = in_new_process(ours, options.folder, name, options.seconds, options.seed, options.episodes)
+        run = options.seconds, options.seed, options.episodes, options.set
+        line = in_new_process(ours, options.folder, name, *run)
         print(f"{name}\n  pomdpcls     {line}", flush=True)
         if options.pomdpsol:
             print(f"  SARSOP       {sarsop(options.pomdpsol, options.folder, name, 10 * options.seconds)}")

@@ -1,5 +1,6 @@
-"""`auto` on large and on wide tables, beside a random forest on the same table, and a million diagnoses."""
+"""A method on large and on wide tables, beside a random forest on the same table, and a million diagnoses."""
 
+import argparse
 import resource
 import time
 from typing import Any
@@ -11,6 +12,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from pomdpcls import CostSpec, DiagnosisClassifier
+
+SIZES = "500x12", "1000x200", "10000x30", "100000x30", "1000000x30"
 
 
 def table(rows: int, tests: int) -> tuple[pd.DataFrame, Any, CostSpec]:
@@ -27,11 +30,18 @@ def seconds(work: Any, *arguments: Any) -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--sizes", nargs="+", default=SIZES, metavar="ROWSxTESTS", help="the last is diagnosed"
+    )
+    parser.add_argument("--method", default="auto")
+    options = parser.parse_args()
+    sizes, method = [tuple(map(int, size.split("x"))) for size in options.sizes], options.method
     X, y, costs = table(200, 12)
-    print(f"first fit, with any compilation: {seconds(DiagnosisClassifier(costs).fit, X, y):.1f} s")
-    for rows, tests in ((500, 12), (1000, 200), (10_000, 30), (100_000, 30), (1_000_000, 30)):
+    print(f"first fit, with any compilation: {seconds(DiagnosisClassifier(costs, method).fit, X, y):.1f} s")
+    for rows, tests in sizes:
         X, y, costs = table(rows, tests)
-        ours = DiagnosisClassifier(costs)
+        ours = DiagnosisClassifier(costs, method)
         fitting = seconds(ours.fit, X, y)
         memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         line = f"{rows:>9,} × {tests:<3} fit {fitting:5.1f} s, peak so far {memory:.2f} GB"
@@ -41,10 +51,12 @@ def main() -> None:
             line += f"; fit / 20-tree forest = {fitting / forest:.1f}"
         print(line, flush=True)
     predicting = seconds(DecisionTreeClassifier(max_leaf_nodes=100).fit(X[:20_000], y[:20_000]).predict, X)
-    for form, options in {"tree": {"max_leaves": 100}, "score": {"form": "score"}}.items():
-        diagnosing = seconds(DiagnosisClassifier(costs, **options).fit(X[:20_000], y[:20_000]).diagnose, X)
+    forms = {"tree": {"max_leaves": 100}, "score": {"form": "score"}} if method == "auto" else {"policy": {}}
+    for form, given in forms.items():
+        fitted = DiagnosisClassifier(costs, method, **given).fit(X[:20_000], y[:20_000])
+        diagnosing = seconds(fitted.diagnose, X)
         ratio = f"{diagnosing / predicting:.1f} × scikit-learn's tree of 100 leaves"
-        print(f"a million cases by a {form}: {diagnosing:.2f} s, {ratio}")
+        print(f"{len(X):,} cases by a {form}: {diagnosing:.2f} s, {ratio}")
 
 
 if __name__ == "__main__":

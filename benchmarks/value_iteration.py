@@ -39,8 +39,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device")
     parser.add_argument("--plain-heart", action="store_true")
+    parser.add_argument(
+        "--tables", nargs="+", default=["pima/uniform:5", "heart/infogain:3"], metavar="DATA/BINS"
+    )
     options = parser.parse_args()
-    for name, bins in (("pima", "uniform:5"), ("heart", "infogain:3")):
+    for name, bins in (table.split("/") for table in options.tables):
         X, y, costs = data.load(name)
         cases = Cases.from_table(X, y, costs, bins=bins)
         model = EmpiricalModel().fit(cases)

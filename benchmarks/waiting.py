@@ -45,13 +45,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["bupa", "heart", "hypothyroid", "gaussians"])
     parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--waits", type=float, nargs="+", default=WAITS)
     options, runs = parser.parse_args(), []
     warnings.simplefilter("ignore", DataWarning)
     for name in options.names:
         X, y, costs = problem(name)
         for training, test in replicas(y, options.splits):
             fitted = DiagnosisClassifier(costs).fit(X.iloc[training], y.iloc[training])
-            for multiple in WAITS:
+            for multiple in options.waits:
                 lists = price_lists(costs, multiple)
                 for way, prices in lists.items():
                     started = perf_counter()

@@ -10,8 +10,9 @@ from pomdpcls._base import InputError, locate
 from pomdpcls._base.arrays import ROUNDING, Floats
 from pomdpcls._tables.bins import UNSEEN, Column
 from pomdpcls._tables.cases import Cases
+from pomdpcls._tables.columns import as_table, column_of
 from pomdpcls._tables.labels import reweighed
-from pomdpcls.models._forms import BeliefForm, CaseForm, Coded, HiddenStates, Origin
+from pomdpcls.models._forms import BeliefForm, CaseForm, Coded, Gaps, HiddenStates, Origin
 
 # Results so far, in the user's own names and units: {"glucose": 130} or [("glucose", 130), ...].
 History = Mapping[str, Any] | Iterable[tuple[str, Any]]
@@ -27,6 +28,7 @@ class Model:
     classes_: tuple[Any, ...]
     laplace = False  # whether solvers add one case to every count among `as_cases`
     origin_: Origin | None = None  # for the package's own use: the real cases behind imagined ones
+    gaps_: Gaps | None = None  # likewise, by its hidden states
 
     def fit(self, cases: Cases) -> Self:
         """Take the cases' columns and classes, and return the model."""
@@ -53,24 +55,42 @@ class Model:
         return _Reweighed(self, prevalence)
 
     def predict_proba(self, histories: Iterable[History]) -> Floats:
-        """Return the class probabilities after each history: (histories, classes)."""
+        """Return the class probabilities after each history, or each row of a table: (histories, classes)."""
         form = form_of(self)
-        return np.array([form.class_probabilities(self._coded(history)) for history in histories])
+        return np.array([form.class_probabilities(history) for history in self._all_coded(histories)])
 
     def result_proba(self, histories: Iterable[History], column: str) -> Floats:
         """Return the probabilities of `column`'s results after each history: (histories, results)."""
         form, position = form_of(self), self._position(column)
-        rows = (form.result_probabilities(self._coded(history), position) for history in histories)
+        rows = (form.result_probabilities(history, position) for history in self._all_coded(histories))
         return np.array([row[: self.columns_[position].size] for row in rows])
 
     def _position(self, name: str) -> int:
         return locate(name, (column.name for column in self.columns_), f"the model has no column {name!r}")
 
-    def _coded(self, history: History) -> Coded:
+    def _values(self, history: History) -> list[tuple[int, Floats]]:
         pairs = history.items() if hasattr(history, "items") else history
         located = ((self._position(name), result) for name, result in pairs)
-        coded = ((position, self.columns_[position].code(result)) for position, result in located)
-        return [(position, code) for position, code in coded if code >= 0]
+        return [(position, self.columns_[position].value(result)) for position, result in located]
+
+    def _table_values(self, X: Any) -> list[Floats]:
+        """Return each of the model's columns from a table, which may have others too."""
+        table = as_table(X, [column.name for column in self.columns_])
+        return [column.values(column_of(table, column.name)) for column in self.columns_]
+
+    def _all_coded(self, histories: Iterable[History]) -> list[Coded]:
+        columns = self.columns_
+        if is_table(histories):
+            codes = np.transpose([*map(Column.codes, columns, self._table_values(histories))]).tolist()
+            rows: Any = map(enumerate, codes)
+        else:
+            rows = ([(n, int(columns[n].codes(v)[0])) for n, v in self._values(one)] for one in histories)
+        return [[(position, code) for position, code in row if code >= 0] for row in rows]
+
+
+def is_table(given: Any) -> bool:
+    """Tell a table of cases from a list of histories."""
+    return getattr(given, "ndim", 1) == 2
 
 
 class _Reweighed(Model):
@@ -78,7 +98,7 @@ class _Reweighed(Model):
 
     def __init__(self, model: Model, prevalence: Mapping[Any, float]) -> None:
         self.columns_, self.classes_, self.laplace = model.columns_, model.classes_, model.laplace
-        self._cases, self._hidden = model.as_cases(), hidden_states_of(model)
+        self._cases, self._hidden, self.gaps_ = model.as_cases(), hidden_states_of(model), model.gaps_
         if (cases := self._cases) is not None:
             labels, weights = reweighed(cases.labels, cases.weights, prevalence, self.classes_)
             self._cases = replace(cases, labels=labels, weights=weights)
@@ -91,6 +111,12 @@ class _Reweighed(Model):
 
     def as_hidden_states(self) -> HiddenStates | None:
         return self._hidden
+
+
+def reading_of_gaps(missing: str) -> str:
+    """Return a model's option `missing` in its one spelling."""
+    readings = ("uninformative", "informative")
+    return readings[locate(missing, readings, f"a missing result cannot be {missing!r}")]
 
 
 def require_fitted(model: Model) -> None:

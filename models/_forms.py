@@ -27,6 +27,13 @@ class HiddenStates(NamedTuple):
     labels: Floats  # (states, classes) the class probabilities in each state
 
 
+class Gaps(NamedTuple):
+    """How often a model's tests have no result."""
+
+    probabilities: Floats  # (columns, states)
+    informative: bool  # if not, they are the same in every state
+
+
 class Origin(NamedTuple):
     """The real cases behind a model's imagined ones.
 

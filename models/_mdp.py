@@ -1,7 +1,7 @@
 """A Markov decision process whose state is in view."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from pomdpcls._base import InputError, PathLike
+from pomdpcls._base import InputError, PathLike, require_whole, warn
 from pomdpcls._base.arrays import Bools, Floats, Indices
+from pomdpcls.models._pomdp.files import read_model
 from pomdpcls.models._pomdp.functions import Actions, tabulated
-from pomdpcls.models._pomdp.reader import read_cassandra
 from pomdpcls.models._pomdp.tables import (
+    BARRING,
     as_allowed,
     as_matrices,
     as_names,
@@ -77,7 +78,8 @@ class MDP:
         self.rewards = self._expected(rewards)
         if not (finite := np.isfinite(self.rewards)).all():
             action, state = np.unravel_index(finite.argmin(), self.shape)
-            raise InputError(f"the reward of {self._pair(int(action), int(state))} is not a finite number")
+            pair = self._pair(int(action), int(state))
+            raise InputError(f"the reward of {pair} is not a finite number; {BARRING}")
         self.start = np.full(states, 1 / states) if start is None else self._start(start)
 
     def __repr__(self) -> str:
@@ -87,7 +89,7 @@ class MDP:
     @classmethod
     def read(cls, path: PathLike, *, discount: float | None = None) -> Self:
         """Read a file in Cassandra's format that has no observations. `discount` replaces its own."""
-        return read_cassandra(path, None, cls, discount)
+        return read_model(path, None, cls, discount)
 
     @classmethod
     def from_functions(
@@ -104,20 +106,24 @@ class MDP:
         return cls(**tabulated(start, actions, transition, reward), discount=discount, values=values)
 
     @classmethod
-    def from_gymnasium(cls, table: Mapping[int, Mapping[int, Sequence[Any]]], discount: float = 1.0) -> Self:
-        """Read `env.unwrapped.P`, in which `P[state][action]` lists (chance, next state, reward, ended).
+    def from_gymnasium(cls, table: Any, discount: float = 1.0, *, start: ArrayLike | None = None) -> Self:
+        """Read an environment, or its table: `P[state][action]` lists (chance, next state, reward, ended).
 
-        A transition that ends the episode leads to one more state, the last. A missing action is not allowed.
+        `start` is a state or a distribution, by default the environment's `initial_state_distrib`. A
+        transition that ends the episode leads to one more state, the last. A missing action is not allowed.
         """
+        world = getattr(table, "unwrapped", table)
+        table = getattr(world, "P", table)
+        start = getattr(world, "initial_state_distrib", None) if start is None else start
         try:
             end = len(table)
             listed = [(a, s, *entry) for s in range(end) for a, row in table[s].items() for entry in row]
-            chances, rewards, ended = np.array([(row[2], *row[4:]) for row in listed], float).T
+            probabilities, rewards, ended = np.array([(row[2], *row[4:]) for row in listed], float).T
             actions, states, targets = np.array([(*row[:2], row[3]) for row in listed], np.intp).T
         except (AttributeError, KeyError, TypeError, ValueError):
             raise InputError(
-                "give env.unwrapped.P, in which P[state][action] lists (chance, next state, reward, ended), "
-                "for states numbered from 0"
+                "give an environment that has a table env.unwrapped.P, in which P[state][action] lists "
+                "(chance, next state, reward, ended), for states numbered from 0"
             ) from None
         if (wrong := (actions < 0) | (targets < 0) | (targets >= end)).any():
             raise InputError(
@@ -125,13 +131,21 @@ class MDP:
             )
         allowed, means = np.zeros((actions.max() + 1, end + 1), bool), np.zeros((actions.max() + 1, end + 1))
         allowed[actions, states] = allowed[:, end] = True
-        np.add.at(means, (actions, states), chances * rewards)
+        np.add.at(means, (actions, states), probabilities * rewards)
         targets, staying = np.where(ended, end, targets), sparse.csr_array(([1.0], ([end], [end])))
         each = (actions == action for action in range(len(allowed)))
         moves = [
-            sparse.csr_array((chances[i], (states[i], targets[i])), staying.shape) + staying for i in each
+            sparse.csr_array((probabilities[i], (states[i], targets[i])), staying.shape) + staying
+            for i in each
         ]
-        return cls(moves, means, discount, allowed)
+        if start is None:
+            warn("the table has no start, so runs begin in any state; pass the environment itself, or start=")
+        elif np.ndim(start) == 0:
+            require_whole("start", start, 0, end - 1)
+            start = np.arange(end + 1) == start
+        elif np.shape(start) == (end,):
+            start = np.append(start, 0)
+        return cls(moves, means, discount, allowed, start=start)
 
     @cached_property
     def ended(self) -> Bools:

@@ -92,10 +92,14 @@ class Ordering(NamedTuple):
         filled = real if origin.filled is origin.cases else self.cases(origin.filled)
         return origin._replace(cases=real, filled=filled)
 
+    def states(self, labels: Floats) -> Indices:
+        """Return the old position of each hidden state, when they are sorted by their likeliest class."""
+        return labels[:, self.classes].argmax(axis=1).argsort(kind="stable")
+
     def hidden(self, hidden: HiddenStates) -> HiddenStates:
-        """Reorder hidden states' classes and results, and the states themselves by their likeliest class."""
+        """Reorder hidden states' classes and results, and the states themselves."""
         labels, width = hidden.labels[:, self.classes], hidden.emissions.shape[2]
-        states = labels.argmax(axis=1).argsort(kind="stable")
+        states = self.states(hidden.labels)
         emissions = [table[np.ix_(states, self.slots(n, width))] for n, table in enumerate(hidden.emissions)]
         moves = None if hidden.transitions is None else hidden.transitions[:, states[:, None], states]
         return HiddenStates(hidden.start[states], moves, np.array(emissions), labels[states])

@@ -72,17 +72,17 @@ class PublishedModel(Model):
                 f"{MOST_COMBINATIONS:,}; leave some tests out"
             )
         codes = np.indices(sizes).reshape(len(sizes), math.prod(sizes))
-        chances = np.tile(self.prior, (codes.shape[1], 1))
+        probabilities = np.tile(self.prior, (codes.shape[1], 1))
         for column, results in zip(columns, codes, strict=True):
-            chances *= self._tables[column].T[results]
-        possible = chances.any(axis=1)
-        return codes.T[possible].astype(float), chances[possible]
+            probabilities *= self._tables[column].T[results]
+        possible = probabilities.any(axis=1)
+        return codes.T[possible].astype(float), probabilities[possible]
 
     @cached_property
     def _cases(self) -> Cases:
-        values, chances = self.joint(range(len(self.columns_)))
-        weights = chances.sum(axis=1)
-        return Cases(self.columns_, self.classes_, values, chances / weights[:, None], EXACT * weights)
+        values, probabilities = self.joint(range(len(self.columns_)))
+        weights = probabilities.sum(axis=1)
+        return Cases(self.columns_, self.classes_, values, probabilities / weights[:, None], EXACT * weights)
 
     def _prior(self, given: Any) -> Floats:
         if isinstance(given, Mapping):

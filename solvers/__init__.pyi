@@ -1,4 +1,5 @@
 from ._base import Solver as Solver
+from ._iteration import ValueIteration as ValueIteration
 from ._mdp.solution import MDPSolution as MDPSolution
 from ._points.diagnosis.solver import PBVI as PBVI
 from ._points.general.policy import AlphaVectors as AlphaVectors
@@ -6,7 +7,6 @@ from ._points.general.solution import POMDPSolution as POMDPSolution
 from ._points.general.solver import PointBased as PointBased
 from ._trees.aostar.solver import AOStar as AOStar
 from ._trees.greedy import Greedy as Greedy
-from ._trees.lattice.solver import ValueIteration as ValueIteration
 from ._trees.rollout.solver import Rollout as Rollout
 from ._trees.rule import Option as Option
 from ._trees.rule import grow_tree as grow_tree

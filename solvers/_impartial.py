@@ -10,14 +10,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linprog
 
-from pomdpcls._base.arrays import Indices
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors
 from pomdpcls._policies.policy import Policy, Solution
-from pomdpcls._policies.score import Score, ScoreStepper, Stage
-from pomdpcls._policies.stepper import Stepper
-from pomdpcls._policies.tree import LEAF, Tree, TreeStepper
+from pomdpcls._policies.stepper import Renumbering
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models._base import Model, form_of, hidden_states_of
 from pomdpcls.models._forms import BeliefForm, CaseForm, HiddenStates
@@ -39,15 +35,9 @@ def impartially(solve: Callable[[Model, CostSpec], Solution], model: Model, cost
     others = [verdict for verdict in range(len(listed), len(tariff.verdicts)) if verdict not in idle]
     precedence = np.array([*ordering.classes, *others, *idle])
     fallback, found = form.fallback(tariff)._replace(precedence=precedence), solution.policy.stepper
-    back = _Back(ordering.undone(), precedence[: len(precedence) - len(idle)], tariff)
-    stepper: Stepper
-    if isinstance(found, TreeStepper):
-        stepper = TreeStepper(tariff, fallback, back.tree(found.tree))
-    elif isinstance(found, ScoreStepper):
-        stepper = ScoreStepper(tariff, fallback, back.score(found.score))
-    else:
-        assert isinstance(found, AlphaStepper)
-        stepper = AlphaStepper(tariff, fallback, back.alpha(found.alpha))
+    undone = ordering.undone()
+    back = Renumbering(undone.classes, precedence[: len(precedence) - len(idle)], undone.slots)
+    stepper = found.renumbered(back, tariff, fallback)
     stepper.reason = found.reason
     return replace(solution, policy=Policy(stepper))
 
@@ -78,6 +68,8 @@ class _Reordered(Model):
         self.columns_, self.classes_ = ordering.columns(model.columns_), ordering.labels(model.classes_)
         self.laplace, self.origin_ = model.laplace, model.origin_ and ordering.origin(model.origin_)
         self._model, self._ordering = model, ordering
+        if (gaps := model.gaps_) is not None and (hidden := hidden_states_of(model)) is not None:
+            self.gaps_ = gaps._replace(probabilities=gaps.probabilities[:, ordering.states(hidden.labels)])
 
     def as_cases(self) -> Cases | None:
         cases = self._model.as_cases()
@@ -86,46 +78,3 @@ class _Reordered(Model):
     def as_hidden_states(self) -> HiddenStates | None:
         hidden = hidden_states_of(self._model)
         return None if hidden is None else self._ordering.hidden(hidden)
-
-
-class _Back:
-    """Puts plans into the terms of `tariff`, given its position of each verdict that they know."""
-
-    def __init__(self, ordering: Ordering, verdicts: Indices, tariff: Tariff) -> None:
-        self._ordering, self._classes = ordering, ordering.classes
-        self._verdicts, self._tariff = verdicts, tariff
-
-    def tree(self, tree: Tree) -> Tree:
-        children, columns = tree.children.copy(), self._tariff.move_columns[tree.moves]
-        for column in self._ordering.results:
-            nodes = (columns == column) & (tree.moves != LEAF)
-            children[nodes] = children[nodes][:, self._ordering.slots(column, children.shape[1])]
-        return tree._replace(
-            verdicts=self._verdicts[tree.verdicts],
-            children=children,
-            probabilities=tree.probabilities[:, self._classes],
-            counts=None if tree.counts is None else tree.counts[:, self._classes],
-        )
-
-    def score(self, score: Score) -> Score:
-        by_class = (part[self._classes] for part in (score.start, score.prior, score.offsets))
-        return Score._make([*by_class, tuple(map(self._stage, score.stages))])
-
-    def _stage(self, stage: Stage) -> Stage:
-        column = -1 if stage.move == LEAF else self._tariff.moves[stage.move].column
-        classes, rules = self._classes, np.append(self._classes, -1)
-        return stage._replace(
-            column=self._tariff.columns[column] if column in self._ordering.results else stage.column,
-            points=stage.points[np.ix_(self._ordering.slots(column, len(stage.points)), classes)],
-            margins=stage.margins[classes],
-            verdicts=self._verdicts[stage.verdicts[rules]],
-            masses=stage.masses[np.ix_(rules, classes)],
-            counts=stage.counts[np.ix_(rules, classes)],
-        )
-
-    def alpha(self, alpha: TaggedVectors) -> TaggedVectors:
-        width, tariff = alpha.emissions.shape[2], self._tariff
-        actions = np.append(self._verdicts, len(tariff.verdicts) + np.arange(len(tariff.moves)))
-        emissions = [table[:, self._ordering.slots(n, width)] for n, table in enumerate(alpha.emissions)]
-        labels = alpha.labels[:, self._classes]
-        return alpha._replace(emissions=np.array(emissions), labels=labels, actions=actions[alpha.actions])

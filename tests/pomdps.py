@@ -1,11 +1,18 @@
 """Small models, and their values found by brute force."""
 
+import contextlib
 import signal
 
 import numpy as np
 
+from pomdpcls._base.devices import choose_devices
 from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.solvers._points.general.layout import lay_out
+from pomdpcls.solvers._points.general.lower.seed import Seed
+from pomdpcls.solvers._points.general.reduction import reduced
+from pomdpcls.solvers._points.general.schedule import Schedule
 from pomdpcls.solvers._points.general.solver import PointBased
+from pomdpcls.solvers._points.general.upper.bound import UpperBound
 
 TIGER_VALUE = 19.371368  # by pomdp-solve
 
@@ -130,17 +137,37 @@ def promise_excess(pomdp, policy):
     return excess
 
 
-def solve_rounds(pomdp, rounds, start=None, **options):
-    """Press Ctrl-C after the bounds have moved `rounds` times, which no machine's speed affects."""
+def solve_sweeps(pomdp, sweeps, start=None, **options):
+    """Press Ctrl-C after the bounds have moved `sweeps` times, which no machine's speed affects."""
     seen = set()
 
     def watch(progress):
         seen.add(progress[:3])
-        if len(seen) > rounds:
+        if len(seen) > sweeps:
             signal.raise_signal(signal.SIGINT)
 
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        return PointBased(**options).solve(pomdp, watch, start=start)
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    return PointBased(**options).solve(pomdp, watch, start=start)
+
+
+def schedule_for(model, clock, horizon=None):
+    """Return a solve that has not begun. Call this under `jax.enable_x64`."""
+    devices = choose_devices("cpu:0")
+    problem, initial, regions, *_ = reduced(model, horizon, np.zeros(model.shape[1]), 1e-3, devices, clock)
+    return Schedule(Seed(lay_out(problem, regions), initial, None, False, 0), True, 0.0, devices, clock, 0)
+
+
+def begin(schedule, monkeypatch):
+    """Take the first turn of a solve. Its upper bound only notes the `granted` seconds."""
+
+    def report(*_):
+        if schedule.lower.sweeps:
+            raise StopIteration
+
+    def tighten(self, seconds):
+        schedule.granted.append(seconds)
+        return []
+
+    schedule.granted = []
+    monkeypatch.setattr(UpperBound, "tighten", tighten)
+    with contextlib.suppress(StopIteration):
+        schedule.run(np.inf, report)

@@ -5,9 +5,10 @@ import pandas as pd
 
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors, cost_state
+from pomdpcls._policies.alpha import AlphaStepper
 from pomdpcls._policies.fallback import Fallback
 from pomdpcls._policies.policy import Policy
+from pomdpcls._policies.tagged import TaggedVectors, cost_state
 from pomdpcls._policies.tree import Tree, TreeStepper
 from pomdpcls._tables.bins import Column
 

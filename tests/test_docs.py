@@ -1,8 +1,10 @@
 import re
 import runpy
+import subprocess
 from pathlib import Path
 
 import pytest
+import reference_page
 from protocols import written
 
 from pomdpcls import CostSpec, data
@@ -28,6 +30,13 @@ def test_a_pages_python_runs(page, tmp_path, monkeypatch):
         if "from pomegranate" in block:
             pytest.importorskip("pomegranate")
         exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_ci_runs_the_readmes_test_command_and_stops_if_its_first_step_fails(tmp_path):
+    (command,) = (block.strip() for block in blocks(PAGES[0], "sh") if "pytest" in block)
+    (line,) = (line for line in (ROOT / ".ci" / "run").read_text().splitlines() if command in line)
+    script = f"set -e; python3() {{ return 7; }}\n{line}\nexit 0"
+    assert subprocess.run(["bash", "-c", script], cwd=tmp_path).returncode == 7
 
 
 def test_the_cost_files_in_the_manual_load(tmp_path):
@@ -73,3 +82,9 @@ def test_the_protocols_in_the_manual_run_and_cost_what_the_tutorial_says(tmp_pat
         r"^\w+\.toml +([\d.]+) ", (ROOT / "docs" / "tutorial.md").read_text("utf-8"), re.MULTILINE
     )
     assert len(texts) == 4 and [f"{cost:.2f}" for cost in found[-2:]] == said[::-1]
+
+
+def test_the_reference_is_what_the_docstrings_say_and_explains_every_name():
+    text = reference_page.PAGE.read_text(encoding="utf-8")
+    assert text == reference_page.page(), "run python tests/reference_page.py"
+    assert not re.search(r"\|  \|$|^None$", text, re.MULTILINE)

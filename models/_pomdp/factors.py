@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from scipy import sparse
 
-from pomdpcls._base.arrays import ROUNDING, Floats, Indices
+from pomdpcls._base.arrays import ROUND_OFF, ROUNDING, Floats, Indices
 from pomdpcls.models._pomdp.markup import children, fault, numbers, only, words
 from pomdpcls.models._pomdp.tables import MAX_CELLS
 from pomdpcls.models._pomdp.tokens import quoted
@@ -36,21 +36,21 @@ class Factor:
     def __init__(self, element: Element, variables: Mapping[str, Variable], spaces: Sequence[str]) -> None:
         """The `spaces` are those of its parents, and last that of its own variables."""
         self.element, self.title = element, " ".join(words(only(element, "Var")))
-        self._chances = element.tag == "CondProb"
-        self.own = _listed(only(element, "Var"), variables, spaces[-1:]) if self._chances else []
+        self._is_cond_prob = element.tag == "CondProb"
+        self.own = _listed(only(element, "Var"), variables, spaces[-1:]) if self._is_cond_prob else []
         self.parents = _listed(only(element, "Parent"), variables, spaces)
         axes = [*self.parents, *self.own]
         self._shape = tuple(len(variable.values) for variable in axes)
         self._rows, self._width = (
             math.prod(len(v.values) for v in part) for part in (self.parents, self.own)
         )
-        if len({variable.name for variable in axes}) < len(axes) or (self._chances and not self.own):
+        if len({variable.name for variable in axes}) < len(axes) or (self._is_cond_prob and not self.own):
             raise fault(element, f"the table of {self.title} must name its variable, and each parent, once")
-        if len(axes) > _MOST_AXES or self._rows * (self._width if self._chances else 1) >= 2**62:
+        if len(axes) > _MOST_AXES or self._rows * (self._width if self._is_cond_prob else 1) >= 2**62:
             raise fault(
                 element, f"the table of {self.title} is past the size limit of {_MOST_AXES} variables"
             )
-        if self._chances and self._rows > MAX_CELLS:
+        if self._is_cond_prob and self._rows > MAX_CELLS:
             raise fault(element, f"the table of {self.title} is past the size limit of {MAX_CELLS:,} rows")
         parameter = only(element, "Parameter")
         if (kind := parameter.get("type", "TBL").strip().upper()) != "TBL":
@@ -93,15 +93,15 @@ class Factor:
             raise fault(self.element, f"the chances of {self.title}{' given ' * bool(given)}{given} {total}")
         digits = np.unravel_index(np.arange(self._width), widths)
         columns = sum(digit * variable.stride for digit, variable in zip(digits, self.own, strict=True))
-        chances = matrix.data / sums.repeat(np.diff(matrix.indptr))
+        probabilities = matrix.data / sums.repeat(np.diff(matrix.indptr))
         del self._table
         return sparse.csr_array(
-            (chances, np.take(columns, matrix.indices), matrix.indptr), (self._rows, size)
+            (probabilities, np.take(columns, matrix.indices), matrix.indptr), (self._rows, size)
         )
 
     def _entry(self, entry: Element, axes: Sequence[Variable]) -> tuple[list[int], Any]:
         """Return where an entry applies, and its numbers with an axis for each dash, or "identity"."""
-        tag = "ProbTable" if self._chances else "ValueTable"
+        tag = "ProbTable" if self._is_cond_prob else "ValueTable"
         instance, table = only(entry, "Instance"), only(entry, tag)
         if len(given := words(instance)) != len(axes):
             names = " ".join(variable.name for variable in axes)
@@ -110,7 +110,7 @@ class Factor:
         if None in place:
             raise fault(instance, f"{quoted(given[n := place.index(None)])} is no value of {axes[n].name}")
         dashes = [size for size, at in zip(self._shape, place, strict=True) if at == _EACH]
-        keyword = "".join(words(table)[:2]).lower() if self._chances else ""
+        keyword = "".join(words(table)[:2]).lower() if self._is_cond_prob else ""
         if keyword == "identity" and not (len(dashes) == 2 and dashes[0] == dashes[1] and place[-1] == _EACH):
             raise fault(table, "identity needs two dashes for variables of one size, the second at the end")
         if keyword in ("identity", "uniform"):
@@ -119,10 +119,10 @@ class Factor:
             raise fault(
                 table, f"this has {len(values)} numbers, and its <Instance> needs {math.prod(dashes)}"
             )
-        elif self._chances and not (values.min() >= 0 and values.max() <= 1 + ROUNDING):
+        elif self._is_cond_prob and not (values.min() >= -ROUND_OFF and values.max() <= 1 + ROUNDING):
             raise fault(table, f"{values[abs(values - 0.5).argmax()]:g} is not a probability")
         else:
-            values = values.reshape(dashes)
+            values = (values.clip(0) if self._is_cond_prob else values).reshape(dashes)
         return [ANY if at == _EACH and keyword == "uniform" else at for at in place], values  # type: ignore
 
     @cached_property
@@ -141,7 +141,7 @@ class Factor:
                 writes += cells.size
             else:
                 _add_rules(table, place, values)
-            if writes > _MOST_WRITES or (not dense and self._chances and table.reach > MAX_CELLS):
+            if writes > _MOST_WRITES or (not dense and self._is_cond_prob and table.reach > MAX_CELLS):
                 raise fault(self.element, f"the entries of {self.title} set more cells than the size limit")
         return table
 

@@ -1,5 +1,7 @@
 """XML as SARSOP's files use it. A document type is refused, so no entity is ever expanded or fetched."""
 
+import codecs
+import re
 import unicodedata
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -7,16 +9,43 @@ from xml.parsers import expat
 
 import numpy as np
 
-from pomdpcls._base import InputError
+from pomdpcls._base import InputError, warn
 from pomdpcls._base.arrays import Floats
 from pomdpcls.models._pomdp.tokens import NUMBER, quoted
 
 _MOST_ELEMENTS = 5_000_000
 _LINE = " line"  # no attribute of a file can have this name
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<")
+# Neither runs past the start of another, so one that is never closed cannot swallow a table.
+_PROSE = re.compile(
+    rb"<!--(?:(?!<!--).)*?-->|<Description>(?:(?!<Description>).)*?</Description\s*>", re.DOTALL
+)
+
+
+def is_xml(data: bytes) -> bool:
+    """Tell whether a file, or its start, is XML in UTF-8, UTF-16 or a code page."""
+    return _OPENING.match(data) is not None
 
 
 def parse_xml(data: bytes) -> Element:
-    """Return the root, in which each element knows its line."""
+    """Return the root, in which each element knows its line.
+
+    SARSOP's parser lets anything stand in a comment or a description, so a file that fails is tried without
+    them. A recovering parser would also mend tables: it drops a stray & among numbers, and ends a cut file.
+    """
+    try:
+        return _parsed(data)
+    except _NotXML as error:
+        root = _parsed(_PROSE.sub(lambda prose: re.sub(rb"[^\r\n]+", b"", prose[0]), data))
+        warn(f"a comment or the description is not valid XML ({error.__cause__}), and is passed over")
+        return root
+
+
+class _NotXML(InputError):
+    pass
+
+
+def _parsed(data: bytes) -> Element:
     builder, parser, count = TreeBuilder(), expat.ParserCreate(), iter(range(_MOST_ELEMENTS))
 
     def start(tag: str, attributes: dict[str, str]) -> None:
@@ -33,11 +62,11 @@ def parse_xml(data: bytes) -> Element:
     parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, refuse
     parser.buffer_text = True
     try:
-        parser.Parse(data.lstrip(), True)
+        parser.Parse(data.removeprefix(codecs.BOM_UTF8).lstrip(), True)
     except InputError:
         raise
     except (expat.ExpatError, LookupError, ValueError) as error:  # the last two for an encoding
-        raise InputError(f"this is not XML: {error}") from None
+        raise _NotXML(f"this is not XML: {error}") from error
     return builder.close()
 
 

@@ -7,14 +7,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pomdpcls._base import InputError, PathLike, naming
+from pomdpcls._base import InputError, PathLike
 from pomdpcls._base.arrays import Bools
 from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls.models._pomdp.files import read_model
 from pomdpcls.models._pomdp.functions import Actions, tabulated
-from pomdpcls.models._pomdp.pomdpx import is_pomdpx, read_pomdpx
-from pomdpcls.models._pomdp.reader import read_cassandra
+from pomdpcls.models._pomdp.naming import indices_of
 from pomdpcls.models._pomdp.tables import POMDPTables
-from pomdpcls.models._pomdp.turns import Choose, cells_of_a_run, indices_of, require_open, turns
+from pomdpcls.models._pomdp.turns import Choose, cells_of_a_run, require_open, turns
 from pomdpcls.models._pomdp.writer import write_pomdp
 from pomdpcls.models._runs import batches, ended_states, totals_of
 
@@ -49,12 +49,7 @@ class POMDP(POMDPTables):
     @classmethod
     def read(cls, path: PathLike, *, discount: float | None = None) -> Self:
         """Read Cassandra's `.pomdp` format, or SARSOP's `.pomdpx`. `discount` replaces its own."""
-        if not is_pomdpx(path):
-            return read_cassandra(path, cls, None, discount)
-        with naming(path):
-            arguments = read_pomdpx(path)
-            arguments.update({} if discount is None else {"discount": discount})
-            return cls(**arguments)
+        return read_model(path, cls, None, discount)
 
     @classmethod
     def from_functions(
@@ -72,7 +67,7 @@ class POMDP(POMDPTables):
 
         `start`, `transition(state, action)` and `observation(action, next_state)` each give one outcome, or a
         dict from outcomes to their chances. `reward(state, action, next_state)` gives a number. `actions` is
-        a list, or a function that gives those that are open in a state.
+        a list, or a function that gives those that are open in a state. None may draw a sample.
         """
         return cls(
             **tabulated(start, actions, transition, reward, observation), discount=discount, values=values
@@ -85,9 +80,10 @@ class POMDP(POMDPTables):
         """
         write_pomdp(self, self._move_rewards, path, as_rewards)
 
-    def update(self, belief: ArrayLike, action: ArrayLike, observation: ArrayLike) -> np.ndarray:
+    def update(self, belief: ArrayLike, action: Any, observation: Any) -> np.ndarray:
         """Return the belief after an action and an observation, given by name or index.
 
+        A whole number that is one's name and another's index is refused: give the name as text.
         `belief` may be a batch (N, S), with one action and observation for all or one for each.
         """
         beliefs = self._beliefs(belief, "belief")

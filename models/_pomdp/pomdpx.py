@@ -9,14 +9,13 @@ import itertools
 import math
 import unicodedata
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
 from scipy import sparse
 
-from pomdpcls._base import PathLike, read_bytes
+from pomdpcls._base import warn
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls.models._pomdp.factors import Factor, Variable
 from pomdpcls.models._pomdp.markup import children, fault, numbers, only, parse_xml, words
@@ -28,24 +27,25 @@ _SECTIONS = ("InitialStateBelief", "StateTransitionFunction", "ObsFunction", "Re
 _PREFIXES = {"StateVar": "s", "ActionVar": "a", "ObsVar": "o"}  # of the values that NumValues counts
 
 
-def is_pomdpx(path: PathLike) -> bool:
-    """Tell whether a file's name says that it is XML."""
-    return Path(path).suffix.lower() in (".pomdpx", ".xml")
-
-
-def read_pomdpx(path: PathLike) -> dict[str, Any]:
+def read_pomdpx(data: bytes) -> dict[str, Any]:
     """Return the arguments of a `POMDP`."""
-    root = parse_xml(read_bytes(path, MAX_BYTES))
+    root = parse_xml(data)
     if root.tag != "pomdpx":
         raise fault(root, f"a POMDPX file begins with <pomdpx>, not <{root.tag[:40]}>")
-    children(root, "Description", "Discount", "Variable", *_SECTIONS)
+    children(root, "Description", "Discount", "Horizon", "Variable", *_SECTIONS)
+    if (horizon := root.findtext("Horizon")) is not None:
+        steps = horizon.strip() if INDEX.fullmatch(horizon.strip()) else "STEPS"
+        warn(f"<Horizon> is passed over, as SARSOP does; to plan for it, give --horizon {steps}")
+    for variable in root.iterfind("Variable/StateVar"):
+        if _is_observed(variable) and (word := variable.get("fullyObs")) != "true":
+            warn(f'fullyObs="{word}" is read as true, but SARSOP takes it as false; write fullyObs="true"')
     return _Document(root).arguments()
 
 
 class _Draw(NamedTuple):
     """A factor as a chain of them reads it."""
 
-    chances: sparse.csr_array
+    probabilities: sparse.csr_array
     by_action: Indices  # what each adds to the row,
     by_given: Indices  # and each state that is given,
     by_drawn: Indices | None  # and each number that earlier factors have drawn
@@ -147,7 +147,11 @@ class _Document:
             for factor in factors
         ]
         for action in range(actions):
-            sources, targets, chances = np.arange(shape[0]), np.zeros(shape[0], np.intp), np.ones(shape[0])
+            sources, targets, probabilities = (
+                np.arange(shape[0]),
+                np.zeros(shape[0], np.intp),
+                np.ones(shape[0]),
+            )
             for table, by_action, by_given, by_drawn in stages:
                 rows = by_action[action] + by_given[sources] + (0 if by_drawn is None else by_drawn[targets])
                 if table.nnz == table.shape[0]:  # each row is sure of its one entry
@@ -157,10 +161,12 @@ class _Document:
                     entries + int((counts := table.indptr[rows + 1] - table.indptr[rows]).sum()), "it"
                 )
                 picked = table[rows]
-                sources, chances = sources.repeat(counts), chances.repeat(counts) * picked.data
+                sources, probabilities = sources.repeat(counts), probabilities.repeat(counts) * picked.data
                 targets = targets.repeat(counts) + picked.indices
-            entries += len(chances)
-            yield sparse.csr_array((chances, (sources.astype(np.int32), targets.astype(np.int32))), shape)
+            entries += len(probabilities)
+            yield sparse.csr_array(
+                (probabilities, (sources.astype(np.int32), targets.astype(np.int32))), shape
+            )
 
     def _with_views(self, moves: list[Any], shown: list[Any]) -> tuple[list[Any], Indices, list[str]]:
         """Let an observation also show each observed variable whose next value could not be told.

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from pomdpcls._base import InputError, PathLike
-from pomdpcls._base.arrays import ROUNDING
-from pomdpcls.models._pomdp.tables import MAX_CELLS, MAX_NAMES, check_objective, check_size
+from pomdpcls._base import InputError
+from pomdpcls._base.arrays import ROUND_OFF, ROUNDING
+from pomdpcls.models._pomdp.tables import MAX_CELLS, MAX_NAMES, check_size
 from pomdpcls.models._pomdp.tokens import INDEX, NUMBER, Tokens, quoted
 from pomdpcls.models._pomdp.wildcards import ANY, WildcardTable
 
@@ -25,14 +25,13 @@ T = TypeVar("T")
 
 
 def read_cassandra(
-    path: PathLike, pomdp: Callable[..., T] | None, mdp: Callable[..., T] | None, discount: float | None
+    tokens: Tokens, pomdp: Callable[..., T] | None, mdp: Callable[..., T] | None, overrides: dict[str, float]
 ) -> T:
     """Return what `pomdp` makes of a file's tables, or `mdp` if it has no observations.
 
     An `InputError` gives the line at fault.
     """
-    check_objective(discount or 0, "reward")
-    return _Reader(Tokens(path), pomdp, mdp).read({} if discount is None else {"discount": discount})
+    return _Reader(tokens, pomdp, mdp).read(overrides)
 
 
 class _Reader:
@@ -161,9 +160,9 @@ class _Reader:
 
     def _probability(self, token: str, what: str) -> float:
         value = self.tokens.as_number(token, what)
-        if not 0 <= value <= 1 + ROUNDING:
+        if not -ROUND_OFF <= value <= 1 + ROUNDING:
             raise self.tokens.error(f"{token} is not a probability")
-        return value
+        return max(value, 0.0)
 
     @property
     def _is_mdp(self) -> bool:

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pomdpcls._base import InputError
-from pomdpcls._base.arrays import ROUNDING, Bools, Floats
+from pomdpcls._base.arrays import ROUND_OFF, ROUNDING, Bools, Floats
 
 MAX_CELLS = 20_000_000  # of any one table: observations, possible transitions, or their rewards
 MAX_NAMES = 1_000_000  # of states, of actions or of observations
 EXACT = 1e-14  # a row that misses 1 by less is left as it is
+BARRING = "to forbid an action in a state, make it false in `allowed`"
 RewardFunction = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], ArrayLike]
 
 
@@ -105,9 +106,9 @@ class POMDPTables:
         """The chances of the first views, and the belief in which a run begins after each."""
         states, width = np.flatnonzero(self.start), self.shape[1] // (len(self.views) or 1)
         rows = np.unique(states // width, return_inverse=True)[1]
-        chances: Any = np.bincount(rows, self.start[states]) if rows.any() else np.ones(1)
-        parts = self.start[states] / chances[rows], (rows, states)
-        return chances, sparse.csr_array(parts, (len(chances), self.shape[1]))
+        probabilities: Any = np.bincount(rows, self.start[states]) if rows.any() else np.ones(1)
+        parts = self.start[states] / probabilities[rows], (rows, states)
+        return probabilities, sparse.csr_array(parts, (len(probabilities), self.shape[1]))
 
     def _beliefs(self, beliefs: ArrayLike, name: str) -> np.ndarray:
         rows = np.atleast_2d(as_numbers(beliefs, name))
@@ -142,7 +143,7 @@ class POMDPTables:
         if self.allowed is not None:
             table = np.where(self.allowed[where[:2]], table, 0.0)
         if not np.isfinite(table).all():
-            raise InputError("rewards must be finite numbers")
+            raise InputError(f"rewards must be finite numbers; {BARRING}")
         return table + np.zeros((self._moves.nnz, 1))
 
     def _expected_rewards(self) -> np.ndarray:
@@ -216,6 +217,8 @@ def normalised(
 ) -> sparse.csr_array:
     """Check that the `used` rows are distributions, and mend their rounding in place. `row` names one."""
     matrix.sum_duplicates()
+    if matrix.data.min(initial=0) < 0:
+        matrix.data[(matrix.data < 0) & (matrix.data >= -ROUND_OFF)] = 0
     matrix.eliminate_zeros()
     if not matrix.data.min(initial=1) > 0:
         place = int((matrix.data > 0).argmin())

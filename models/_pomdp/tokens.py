@@ -16,9 +16,9 @@ _LINE = re.compile(r"([^\r\n#]*)[^\r\n]*(\r\n?|\n|$)")
 class Tokens:
     """A cursor over a file. Past the end, every token is the empty string."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, data: bytes | None = None) -> None:
         with naming(path):
-            text = decode(read_bytes(path, MAX_BYTES))
+            text = decode(data or read_bytes(path, MAX_BYTES))
         self.path = path
         self.line = 1  # of the token last taken
         self._rest = _split(text)

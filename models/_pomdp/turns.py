@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Indices, draw
 from pomdpcls._base.beliefs import BayesFilter
-from pomdpcls.models._pomdp.tables import POMDPTables
+from pomdpcls.models._pomdp.naming import indices_of
+from pomdpcls.models._pomdp.tables import POMDPTables, as_names
 from pomdpcls.models._runs import drawn_entries
 
 Choose = Callable[[Any, int], ArrayLike]
@@ -29,13 +30,22 @@ class Turn(NamedTuple):
 
 def turns(pomdp: POMDPTables, policy: Choose, size: int, random: np.random.Generator) -> Iterator[Turn]:
     """Yield the start, and then each step for ever."""
-    bayes, (chances, starts) = BayesFilter(pomdp.transitions, pomdp.observations), pomdp.starts
+    bayes, (probabilities, starts) = BayesFilter(pomdp.transitions, pomdp.observations), pomdp.starts
     moves, move_rewards = pomdp._moves, pomdp._move_rewards  # noqa: SLF001
-    rows = random.choice(len(chances), size, p=chances) if len(chances) > 1 else np.zeros(size, np.intp)
+    rows = (
+        random.choice(len(probabilities), size, p=probabilities)
+        if len(probabilities) > 1
+        else np.zeros(size, np.intp)
+    )
     states, narrow = starts.indices[drawn_entries(starts, rows, random)], _is_sparse(pomdp, policy)
     yield Turn(states, beliefs := starts[rows] if narrow else starts[rows].toarray())
+    names = (
+        as_names(None, pomdp.shape[0], "action")
+        if getattr(policy, "gives_indices", False)
+        else pomdp.action_names
+    )
     for step in itertools.count():
-        actions = indices_of(policy(beliefs, step), pomdp.action_names, "action", size)
+        actions = indices_of(policy(beliefs, step), names, "action", size)
         require_open(pomdp, beliefs, actions)
         entries = drawn_entries(moves, actions * pomdp.shape[1] + states, random)
         seen = draw(pomdp.observations[actions, states := moves.indices[entries]], random)
@@ -63,22 +73,3 @@ def require_open(pomdp: POMDPTables, beliefs: Any, actions: Indices) -> None:
             raise InputError(
                 f"action {action!r} is barred in state {pomdp.state_names[state]!r}, which is still possible"
             )
-
-
-def indices_of(given: Any, names: tuple[str, ...], kind: str, size: int) -> np.ndarray:
-    """Return `size` indices, for names or indices that are given once or `size` times."""
-    items = np.asarray(given)
-    if items.shape not in ((), (size,)):
-        raise InputError(f"give one {kind}, or one for each of the {size} beliefs")
-    indices = np.full(items.shape, -1)
-    if items.dtype.kind in "iu":
-        indices = items.astype(int)
-    elif items.dtype.kind in "UO":
-        place = {name: index for index, name in enumerate(names)}
-        indices = np.array([place.get(item, -1) for item in items.flat]).reshape(items.shape)
-    unknown = (indices < 0) | (indices >= len(names))
-    if unknown.any():
-        raise InputError(
-            f"there is no {kind} {items[unknown].tolist()[0]!r}: give a name or an index below {len(names)}"
-        )
-    return np.broadcast_to(indices, size)

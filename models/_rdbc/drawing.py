@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from pomdpcls._base import PathLike, printable, write_atomically
 from pomdpcls._show.figures import COLOURS, FAINT, INK, format_of, house_style, rendered
 from pomdpcls._tables.bins import Column
-from pomdpcls.models._rdbc.parameters import Fitted
+from pomdpcls.models._rdbc.fitted import Fitted
 from pomdpcls.models._rdbc.summary import MOST_STATES, Profile, profiles, progress_in_words
 
 _MOST_CLASSES, _MOST_COLUMNS, _MOST_NAMED = 12, 60, 4

@@ -1,52 +1,58 @@
-"""The likelihood of sequences: under a mixture, whose state stays put, and under the paper's chain."""
+"""The likelihood of sequences: under a mixture, whose state stays put, and under the paper's chain.
 
-from typing import Any
+The emissions of the `Parameters` here are the families' coefficients.
+"""
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from pomdpcls.models._rdbc.blocks import Blocks
+from pomdpcls.models._rdbc.emissions import TINY, Emissions, floored_log
 from pomdpcls.models._rdbc.parameters import Parameters
 
-TINY = 1e-100  # stands for a probability of 0; the derivative of its logarithm is still finite
 
-
-def floored_log(probabilities: Any) -> Any:
-    """Return logarithms that are finite at 0, in NumPy or in JAX."""
-    return probabilities.__array_namespace__().log(probabilities.clip(TINY))
-
-
-def mixture_log_likelihoods(parameters: Parameters, blocks: Blocks) -> Array:
+def mixture_log_likelihoods(parameters: Parameters, families: Emissions, blocks: Blocks) -> Array:
     """Return log P(results | class) of each sequence: (blocks, width)."""
-    logs = floored_log(parameters.emissions)[blocks.classes[:, None], blocks.columns]
-    shown = jax.nn.one_hot(blocks.codes, logs.shape[-1], dtype=logs.dtype, axis=2)
-    joint = jnp.einsum("glsz,glzb->gsb", logs, shown, precision="highest")
-    start = parameters.start[blocks.classes, :, None]
-    return jax.nn.logsumexp(jnp.where(start > 0, joint + floored_log(start), -jnp.inf), axis=1)
+    coefficients = parameters.emissions[blocks.classes[:, None], blocks.columns]
+    shown = families.statistics(blocks.readings, blocks.columns, coefficients.shape[-1])
+    factors = lax.collapse(shown, 1, 3), lax.collapse(coefficients.swapaxes(2, 3), 1, 3)
+    joint = jnp.einsum("gkb,gks->gbs", *factors, precision="highest")  # the fastest layout on a CPU
+    start = parameters.start[blocks.classes, None]
+    return jax.nn.logsumexp(jnp.where(start > 0, joint + floored_log(start), -jnp.inf), axis=2)
 
 
-def forward_step(beliefs: Array, transitions: Array | None, emissions: Array, codes: Array) -> Array:
+def forward_step(beliefs: Array, transitions: Array, likelihoods: Array, gaps: Array) -> Array:
     """Return `BayesFilter.joint` of each block's beliefs (blocks, states, width); a gap changes none."""
-    moved = beliefs
-    if transitions is not None:
-        moved = jnp.einsum("gst,gsb->gtb", transitions, beliefs, precision="highest")
-    shown = jax.nn.one_hot(codes, emissions.shape[-1], dtype=beliefs.dtype, axis=1)
-    joint = moved * jnp.einsum("gsz,gzb->gsb", emissions, shown, precision="highest")
-    return jnp.where(codes[:, None] < 0, beliefs, joint)
+    moved = jnp.einsum("gst,gsb->gtb", transitions, beliefs, precision="highest")
+    return jnp.where(gaps[:, None], beliefs, moved * likelihoods)
 
 
-def chain_log_likelihoods(parameters: Parameters, blocks: Blocks) -> Array:
+def chain_log_likelihoods(parameters: Parameters, families: Emissions, blocks: Blocks) -> Array:
     """Return log P(results | class, order) of each sequence (the paper's equations 2 and 3)."""
 
-    def step(beliefs: Array, reading: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        joint = forward_step(beliefs, *reading)
+    def step(beliefs: Array, event: tuple[Array, ...]) -> tuple[Array, Array]:
+        transitions, coefficients, columns, readings = event
+        likelihoods, shift = _likelihoods(families, coefficients, columns, readings)
+        joint = forward_step(beliefs, transitions, likelihoods, jnp.isnan(readings))
         # Any scale keeps the numbers in range and is undone below, so it need not be differentiated.
         scale = lax.stop_gradient(jnp.maximum(joint.sum(axis=1), TINY))
-        return joint * (1 / scale)[:, None], scale
+        return joint * (1 / scale)[:, None], jnp.log(scale) + shift
 
     at = (blocks.classes, blocks.columns.T)
     start = jnp.repeat(parameters.start[blocks.classes, :, None], blocks.weights.shape[1], axis=2)
-    readings = (parameters.transitions[at], parameters.emissions[at], blocks.codes.swapaxes(0, 1))
-    ends, scales = lax.scan(step, start, readings)
-    return floored_log(ends.sum(axis=1)) + jnp.log(scales).sum(axis=0)
+    events = parameters.transitions[at], parameters.emissions[at], at[1], blocks.readings.swapaxes(0, 1)
+    ends, scales = lax.scan(step, start, events)
+    return floored_log(ends.sum(axis=1)) + scales.sum(axis=0)
+
+
+def _likelihoods(
+    families: Emissions, coefficients: Array, columns: Array, readings: Array
+) -> tuple[Array, Array | float]:
+    """Return each state's likelihood (blocks, states, width), and the logarithm of a factor taken out."""
+    shown = families.statistics(readings, columns, coefficients.shape[-1])
+    if families.floors is None:  # each reading picks one coefficient, so only those need an exponential
+        return jnp.einsum("gsz,gzb->gsb", jnp.exp(coefficients), shown, precision="highest"), 0.0
+    logs = jnp.einsum("gsz,gzb->gsb", coefficients, shown, precision="highest")
+    shift = lax.stop_gradient(logs.max(axis=1))
+    return jnp.exp(logs - shift[:, None]), shift

@@ -1,6 +1,5 @@
 """EM for a chain on long logs, on the host. On a CPU, a step of a JAX loop costs far more than its sums."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import jax
@@ -8,38 +7,40 @@ import numpy as np
 
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._base.native import compiled
-from pomdpcls.models._forms import Coded
 from pomdpcls.models._rdbc.em import Fit, expected_counts, log_prior, maximised
-from pomdpcls.models._rdbc.likelihood import TINY
+from pomdpcls.models._rdbc.emissions import TINY, Emissions
 from pomdpcls.models._rdbc.parameters import Parameters
+from pomdpcls.models._rdbc.sequences import Logs
 
 
 class LongLogs:
-    """Does what `EM` does, for logs that have these `masses` in each class."""
+    """Does what `EM` does, for logs of categorical results that have these `masses` in each class."""
 
-    def __init__(self, logs: Sequence[Coded], masses: Floats, blur: Floats | None = None) -> None:
-        self._events = np.array([event for log in logs for event in log], np.intp).reshape(-1, 2)
-        self._starts, self._masses, self._blur = np.cumsum([0, *map(len, logs)]), masses, blur
+    def __init__(self, logs: Logs, masses: Floats, families: Emissions) -> None:
+        self._events = np.column_stack([logs.columns, logs.readings.astype(np.intp)])
+        self._starts, self._masses, self._families = logs.starts, np.ascontiguousarray(masses), families
 
     def run(self, start: Parameters, prior: Parameters, tolerance: float, iterations: int) -> Fit:
         """Iterate from `start` until the objective gains less than `tolerance` per case."""
         parameters, history, least = start, list[Floats](), tolerance * self._masses.sum()
         while len(history) < iterations and (len(history) < 2 or (history[-1] - history[-2]).sum() >= least):
-            likelihoods, counts = expected_counts(parameters, self._blur, self._slopes, np.einsum)
-            history.append(likelihoods + log_prior(parameters, prior))
-            parameters = maximised(parameters, counts, prior)
+            likelihoods, counts = self._expect(parameters)
+            history.append(likelihoods + log_prior(parameters, prior, self._families))
+            parameters = maximised(counts, prior, self._families)
         return Fit(parameters, np.array(history))
 
     def log_likelihoods(self, parameters: Parameters) -> Floats:
         """Return the log-likelihood of each class's logs."""
-        return expected_counts(parameters, self._blur, self._slopes, np.einsum)[0]
+        return self._expect(parameters)[0]
 
-    def _slopes(self, parameters: Parameters) -> tuple[Floats, Parameters]:
-        parameters = jax.tree.map(partial(np.ascontiguousarray, dtype=float), parameters)
-        slopes, likelihoods = jax.tree.map(np.zeros_like, parameters), np.zeros(len(parameters.start))
-        work = np.empty((2, np.diff(self._starts).max() + 1, parameters.start.shape[1] + 1))
-        _forward_backward(parameters, self._events, self._starts, self._masses, *work, likelihoods, slopes)
-        return likelihoods, slopes
+    def _expect(self, parameters: Parameters) -> tuple[Floats, Parameters]:
+        model = parameters._replace(emissions=np.exp(self._families.coefficients(parameters.emissions)))
+        model = jax.tree.map(partial(np.ascontiguousarray, dtype=float), model)
+        slopes, likelihoods = jax.tree.map(np.zeros_like, model), np.zeros(len(model.start))
+        work = np.empty((2, np.diff(self._starts).max() + 1, model.start.shape[1] + 1))
+        _forward_backward(model, self._events, self._starts, self._masses, *work, likelihoods, slopes)
+        slopes = slopes._replace(emissions=slopes.emissions * model.emissions)
+        return likelihoods, expected_counts(parameters, slopes, self._families)
 
 
 @partial(compiled, error_model="numpy", fastmath={"reassoc", "contract"})

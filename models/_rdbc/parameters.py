@@ -5,24 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.ndimage import gaussian_filter
-from scipy.special import xlogy
 
 from pomdpcls._base.arrays import Floats
-from pomdpcls._tables.bins import Column
 from pomdpcls.models._forms import HiddenStates
+from pomdpcls.models._rdbc.emissions import shares
 
 _LEAST_PSEUDO_COUNT = 1e-12  # so that a state that nothing visits still has a distribution
-_MOST_LOST = 0.1  # of what a column tells of the class, beyond chance, to blurring
-
-
-class Fitted(NamedTuple):
-    """What training gives, and what a file holds."""
-
-    columns: tuple[Column, ...]
-    classes: tuple[Any, ...]
-    hidden: HiddenStates
-    history: Floats  # (iterations,) EM's objective per case
 
 
 class Parameters(NamedTuple):
@@ -30,7 +18,8 @@ class Parameters(NamedTuple):
 
     start: Any  # (classes, states)
     transitions: Any  # (classes, columns, states, states), or None for a mixture
-    emissions: Any  # (classes, columns, states, results)
+    emissions: Any  # (classes, columns, states, slots) as `Emissions` explains
+    prevalence: Any = None  # (classes,) fitted only where some cases have no class
 
 
 def pseudo_counts(
@@ -47,33 +36,12 @@ def pseudo_counts(
 
 def initial(prior: Parameters, random: np.random.Generator) -> Parameters:
     """Draw a starting point for EM. States begin by mostly staying put, which lets them learn to remember."""
-    emissions = _shares((prior.emissions > 0) * random.gamma(1.0, size=prior.emissions.shape))
+    emissions = shares((prior.emissions > 0) * random.gamma(1.0, size=prior.emissions.shape))
     if prior.transitions is None:
-        return Parameters(_shares(prior.start), None, emissions)
-    jumps = _shares((prior.transitions > 0) * random.gamma(1.0, size=prior.transitions.shape))
+        return Parameters(shares(prior.start), None, emissions)
+    jumps = shares((prior.transitions > 0) * random.gamma(1.0, size=prior.transitions.shape))
     stays = (prior.transitions > 0) * np.eye(prior.start.shape[1])
-    return Parameters(_shares(prior.start), 0.2 * jumps + 0.8 * stays, emissions)
-
-
-def blur_weights(columns: Sequence[Column], blur: float, counts: Sequence[Floats]) -> Floats:
-    """Spread each bin over its neighbours by a Gaussian whose deviation is `blur` times the column's bins.
-
-    A column gets half as much, or none, if that would wipe out what its `counts` (results, classes) tell.
-    """
-    results = max(column.size for column in columns)
-    weights = np.zeros((len(columns), results, results))
-    for table, column, own in zip(weights, columns, counts, strict=True):
-        exact, cut = np.eye(column.size), not (column.categories or column.levels)
-        options = (gaussian_filter(exact, cut * share * blur * column.size, axes=1) for share in (1, 0.5))
-        best, blind = _fit(own, exact), _fit(own, np.ones_like(exact))
-        least = best - _MOST_LOST * (best - blind) - own.size
-        table[: column.size, : column.size] = next((o for o in options if _fit(own, o) >= least), exact)
-    return weights
-
-
-def _fit(counts: Floats, spread: Floats) -> float:
-    """Return the log-likelihood of the classes, given the results, once the counts have been spread."""
-    return float(xlogy(counts, _shares(spread.T @ counts)).sum())
+    return Parameters(shares(prior.start), 0.2 * jumps + 0.8 * stays, emissions)
 
 
 def side_by_side(runs: Sequence[Parameters]) -> Parameters:
@@ -87,6 +55,7 @@ def side_by_side(runs: Sequence[Parameters]) -> Parameters:
         np.stack([run.start for run in runs], axis=2).reshape(classes, joined) / len(runs),
         transitions,
         np.stack([run.emissions for run in runs], axis=3).reshape(classes, columns, joined, results),
+        None if runs[0].prevalence is None else np.mean([run.prevalence for run in runs], axis=0),
     )
 
 
@@ -102,7 +71,3 @@ def hidden_states(parameters: Parameters, states: Sequence[int], prevalence: Flo
         parameters.emissions.swapaxes(0, 1)[:, used],
         np.eye(len(states))[np.nonzero(used)[0]],
     )
-
-
-def _shares(counts: Floats) -> Floats:
-    return counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-300)

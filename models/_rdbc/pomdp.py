@@ -19,6 +19,7 @@ PAPER_DISCOUNT = 0.95  # the paper states none
 
 def to_pomdp(hidden: HiddenStates, tariff: Tariff, repeats: bool, discount: float | None) -> POMDP:
     """Return the POMDP. Its actions are the verdicts and then the tests, and its last state is terminal."""
+    labels = hidden.labels
     if repeats:
         tariff.require("the paper's POMDP", ())
         hidden = with_terminal_state(hidden)
@@ -30,8 +31,28 @@ def to_pomdp(hidden: HiddenStates, tariff: Tariff, repeats: bool, discount: floa
         start = np.pad(hidden.start, (0, prices.shape[1] - len(hidden.start)))
     if discount is None:
         discount = PAPER_DISCOUNT if repeats else 1.0
-    names = [f"say_{verdict}" for verdict in tariff.verdicts] + [f"test_{test}" for test in tariff.tests]
-    return POMDP(transitions, observations, prices, discount, start, values="cost", action_names=names)
+    names: dict[str, Any] = {
+        "action_names": [f"say_{said}" for said in tariff.verdicts] + [f"test_{t}" for t in tariff.tests],
+        "state_names": [*_state_names(labels, tariff, repeats), "terminal"],
+        "observation_names": _result_names(tariff, observations.shape[2]),
+    }
+    return POMDP(transitions, observations, prices, discount, start, values="cost", **names)
+
+
+def _state_names(labels: Floats, tariff: Tariff, repeats: bool) -> list[str]:
+    """Number the states within each class, and without repeats add the tests that are done."""
+    owners, numbers = labels.argmax(axis=1), (labels.cumsum(axis=0) * labels).sum(axis=1).astype(int)
+    names = [f"{tariff.classes[owner]}_{number}" for owner, number in zip(owners, numbers, strict=True)]
+    for test in () if repeats else tariff.tests:
+        names += [f"{name}_after_{test}" for name in names]
+    return names
+
+
+def _result_names(tariff: Tariff, count: int) -> list[str]:
+    """The tests share the observations, so one is named by its category only if they all agree on that."""
+    lists = {tariff.columns[column].categories for column in tariff.move_columns}
+    words = lists.pop() if len(lists) == 1 else ()
+    return [*words, *(f"result_{number + 1}" for number in range(len(words), count))]
 
 
 def with_terminal_state(hidden: HiddenStates) -> HiddenStates:

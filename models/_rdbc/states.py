@@ -15,24 +15,24 @@ _PATIENCE = 3  # dependence such as parity may pay only after a few more states
 def choose_states(
     masses: Floats,
     prepare: Callable[[Floats], EM],
-    run: Callable[[EM, Sequence[int], int], Fit],
+    run: Callable[[EM, Sequence[int]], Fit],
     random: np.random.Generator,
-) -> tuple[list[int], int]:
-    """Return the states of each class, and the padded number for which EM is already compiled.
+) -> list[int]:
+    """Return the states of each class.
 
-    `prepare` sets up EM on rows of the given masses, and `run(em, states, room)` fits.
+    `prepare` sets up EM on rows of the given masses (rows, classes + 1), and `run(em, states)` fits.
     """
     parts = [part for part in _folds(masses, random) if part.any() and (part < masses).any()]
     folds = [(prepare(np.maximum(masses - part, 0)), prepare(part)) for part in parts]
-    classes, room = masses.shape[1], CANDIDATES[-1]
+    classes = masses.shape[1] - 1
     scores = np.full((len(CANDIDATES), classes), -np.inf)
     for tried, count in enumerate(CANDIDATES):
         scores[tried] = 0
         for kept, held_out in folds:
-            scores[tried] += held_out.log_likelihoods(run(kept, [count] * classes, room).parameters)
+            scores[tried] += held_out.log_likelihoods(run(kept, [count] * classes).parameters)
         if tried - scores.argmax(axis=0).max() >= _PATIENCE:
             break
-    return [CANDIDATES[best] for best in scores.argmax(axis=0)], room
+    return [CANDIDATES[best] for best in scores.argmax(axis=0)]
 
 
 def _folds(masses: Floats, random: np.random.Generator) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from pomdpcls._base import aligned, paragraph, per_cent, printable
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._tables.bins import Column
-from pomdpcls.models._rdbc.parameters import Fitted
+from pomdpcls.models._rdbc.fitted import Fitted
 
 MOST_STATES = 5  # of a class, that are shown
 
@@ -67,7 +67,7 @@ def summary(fitted: Fitted) -> str:
     ]
     for profile in profiles(fitted):
         rows = [
-            [column.name, *(_typical(column, chances[: column.size]) for chances in results)]
+            [column.name, *(_typical(column, probabilities[: column.size]) for probabilities in results)]
             for column, results in zip(fitted.columns, profile.results, strict=True)
         ]
         parts.append(f"{profile.title}\n{aligned([['', *profile.headings], *rows], range(len(rows[0])))}")
@@ -79,8 +79,8 @@ def summary(fitted: Fitted) -> str:
     return "\n\n".join([*parts, paragraph(note)])
 
 
-def _typical(column: Column, chances: Floats) -> str:
-    sums = np.append(0, chances.cumsum())
+def _typical(column: Column, probabilities: Floats) -> str:
+    sums = np.append(0, probabilities.cumsum())
     for length in range(1, column.size + 1):
         masses = sums[length:] - sums[:-length]
         if masses.max() >= 0.5 or column.categories:

@@ -1,130 +1,215 @@
-"""Fitting an RDBC: from rows or logs, through the choice of states and EM, to fine-tuning."""
+"""Fitting an RDBC to rows or logs: coding them, choosing the states, EM, and fine-tuning."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
-import pandas as pd
 
-from pomdpcls._base import InputError, all_or_nothing, fold
-from pomdpcls._base.arrays import Codes, Floats, sum_by
+from pomdpcls._base import InputError, all_or_nothing
+from pomdpcls._base.arrays import Floats, sum_by
 from pomdpcls._base.devices import choose_devices
 from pomdpcls._tables.bins import Column
-from pomdpcls._tables.cuts import learn_column
-from pomdpcls._tables.labels import read_classes, read_weights
-from pomdpcls.models._base import History
-from pomdpcls.models._forms import Coded
-from pomdpcls.models._rdbc.blocks import case_blocks, logged_blocks
+from pomdpcls.models._forms import Gaps, HiddenStates
+from pomdpcls.models._rdbc.blur import blur_weights
 from pomdpcls.models._rdbc.em import EM, Fit, combined
-from pomdpcls.models._rdbc.options import TrainingOptions, check_options, state_counts
-from pomdpcls.models._rdbc.parameters import (
-    Fitted,
-    blur_weights,
-    hidden_states,
-    initial,
-    pseudo_counts,
-    side_by_side,
-)
+from pomdpcls.models._rdbc.emissions import Emissions, GaussianFamily, shares
+from pomdpcls.models._rdbc.fitted import Fitted
+from pomdpcls.models._rdbc.options import TrainingOptions, state_counts
+from pomdpcls.models._rdbc.parameters import Parameters, hidden_states, initial, pseudo_counts, side_by_side
+from pomdpcls.models._rdbc.ranges import Ranges
+from pomdpcls.models._rdbc.scaling import EXAMPLES, clusters, learn_scales
+from pomdpcls.models._rdbc.sequences import Logs, Table
 from pomdpcls.models._rdbc.states import CANDIDATES, choose_states
 
 MOST_CELLS = 20_000_000  # of the transitions or the emissions
 _LONG = 100  # steps of a log
+_FEW_VALUES = 5  # a column with no more, such as a flag or a grade, is never Gaussian
+_FEW_GAPS = 5.0  # cases: with fewer gaps than this, or fewer results, a column's gaps are no evidence
 
 
-def train(
-    options: TrainingOptions,
-    columns: tuple[Column, ...],
-    classes: tuple[Any, ...],
-    rows: Codes | list[Coded],
-    masses: Floats,
-) -> Fitted:
-    """Fit to a table's distinct `rows`, or to a list of logs, which have these `masses` in each class."""
-    check_options(options)
-    states = state_counts(options.states, classes)
-    if options.fine_tune and isinstance(rows, list):
-        raise InputError("fine_tune draws subsets of a table's tests, so it needs fit, not fit_sequences")
-    random, devices = np.random.default_rng(options.random_state), choose_devices(options.device)
-    sizes = [column.size for column in columns]
-    blur = blur_weights(columns, options.blur, _counts(sizes, rows, masses)) if options.blur else None
-    chain = options.form == "chain" and (states is None or max(states) > 1)
-    _check_size(options, sizes, states or [CANDIDATES[-1]] * masses.shape[1], chain)
+class Trainer:
+    """Trains on one set of `data`, whose readings are as `Column.values` gives them.
 
-    def prepare(masses: Floats) -> Any:
-        if chain and isinstance(rows, list) and devices[0].platform == "cpu" and max(map(len, rows)) >= _LONG:
+    `real` is the data from which ranges and the rates of gaps are taken, if the other is imagined.
+    """
+
+    def __init__(
+        self,
+        options: TrainingOptions,
+        columns: tuple[Column, ...],
+        classes: tuple[Any, ...],
+        data: Table | Logs,
+        real: Table | None = None,
+    ) -> None:
+        self._options, self._columns, self._classes, self._real = options, columns, classes, real or data
+        self._states = state_counts(options.states, classes)
+        self.random, self._devices = (
+            np.random.default_rng(options.random_state),
+            choose_devices(options.device),
+        )
+        most = self._states or [CANDIDATES[-1]] * len(classes)
+        self._chain = options.form == "chain" and max(most) > 1
+        self._rates, self._telling = self._gap_rates()
+        gaussian = [n for n in range(len(columns)) if self._is_gaussian(n)]
+        self._sizes = [
+            GaussianFamily.SLOTS if n in gaussian else column.size + self._telling[n]
+            for n, column in enumerate(columns)
+        ]
+        self._check(most, data)
+        self._scales = learn_scales(data, gaussian, most, self.random) if gaussian else {}
+        coders = {n: partial(self._codes, n) for n in range(len(columns))} | self._scales
+        # Half precision holds every result's number, in a quarter of the memory.
+        self.data = data.mapped(coders).distinct(np.float32 if gaussian else np.float16)
+        floors = np.array([self._scales[n].floor if n in gaussian else 0 for n in range(len(columns))])
+        self._families = Emissions(floors if gaussian else None, self._blur() if options.blur else None)
+        self._partly = bool(data.masses[:, -1].any())
+
+    def fitted(self, sample: Floats | None = None) -> Fitted:
+        """Return the model.
+
+        Given a `sample` of the masses of `self.data`, EM only finds in it the twin states that tuning parts.
+        """
+        masses = self.data.masses if sample is None else sample
+        states, room = self._states, max(self._states or CANDIDATES)
+        states = states or choose_states(masses, self._prepared, partial(self._run, room=room), self.random)
+        if sample is None:
+            parameters, history = self._run(self._prepared(masses), states, room)
+        else:
+            pooled = masses.sum(axis=1, keepdims=True) * (np.arange(masses.shape[1]) == 0)
+            parameters, history = self._run(self._prepared(pooled), [room] * len(states), room)
+        runs = parameters.start.shape[1] // room
+        prior = side_by_side([self._prior(states, room, runs)] * runs)
+        if sample is not None:
+            twins = jax.tree.map(lambda first, own: shares(first[:1] * (own > 0)), parameters, prior)
+            parameters = self._prepared(masses).run(twins, prior, 0, 1).parameters
+        if self._options.fine_tune:
+            parameters = self._tuned(parameters, prior)
+        totals = (
+            self._real.masses[:, :-1].sum(axis=0) if parameters.prevalence is None else parameters.prevalence
+        )
+        # A class with no case must stay possible.
+        hidden = hidden_states(parameters, [count * runs for count in states], shares(totals.clip(1e-12)))
+        return self._in_users_terms(hidden, history.sum(axis=1) / masses.sum())
+
+    def _is_gaussian(self, position: int) -> bool:
+        if self._options.emissions != "gaussian" or self._columns[position].categories:
+            return False
+        return len(np.unique(self._real.column(position)[0])) > _FEW_VALUES
+
+    def _gap_rates(self) -> tuple[Floats, list[bool]]:
+        """Return how often each column has no result, and whether that is one more result of its own."""
+        if isinstance(self._real, Logs):
+            return np.zeros(len(self._columns)), [False] * len(self._columns)
+        weights = self._real.masses.sum(axis=1)
+        gaps = weights @ np.isnan(self._real.readings)
+        enough = np.minimum(gaps, weights.sum() - gaps) >= _FEW_GAPS
+        return (gaps / weights.sum()).clip(0, 1), (enough & (self._options.missing == "informative")).tolist()
+
+    def _codes(self, position: int, values: Floats) -> Floats:
+        column = self._columns[position]
+        codes = column.codes(values)
+        return np.where(codes >= 0, codes, column.size if self._telling[position] else np.nan)
+
+    def _blur(self) -> Floats:
+        counts = {}
+        for position, column in enumerate(self._columns):
+            if column.edges and not column.levels and position not in self._scales:
+                codes, masses = self.data.column(position)
+                counts[position] = sum_by(codes.astype(np.intp), masses, column.size)[: column.size, :-1]
+        return blur_weights(counts, self._options.blur, len(self._columns), max(self._sizes))
+
+    def _check(self, states: Sequence[int], data: Table | Logs) -> None:
+        options = self._options
+        total = sum(states) * (options.restarts if options.average else 1)
+        if (cells := len(self._sizes) * total * max(*self._sizes, self._chain * total)) > MOST_CELLS:
+            raise InputError(f"the model would hold {cells:,} numbers, past {MOST_CELLS:,}: use fewer states")
+        if self._chain and options.missing == "informative":
+            raise InputError("a chain cannot honour missing='informative'; a mixture, such as rdbc's, can")
+        if isinstance(data, Logs) and (
+            options.fine_tune or options.distil or options.missing == "informative"
+        ):
+            raise InputError(
+                "fine_tune, distil and informative gaps are about a table's tests, so they need fit, not "
+                "fit_sequences"
+            )
+
+    def _prepared(self, masses: Floats) -> Any:
+        data, plain = self.data, self._chain and not (self._partly or self._scales)
+        on_host = plain and self._devices[0].platform == "cpu"
+        if on_host and isinstance(data, Logs) and np.diff(data.starts).max() >= _LONG:
             from pomdpcls.models._rdbc.long_logs import LongLogs
 
-            return LongLogs(rows, masses, blur)
-        if isinstance(rows, list):
-            return EM(logged_blocks(rows, masses), devices, blur)
-        return EM(case_blocks(rows, masses, options.orders if chain else None, random), devices, blur)
+            return LongLogs(data, masses[:, :-1], self._families)
+        blocks = partial(
+            data.blocks, orders=self._options.orders if self._chain else None, random=self.random
+        )
+        labelled, unlabelled = blocks(masses[:, :-1]), blocks(masses[:, -1:]) if self._partly else None
+        # On a table, a chain's start stays uniform, as in the paper.
+        return EM(
+            labelled, self._devices, self._families, unlabelled, isinstance(data, Logs) or not self._chain
+        )
 
-    def run(em: EM, counts: Sequence[int], room: int) -> Fit:
-        prior = pseudo_counts(counts, room, sizes, options.smoothing, chain=chain)
-        starts = [initial(prior, random) for _ in range(options.restarts if max(counts) > 1 else 1)]
+    def _prior(self, states: Sequence[int], room: int, runs: int = 1) -> Parameters:
+        smoothing = self._options.smoothing / runs
+        prior = pseudo_counts(states, room, self._sizes, smoothing, chain=self._chain)
+        prior.emissions[:, [*self._scales], :, : GaussianFamily.SLOTS] *= GaussianFamily.PRIOR[
+            : max(self._sizes)
+        ]
+        return prior._replace(prevalence=np.full(len(states), 1e-12) if self._partly else None)
+
+    def _run(self, em: EM, states: Sequence[int], room: int) -> Fit:
+        options, prior = self._options, self._prior(states, room)
+        starts = [self._start(prior, states) for _ in range(options.restarts if max(states) > 1 else 1)]
         fits = [em.run(start, prior, options.tolerance, options.max_iterations) for start in starts]
         return combined(fits, options.average)
 
-    states, room = (states, max(states)) if states else choose_states(masses, prepare, run, random)
-    parameters, history = run(prepare(masses), states, room)
-    runs = parameters.start.shape[1] // room
-    if options.fine_tune and not isinstance(rows, list):
+    def _start(self, prior: Parameters, states: Sequence[int]) -> Parameters:
+        start, gaussian = initial(prior, self.random), [*self._scales]
+        for own, weights, count in zip(start.emissions, self.data.masses.T, states, strict=False):
+            if gaussian:
+                examples = self.data.examples(weights + 1e-12, gaussian, EXAMPLES, self.random)
+                found = clusters(examples, count, self.random)
+                own[gaussian] = np.arange(own.shape[-1]) == 1
+                own[gaussian, :count, 0] = found.cluster_centers_.T
+                own[gaussian, :count, 1] = max(found.inertia_ / examples.size, 0.01)
+        if not self._partly:
+            return start
+        # One step on the labelled cases alone ties the states to their classes.
+        start = start._replace(prevalence=np.full(len(states), 1 / len(states)))
+        labelled = self.data.masses * (np.arange(len(states) + 1) < len(states))
+        return self._prepared(labelled).run(start, prior, 0, 1).parameters
+
+    def _tuned(self, parameters: Parameters, prior: Parameters) -> Parameters:
         from pomdpcls.models._rdbc.tuning import fine_tune
 
-        each = pseudo_counts(states, room, sizes, options.smoothing / runs, chain=chain)
-        prior = side_by_side([each] * runs)
+        codes, masses = np.nan_to_num(self.data.readings, nan=-1).astype(np.int8), self.data.masses[:, :-1]
         with all_or_nothing(hold=True):
-            parameters = fine_tune(parameters, prior, rows, masses, options.fine_tune, devices, random)
-    totals = np.maximum(masses.sum(axis=0), 1e-12)  # a class with no case must stay possible
-    hidden = hidden_states(parameters, [count * runs for count in states], totals / totals.sum())
-    return Fitted(columns, classes, hidden, history.sum(axis=1) / totals.sum())
+            return fine_tune(
+                parameters, prior, codes, masses, self._options.fine_tune, self._devices, self.random
+            )
 
-
-def _counts(sizes: Sequence[int], rows: Codes | list[Coded], masses: Floats) -> list[Floats]:
-    """Return each column's results by class: (results, classes)."""
-    if not isinstance(rows, list):
-        return [
-            sum_by(codes + 1, masses, size + 1)[1:]
-            for codes, size in zip(rows.T.clip(-1), sizes, strict=True)
-        ]
-    counts = [np.zeros((size, masses.shape[1])) for size in sizes]
-    for log, mass in zip(rows, masses, strict=True):
-        for column, code in log:
-            counts[column][code] += mass
-    return counts
-
-
-def _check_size(options: TrainingOptions, sizes: Sequence[int], states: Sequence[int], chain: bool) -> None:
-    total = sum(states) * (options.restarts if options.average else 1)
-    if (cells := len(sizes) * total * max(max(sizes), chain * total)) > MOST_CELLS:
-        raise InputError(f"the model would hold {cells:,} numbers, past {MOST_CELLS:,}: use fewer states")
-
-
-def read_logs(
-    sequences: Iterable[History], y: Any, bins: str, sample_weight: Any
-) -> tuple[tuple[Column, ...], tuple[Any, ...], list[Coded], Floats]:
-    """Learn each test's bins from all its logged results, and code the logs."""
-    logs = [list(log.items() if hasattr(log, "items") else log) for log in sequences]
-    if len(logs) != len(y):
-        raise InputError(f"there are {len(logs)} sequences but {len(y)} classes")
-    for row, log in enumerate(logs):
-        if not all(isinstance(event, tuple | list) and len(event) == 2 for event in log):
-            raise InputError(f"sequence {row} must hold (test, result) pairs")
-    triples = [(row, *event) for row, log in enumerate(logs) for event in log]
-    events = pd.DataFrame(triples, columns=["row", "test", "result"], dtype=object)
-    if events["result"].isna().all():
-        raise InputError("the sequences hold no result")
-    classes, indices = read_classes(y)
-    if len(classes) < 2:
-        raise InputError(f"the sequences hold one class only, {classes[0]!r}; two are needed")
-    masses = np.eye(len(classes))[indices] * read_weights(sample_weight, len(logs))[:, None]
-    rows, (tests, _) = events["row"].to_numpy(int), pd.factorize(events["test"].map(fold))
-    columns, codes = [], np.empty(len(events), dtype=int)
-    for _, group in events.groupby(tests):
-        name = str(group["test"].iloc[0]).strip()
-        results = pd.Series(group["result"].to_numpy(), rows[group.index], name=name).infer_objects()
-        columns.append(learn_column(name, results, masses[rows[group.index]], bins))
-        codes[group.index] = columns[-1].codes(columns[-1].values(results))
-    coded: list[list[tuple[int, int]]] = [[] for _ in logs]
-    for row, test, code in np.column_stack([rows, tests, codes])[codes >= 0].tolist():
-        coded[row].append((test, code))
-    return tuple(columns), classes, list(coded), masses
+    def _in_users_terms(self, hidden: HiddenStates, history: Floats) -> Fitted:
+        """Give every column the probabilities of its bins, apart from its gaps, and Gaussians their units."""
+        columns, ranges, normals = self._columns, Ranges.guessed(self._columns), {}
+        emissions = np.zeros((*hidden.emissions.shape[:2], max(column.size for column in columns)))
+        gaps = np.repeat(self._rates[:, None], len(hidden.start), axis=1)
+        for position, (column, slots) in enumerate(zip(columns, hidden.emissions, strict=True)):
+            values, masses = self._real.column(position)
+            if column.kind == "number":
+                ranges.learn(position, column, values, masses.sum(axis=1))
+            if scale := self._scales.get(position):
+                normal = normals[position] = scale.normal(slots[:, 0], slots[:, 1])
+                emissions[position, :, : column.size] = normal.bin_probabilities(
+                    ranges.cuts(position, column.size)
+                )
+                history = history + masses.sum(axis=1) @ scale.log_slopes(values) / self._real.masses.sum()
+            else:
+                emissions[position, :, : column.size] = shares(slots[:, : column.size])
+            if self._telling[position]:
+                gaps[position] = slots[:, column.size]
+        found = Gaps(gaps, any(self._telling)) if gaps.any() else None
+        return Fitted(
+            columns, self._classes, hidden._replace(emissions=emissions), history, ranges, normals, found
+        )

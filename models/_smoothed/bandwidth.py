@@ -1,4 +1,8 @@
-"""How much to smooth, judged on held-out cases. A class counts as the square root of its size."""
+"""How much to smooth, judged on held-out cases. A class counts as the square root of its size.
+
+The bandwidth is the most that leaves held-out cases about as easy to tell apart as they are. From 300 cases
+on it is 0, and the real cases are used as they are, if a small tree learns clearly more from them.
+"""
 
 from collections.abc import Sequence
 

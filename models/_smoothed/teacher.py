@@ -88,10 +88,10 @@ class Teacher:
             return
         kinds = np.maximum(np.arange(len(logs)) - lines + 1, 0)  # the regressions count as one
         within = np.append(softmax(_TRUST * rights[:lines] @ weights), np.ones(len(logs) - lines))
-        chances = (np.eye(kinds[-1] + 1)[kinds].T * within) @ np.exp(rights) + 1e-12
-        shares = prior = np.array(_PRIOR[: len(chances)])
+        probabilities = (np.eye(kinds[-1] + 1)[kinds].T * within) @ np.exp(rights) + 1e-12
+        shares = prior = np.array(_PRIOR[: len(probabilities)])
         for _ in range(100):  # EM for the weights of a mixture
-            shares = prior + shares * (chances @ (weights / (shares @ chances)))
+            shares = prior + shares * (probabilities @ (weights / (shares @ probabilities)))
         self._shares = within * shares[kinds] / shares.sum()
 
 
@@ -114,7 +114,7 @@ def _trees(cases: int, classes: int, seed: int) -> list[Any]:
 
 
 def _features(cases: Cases) -> tuple[Floats, Indices]:
-    """Return categories as flags and numbers tamed by their ranks, with each feature's column."""
+    """Return categories as flags and numbers tamed by their ranks, a flag for gaps, and their columns."""
     blocks = []
     for column, cells in zip(cases.columns, cases.values.T, strict=True):
         numbers, flags = cells[:, None], len(column.categories) > 2
@@ -128,7 +128,8 @@ def _features(cases: Cases) -> tuple[Floats, Indices]:
             centred = known - shares @ known
             standard = (centred / np.maximum(np.sqrt(shares @ centred**2), 1e-12)).clip(-3, 3)
             block[present] = 2 * centred if flags else (standard + normal_scores(known, shares)) / 2
-        blocks.append(block)
+        telling = present.any() and not present.all()  # gaps that say nothing have been filled
+        blocks.append(np.column_stack([block, ~present]) if telling else block)
     return np.hstack(blocks), np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
 
 

@@ -12,7 +12,8 @@ Bools = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 Codes = NDArray[np.int8]  # numbered results
 
-ROUNDING = 2e-3  # a distribution that misses 1 by more than this is a mistake
+ROUNDING = 2e-3 + 1e-9  # a distribution that misses 1 by more is a mistake; the sum itself is rounded too
+ROUND_OFF = 1e-6  # a probability so far below 0 is 0, as when it was printed to six places from 1 - p - q
 
 
 def sum_by(groups: Any, amounts: Floats, count: int = 0) -> Floats:

@@ -39,11 +39,6 @@ class BayesFilter:
         """Return `joint` for one belief and every observation: (observations, states)."""
         return self.joint(belief, action, np.arange(self._emissions.shape[2]))
 
-    def each_outcome(self, belief: Floats, actions: Any) -> Floats:
-        """Return `outcomes` for each of some actions: (actions, observations, states)."""
-        predicted = self.predict(np.broadcast_to(belief, (len(actions), len(belief))), actions)
-        return predicted[:, None] * self._emissions[actions].swapaxes(1, 2)
-
     def update(self, beliefs: Floats, actions: Any, observations: Any) -> Floats:
         """Return the posterior. A step whose observation the belief rules out is passed over."""
         return _normalised(self.joint(beliefs, actions, observations), beliefs)

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from pomdpcls._base.errors import InputError
@@ -64,6 +66,19 @@ def over_rows(function: Callable[[Any, Any], Any], devices: Devices) -> Callable
         return function
     mesh, whole, rows = _mesh(devices), PartitionSpec(), PartitionSpec(ROWS)
     return jax.shard_map(function, mesh=mesh, in_specs=(whole, rows), out_specs=rows, check_vma=False)
+
+
+def in_strides(count: Any, step: Callable[[Any, Any], Any], state: Any, stride: int) -> Any:
+    """Run `lax.fori_loop` from 0 to `count`, rounded up to a multiple of `stride`.
+
+    A GPU waits for the host at each step of a loop whose length is not known when it is compiled. This one
+    waits once a stride.
+    """
+
+    def one_stride(number: Any, state: Any) -> Any:
+        return lax.fori_loop(0, stride, lambda n, state: step(number * stride + jnp.int32(n), state), state)
+
+    return lax.fori_loop(jnp.int32(0), -(-count // stride), step if stride == 1 else one_stride, state)
 
 
 def memory_of(device: Any) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 MOVED = {
     "_alpha": "_policies.alpha",
     "_alpha:AlphaPolicy": "_base.pickles:_OldPolicy",
-    "_alpha:AlphaVectors": "_policies.alpha:TaggedVectors",
+    "_alpha:AlphaVectors": "_policies.tagged:TaggedVectors",
     "_bins": "_tables.bins",
     "_cases": "_tables.cases",
     "_compare": "_studies.compare",
@@ -23,6 +23,7 @@ MOVED = {
     "_learning": "_fitting.sample",
     "_learning:Learner": "_base.pickles:_OldLearner",
     "_methods": "_base.pickles",
+    "_policies.written.steps": "_policies.protocol",
     "_policy": "_policies.policy",
     "_policy:State": "_policies.stepper:State",
     "_runs": "_studies.runs",
@@ -40,7 +41,8 @@ MOVED = {
     "solvers._greedy": "solvers._trees.greedy",
     "solvers._pbvi": "solvers._points.diagnosis.solver",
     "solvers._rollout": "solvers._trees.rollout.solver",
-    "solvers._value_iteration": "solvers._trees.lattice.solver",
+    "solvers._trees.lattice.solver": "solvers._iteration",
+    "solvers._value_iteration": "solvers._iteration",
 }
 # These names are packages now, and each takes `forwarding` as its own `__getattr__`.
 _REUSED = ("_costs", "models._pomdp", "models._pomegranate", "models._rdbc", "models._smoothed")

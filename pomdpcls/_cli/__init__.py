@@ -19,6 +19,7 @@ from pomdpcls._cli.costs import costs
 from pomdpcls._cli.evaluate import evaluate
 from pomdpcls._cli.fit import fit
 from pomdpcls._cli.frontier import frontier
+from pomdpcls._cli.options import Command
 from pomdpcls._cli.plan import plan
 from pomdpcls._cli.reproduce import reproduce
 from pomdpcls._cli.simulate import simulate
@@ -32,7 +33,8 @@ _TO_LOWER = {
     "frontier": "--jobs, --states or --bins",
     "reproduce": "--jobs",
     "fit": "--states or --bins",
-    "solve": "--time-limit, --horizon or the model's size",
+    "solve": "--time-limit (on a CPU), --horizon or the model's size, or for smaller rounds on a GPU "
+    "XLA_PYTHON_CLIENT_MEM_FRACTION",
 }
 
 app = typer.Typer(
@@ -58,7 +60,7 @@ for _command in (
     simulate,
     reproduce,
 ):
-    app.command()(_command)
+    app.command(cls=Command)(_command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -97,7 +99,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except InputError as error:
             remark(f"error: {error}")
             sys.exit(2)
-        except (MemoryError, RuntimeError) as error:
+        except (MemoryError, RuntimeError, ValueError) as error:  # jaxlib raises both of the last two
             if not is_out_of_memory(error):
                 raise
             lower = _TO_LOWER.get((arguments or sys.argv[1:])[0], "the number of rows")

@@ -24,6 +24,7 @@ def compare(
     report: Annotated[Path | None, options.option("FILE.html", "Also write a report.")] = None,
     form: options.Form = "auto",
     max_leaves: options.MaxLeaves = None,
+    missing: options.Missing = None,
     min_sensitivity: options.MinSensitivity = None,
     bins: options.Bins = None,
     states: options.States = None,
@@ -54,10 +55,16 @@ def compare(
         name for names in method or () for name in ([names] if os.path.isfile(names) else names.split(","))
     ]
     methods = named or _compare.DEFAULT_METHODS
-    splits = splits or (options.QUICK["splits"] if quick else _compare.DEFAULT_SPLITS)
+    splits = splits or (options.QUICK_SPLITS if quick else _compare.DEFAULT_SPLITS)
     shared: dict[str, Any] = {"bins": bins, "states": options.parse_states(states), "time_limit": time_limit}
     shared |= {"min_sensitivity": options.parse_shares("--min-sensitivity", min_sensitivity)}
-    shared |= {"form": form, "max_leaves": max_leaves, "seed": seed, "groups": source.groups(study.X, group)}
+    shared |= {
+        "form": form,
+        "max_leaves": max_leaves,
+        "missing": missing,
+        "seed": seed,
+        "groups": source.groups(study.X, group),
+    }
     with kept_runs("compare", Path(data).name) as folder:
         with running("Comparing", jobs, scheduler, folder) as runner:
             result = _compare.compare(*study, methods, splits=splits, runner=runner, **shared)
@@ -74,7 +81,7 @@ def compare(
             flags = {"costs": costs, "target": study.y.name, "sheet": sheet, "decimal": decimal}
             flags |= {"splits": splits, "group": group, "seed": seed}
             flags |= {"bins": bins, "states": states, "time-limit": time_limit}
-            flags |= {"form": None if form == "auto" else form, "max-leaves": max_leaves}
+            flags |= {"form": None if form == "auto" else form, "max-leaves": max_leaves, "missing": missing}
             flags |= {"min-sensitivity": min_sensitivity and min_sensitivity[-1]}
             command = _command(data, result.methods, flags, quick)
             write_atomically(report, report_page(Path(data).name, study, result, best, command))

@@ -26,7 +26,7 @@ def evaluate(
     import pandas as pd
 
     from pomdpcls._cli.inputs import Source
-    from pomdpcls._cli.policies import load_all
+    from pomdpcls._cli.policies import load_all, read_for
     from pomdpcls._show.notes import flattery
     from pomdpcls._show.scores import Judgement
     from pomdpcls._tables.columns import column_of
@@ -37,7 +37,8 @@ def evaluate(
     options.check_output(output, policy, data, costs, against)
     source, paths = Source(data, target, sheet, decimal), [policy, *filter(None, [against])]
     policies, prices = load_all(paths, costs, source)
-    (X, y), shares, scores = source.cases(prices), options.parse_shares("--prevalence", prevalence), []
+    X, y = read_for(policies, source).cases(prices)
+    shares, scores = options.parse_shares("--prevalence", prevalence), []
     for path, loaded in zip(paths, policies, strict=True):
         with naming(f"{path} on {data}" if against else data):
             scores.append(loaded.evaluate(X, y, prevalence=shares))

@@ -23,9 +23,7 @@ def fit(
     method: options.MethodName = "auto",
     form: options.Form = "auto",
     max_leaves: options.MaxLeaves = None,
-    missing: Annotated[
-        str | None, options.option("informative", "Let auto take having no result as evidence.")
-    ] = None,
+    missing: options.Missing = None,
     min_sensitivity: options.MinSensitivity = None,
     prevalence: options.Prevalence = None,
     cv: Annotated[

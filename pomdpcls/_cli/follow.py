@@ -77,7 +77,8 @@ class _Hidden:
     def after(self, trail: list[Any], answer: int) -> Any:
         if not (beliefs := [*self._first, *trail]):
             return self._starts[[answer]].toarray()[0]
-        return self._model.update(beliefs[-1], self._action, answer)
+        model = self._model
+        return model.update(beliefs[-1], model.action_names[self._action], model.observation_names[answer])
 
 
 class _Seen:

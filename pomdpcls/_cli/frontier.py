@@ -25,6 +25,7 @@ def frontier(
     group: options.Group = None,
     form: options.Form = "auto",
     max_leaves: options.MaxLeaves = None,
+    missing: options.Missing = None,
     min_sensitivity: options.MinSensitivity = None,
     bins: options.Bins = None,
     states: options.States = None,
@@ -53,7 +54,7 @@ def frontier(
     from pomdpcls._studies.findings import frontier_line, frontier_rows
 
     chosen: dict[str, Any] = {"bins": bins, "states": options.parse_states(states), "time_limit": time_limit}
-    chosen |= {"form": form, "max_leaves": max_leaves}
+    chosen |= {"form": form, "max_leaves": max_leaves, "missing": missing}
     chosen |= {"min_sensitivity": options.parse_shares("--min-sensitivity", min_sensitivity)}
     chosen |= {"groups": source.groups(study.X, group)} | (options.QUICK if quick else {})
     chosen |= {name: count for name, count in (("points", points), ("splits", splits)) if count}

@@ -22,6 +22,7 @@ class Source(NamedTuple):
     target: str | None = None
     sheet: str | None = None
     decimal: str | None = None
+    categories: dict[str, list[str]] | None = None  # by column, as policies know them
 
     @property
     def is_bundled(self) -> bool:
@@ -47,7 +48,13 @@ class Source(NamedTuple):
         else:
             self._require_file()
             expected = [*needed, *costs.amount_columns] if costs else []
-            table = read_table(self.name, columns=expected, sheet=self.sheet, decimal=self.decimal)
+            table = read_table(
+                self.name,
+                columns=expected,
+                sheet=self.sheet,
+                decimal=self.decimal,
+                categories=self.categories,
+            )
         for name in needed:
             locate(name, table.columns, f"{self.name}: there is no column for the test {name!r}")
         return table

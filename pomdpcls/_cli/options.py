@@ -1,15 +1,32 @@
 """The arguments and options that several commands share."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from pomdpcls._base import InputError
+from pomdpcls._base import InputError, warn
 from pomdpcls.data import NAMES
 
-QUICK = {"splits": 2, "points": 5}
+QUICK = {"splits": 2, "points": 5}  # of a frontier
+QUICK_SPLITS = 3  # of a comparison; with two, the t-test can tell almost nothing
+_NEVER_DROPPED = ("against", "by")  # a user who repeats one of these expects figures for each
+
+
+class Command(TyperCommand):
+    """A command that does not pass over in silence all but the last value of a repeated option."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for given, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and not given.multiple and not getattr(given, "is_flag", False):
+                repeated = f"{given.opts[0]} takes one value, and is given {count} times"
+                if given.name in _NEVER_DROPPED:
+                    raise InputError(f"{repeated}; run the command once for each")
+                warn(f"{repeated}; the last counts")
+        return super().parse_args(ctx, args)
 
 
 def option(metavar: str, help: str, *names: str, **more: Any) -> Any:
@@ -47,6 +64,7 @@ Keep = Annotated[list[str] | None, option("COLUMN", "Copy a column, such as an I
 Why = Annotated[bool, typer.Option("--why", help="At every step, say what each verdict and test is worth.")]
 Form = Annotated[str, option("NAME", "The form of the policy of auto: tree, score or auto.")]
 MaxLeaves = Annotated[int | None, option("N", "The most paths that the tree of auto may have.", min=1)]
+Missing = Annotated[str | None, option("informative", "Let auto or rdbc take having no result as evidence.")]
 MinSensitivity = Annotated[
     list[str] | None, option("CLASS=0.9", "Find at least this share of a class's cases.")
 ]
@@ -63,7 +81,7 @@ States = Annotated[
     str | None, option("N,N", "An RDBC's hidden states: one count, one for each class, or auto.")
 ]
 TimeLimit = Annotated[float | None, option("SECONDS", "Settle for the best policy found by then.")]
-Seed = Annotated[int, option("N", "The same seed gives the same result.", min=0, max=2**31 - 1)]
+Seed = Annotated[int, option("N", "On a CPU, the same seed gives the same result.", min=0, max=2**31 - 1)]
 Device = Annotated[str | None, option("NAME", "Where JAX runs: auto, cpu, gpu, or one device such as gpu:0.")]
 Splits = Annotated[int | None, option("N", "How many splits into training and test cases.", min=1, max=1000)]
 Jobs = Annotated[int, option("N", "How many processes to use; -1 is one for each core.", min=-1, max=1024)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pomdpcls._base import naming, warn
+from pomdpcls._base import fold, naming, warn
 from pomdpcls._cli.inputs import Source
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.file import is_written
@@ -29,6 +29,14 @@ def load_all(
     return policies, costs or policies[0].costs
 
 
+def read_for(policies: Sequence[Policy], source: Source) -> Source:
+    """Return the source, set to read cells as the categories that these policies know."""
+    categories: dict[str, list[str]] = {}
+    for column in (column for policy in policies for column in policy.stepper.tariff.columns):
+        categories.setdefault(fold(column.name), []).extend(column.categories)
+    return source._replace(categories=categories)
+
+
 def load_with_cases(path: Path, cost_file: Path | None, source: Source | None) -> Policy:
     """Return a policy which, if it is written by hand, has the figures of any past cases."""
     [policy], costs = load_all([path], cost_file, source)
@@ -37,6 +45,6 @@ def load_with_cases(path: Path, cost_file: Path | None, source: Source | None) -
     if policy.stepper.learned:
         warn(f"{path} has the figures of its own model, so --data is not used; `evaluate` scores it on cases")
         return policy
-    X, y = source.cases(costs)
+    X, y = read_for([policy], source).cases(costs)
     with naming(source.name):
         return policy.with_cases(X, y)

@@ -101,7 +101,7 @@ def _standing(now: "Progress") -> str:
 
 
 def _print_pomdp(solution: "POMDPSolution", values: str, json: bool) -> None:
-    from pomdpcls.solvers._points.general.solution import bounds_in_words
+    from pomdpcls.solvers._points.general.solution import BEFORE_FIRST_BACKUP, bounds_in_words
 
     count = len(solution.policy.actions)
     if json:
@@ -109,7 +109,8 @@ def _print_pomdp(solution: "POMDPSolution", values: str, json: bool) -> None:
         print_json(figures | {"vectors": count})
         return
     vectors = f"{count:,} vector{'s' * (count > 1)}"
-    say(f"{_ENDINGS[solution.stopped]} after {solution.seconds:.1f} s, with {vectors}.")
+    cause, early, _ = solution.stopped.partition(BEFORE_FIRST_BACKUP)
+    say(f"{_ENDINGS[cause]}{early} after {solution.seconds:.1f} s, with {vectors}.")
     say(bounds_in_words(values, solution.lower, solution.upper))
 
 

@@ -1,5 +1,6 @@
 """From a command's arguments to a POMDP or an MDP, and to a policy for it: our own or another solver's."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,14 @@ import pomdpcls
 from pomdpcls._base import InputError, naming, warn
 from pomdpcls._base.container import first_line, kind_of
 
-_SARSOP = (b"<?xml", b"<Policy", b"# This file is a POMDP policy")
+_SARSOP = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml|<Policy|# This file is a POMDP policy)")
 
 
 def read_model(path: Path, discount: float | None = None) -> Any:
     """Return the POMDP or the MDP in a file."""
-    from pomdpcls.models._pomdp.pomdpx import is_pomdpx
-    from pomdpcls.models._pomdp.reader import read_cassandra
+    from pomdpcls.models._pomdp import files
 
-    if is_pomdpx(path):
-        return pomdpcls.models.POMDP.read(path, discount=discount)
-    return read_cassandra(path, pomdpcls.models.POMDP, pomdpcls.models.MDP, discount)
+    return files.read_model(path, pomdpcls.models.POMDP, pomdpcls.models.MDP, discount)
 
 
 def read_numbers(path: Path) -> list[float]:
@@ -34,7 +32,7 @@ def is_solved(path: Path, model: Path | None) -> bool:
     """Tell whether a POLICY is for a POMDP or an MDP, and no diagnostic protocol."""
     if model is not None or kind_of(path).endswith("-solution") or path.suffix.lower() == ".alpha":
         return True
-    return first_line(path).lstrip().startswith(_SARSOP)
+    return _SARSOP.match(first_line(path)) is not None
 
 
 def load_solved(path: Path, model: Path | None) -> Any:

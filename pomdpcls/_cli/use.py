@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import typer
+
 import pomdpcls
 from pomdpcls._base import naming, write_atomically
 from pomdpcls._cli import options
@@ -63,6 +65,9 @@ def predict(
     data: options.Data,
     output: Annotated[Path | None, options.output("Write the CSV here, not to standard output.")] = None,
     keep: options.Keep = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add each class's probability, as p_CLASS.")
+    ] = False,
     costs: options.PolicyCosts = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
@@ -72,17 +77,17 @@ def predict(
     import pandas as pd
 
     from pomdpcls._cli.inputs import Source
-    from pomdpcls._cli.policies import load_all
+    from pomdpcls._cli.policies import load_all, read_for
     from pomdpcls._tables.columns import column_of
     from pomdpcls._tables.writing import csv_text
 
     options.check_output(output, policy, data, costs)
     source = Source(data, None, sheet, decimal)
     [loaded], _ = load_all([policy], costs, source)
-    table = source.table(loaded.costs)
+    table = read_for([loaded], source).table(loaded.costs)
     kept = [column_of(table, name).convert_dtypes() for name in keep or ()]
     with naming(data):
-        result = loaded.diagnose(table)
+        result = loaded.diagnose(table, probabilities=probabilities)
     result["test_cost"] = result["test_cost"].round(10)
     if json:
         print_json(pd.concat([*kept, result], axis=1).to_dict("records"))

@@ -31,13 +31,14 @@ def what_if(
 ) -> None:
     """Ask whether a policy stays cheaper than a rival when prices and the prevalence move."""
     from pomdpcls._cli.inputs import Source
-    from pomdpcls._cli.policies import load_all
+    from pomdpcls._cli.policies import load_all, read_for
     from pomdpcls._show.notes import flattery
 
     options.check_output(output, policy, data, against, costs, ranges)
     source = Source(data, target, sheet, decimal)
     (first, second), prices = load_all([policy, against], costs, source)
-    found = pomdpcls.what_if(first, second, *source.cases(prices), prices, ranges, seed=seed)
+    X, y = read_for([first, second], source).cases(prices)
+    found = pomdpcls.what_if(first, second, X, y, prices, ranges, seed=seed)
     if output is not None:
         found.draw(output)
     if json:

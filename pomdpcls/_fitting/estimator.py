@@ -20,6 +20,7 @@ from pomdpcls._costs.features import CostFeature
 from pomdpcls._costs.spec import CostSpec, default_costs
 from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.methods import Method
+from pomdpcls._fitting.options import ROUTES
 from pomdpcls._fitting.sample import Sample, bias_warning
 from pomdpcls._fitting.sensitivity import FOLDS, pooled_cost, read_target, search_factor
 from pomdpcls._policies.evaluation import Evaluation
@@ -28,14 +29,6 @@ from pomdpcls._show.notes import absence_warning
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.columns import assuming, has_names
 from pomdpcls.models._ordering import Ordering
-
-_OPTIONS = (
-    "states",
-    "form",
-    "max_leaves",
-    "missing",
-    "time_limit",
-)  # those that go to the method's model and solver
 
 
 @dataclass(eq=False, repr=False)  # a default is then also the value in a pickle from before its option
@@ -50,7 +43,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
     states: the RDBC's hidden states: a number, one for each class, or "auto". Other methods have none.
     form: the form of the policy of "auto": a "tree" or a staged "score". By default the method chooses.
     max_leaves: the most leaves that the tree of "auto" may have, besides its plans for unavailable tests.
-    missing: "informative" lets "auto" take having no result as evidence, as the exact methods do.
+    missing: "informative" lets "auto" and "rdbc" take having no result as evidence, as the exact methods do.
     min_sensitivity: one class and its least cross-validated sensitivity, as {"sick": 0.9}.
     cv: the folds behind `cv_cost_` and `min_sensitivity`, as a number or a scikit-learn splitter.
         "auto" estimates `cv_cost_` only for the method "auto" without a time limit, and None never does.
@@ -149,9 +142,9 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         """Return each case's class probabilities, given only the results that were bought."""
         return self.policy_.predict_proba(self._table(X))
 
-    def diagnose(self, X: Any) -> pd.DataFrame:
+    def diagnose(self, X: Any, *, probabilities: bool = False) -> pd.DataFrame:
         """Return each case's `prediction`, `tests` and `test_cost`; see `Policy.diagnose`."""
-        return self.policy_.diagnose(X if callable(X) else self._table(X))
+        return self.policy_.diagnose(X if callable(X) else self._table(X), probabilities=probabilities)
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
         """Score the policy on cases whose classes are known."""
@@ -185,7 +178,8 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
             seed = check_random_state(seed).randint(2**31)
         elif int(seed) < 0:
             raise InputError(f"the seed must not be negative: {seed}")
-        return Learner(self.method, self.bins, int(seed), **{name: getattr(self, name) for name in _OPTIONS})
+        options = {name: getattr(self, name) for name in ROUTES} | {"random_state": int(seed)}
+        return Learner(self.method, self.bins, **options)
 
     def _checked(self, X: Any) -> Any:
         if isinstance(X, pd.DataFrame) or hasattr(X, "columns"):

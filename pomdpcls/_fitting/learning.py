@@ -5,24 +5,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from pomdpcls._base import InputError, all_or_nothing, fold
+from pomdpcls._base import InputError, all_or_nothing
 from pomdpcls._base.entries import LARGEST_COST
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._fitting.methods import METHODS, Method, method_name
+from pomdpcls._fitting.options import given_options, set_option
 from pomdpcls._fitting.sample import Sample
 from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls.models._base import Model
 
-_ADVISORY = ("states", "random_state")  # options that a method without a use for them passes over
-_TRAITS = ("form", "missing")  # a class without the option may still say how it always works
-
 
 class Learner:
-    """A method with its options.
-
-    An option replaces the attribute of its name in the method's model, its solver or both, so a new one needs
-    no code here. One that is left at None, a seed of 0 or the form "auto" changes nothing.
-    """
+    """A method with its options, which `options.ROUTES` lists."""
 
     def __init__(
         self, method: str | Method, bins: str | None = None, random_state: int = 0, **options: Any
@@ -30,28 +24,15 @@ class Learner:
         self.name, self.seed = method_name(method), random_state
         # A named method is made only when it is needed, so that a fitted estimator opens without JAX.
         self._given, self._bins = method if isinstance(method, Method) else None, bins
-        options["random_state"] = random_state or None
-        options["form"] = None if fold(options.get("form")) == "auto" else options.get("form")
         if self.name == "naive-bayes":
             options["states"] = None  # it has one for each class by definition
-        self._options = {name: value for name, value in options.items() if value is not None}
+        self._options = given_options(options | {"random_state": random_state})
 
     def method(self) -> Method:
         """Return a fresh copy of the method, with the options set."""
         method = copy.deepcopy(self._given) or METHODS[self.name]()
         for name, value in self._options.items():
-            # An RDBC has a form of its own, which is another matter.
-            owners = (method.solver,) if name == "form" else (method.model, method.solver)
-            parts = [part for part in owners if hasattr(part, name)]
-            if name in _TRAITS and not any(name in vars(part) for part in parts):
-                if any(fold(getattr(part, name)) == fold(value) for part in parts):
-                    continue
-                parts = []
-            if not parts and name not in _ADVISORY:
-                wanted = f"{name}={value!r}" if name in _TRAITS else name
-                raise InputError(f"{self.name} cannot honour {wanted}; auto can")
-            for part in parts:
-                object.__setattr__(part, name, value)  # most solvers are frozen
+            set_option(method, name, value, self.name)
         return method if self._bins is None else replace(method, bins=self._bins)
 
     def fit(self, sample: Sample, costs: CostSpec) -> Model:

@@ -53,9 +53,9 @@ _WITH_AND_WITHOUT_LAPLACE: dict[str, dict[str, Any]] = {
 METHODS: dict[str, Callable[[], Method]] = {
     "auto": lambda: Method(models.SmoothedModel(), solvers.Rollout(form="auto"), "adaptive:32"),
     "rdbc": lambda: Method(
-        models.RDBC(8, form="mixture", restarts=4, average=True, smoothing=0.15, blur=0.12),
-        solvers.PBVI(),
-        "adaptive:8",
+        models.RDBC(None, form="mixture", restarts=1, smoothing=0.3, blur=0.1, fine_tune=400, distil=True),
+        solvers.PBVI(beliefs=64, sweeps=3),
+        "adaptive:16",
     ),
     "rdbc-paper": lambda: Method(models.RDBC(10), solvers.PBVI("paper"), "uniform:5"),
     "naive-bayes": lambda: Method(models.RDBC(1), solvers.PBVI(), "quantile:5"),

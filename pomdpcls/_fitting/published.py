@@ -60,10 +60,11 @@ def expectations(model: PublishedModel, policy: Policy) -> Evaluation:
     tariff, names = policy.stepper.tariff, [column.name for column in model.columns_]
     read = (find(tariff.columns[move.column].name, names) for move in policy.stepper.planned_moves())
     columns = sorted({column for column in read if column is not None})
-    codes, chances = model.joint(columns)
-    rows, classes = np.nonzero(chances)
+    codes, probabilities = model.joint(columns)
+    rows, classes = np.nonzero(probabilities)
     table = pd.DataFrame(None, pd.RangeIndex(len(rows)), [column.name for column in tariff.columns])
     for column, results in zip(columns, codes[rows].T.astype(int), strict=True):
         name = tariff.columns[tariff.column(names[column])].name
         table[name] = pd.Categorical.from_codes(results, model.columns_[column].categories)
-    return policy.evaluate(table, np.array(model.classes_)[classes], chances[rows, classes])
+    counts = np.round(probabilities[rows, classes] * 2**52)  # so many cases stand for exact shares
+    return policy.evaluate(table, np.array(model.classes_)[classes], counts)

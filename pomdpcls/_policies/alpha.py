@@ -1,61 +1,24 @@
 """Policies over alpha vectors: track a belief over hidden states, and follow the cheapest plan there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pomdpcls._base.arrays import Bools, Floats, Indices
-from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._base.container import Stored, require
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback
-from pomdpcls._policies.stepper import Fork, State, Stepper
-from pomdpcls._tables.bins import MISSING
+from pomdpcls._policies.following import STOP, Follower, Histories
+from pomdpcls._policies.stepper import Ending, Packed, Renumbering, State, Stepper, Values, present_fields
+from pomdpcls._policies.tagged import TaggedVectors, cost_state
+from pomdpcls._policies.unrolling import UnrolledSteps, Unroller
+from pomdpcls._tables.bins import MISSING, MOST_RESULTS, UNSEEN
 
-Words = NDArray[np.uint32]
-
-
-class TaggedVectors(NamedTuple):
-    """A hidden-state model and conditional plans on it.
-
-    A plan may be followed in the cost states (see `cost_state`) for which `state & mask == want`. The mask
-    holds the columns that the plan may read and whatever else its prices assume.
-    """
-
-    start: Floats  # (states,)
-    transitions: Floats | None  # (columns, states, states), or None if the state never moves
-    emissions: Floats  # (columns, states, results)
-    labels: Floats  # (states, classes)
-    vectors: Floats  # (plans, states) each plan's cost from each state, in the terms of the fallback's
-    actions: NDArray[np.int64]  # (plans,) a verdict, or the number of verdicts plus a move
-    mask: Words  # (plans, words)
-    want: Words  # (plans, words)
-    max_steps: int  # tests may be repeated, up to this many steps; 0 if they may not
-
-
-def cost_state(tariff: Tariff, read: Bools, done: Bools) -> Words:
-    """Pack the columns `read` (..., columns), the tests `done` (..., tests) and the fees paid into bits."""
-    return pack_bits(np.concatenate([read, done, done @ tariff.members], axis=-1))
-
-
-def move_marks(tariff: Tariff) -> Words:
-    """Return what each move adds to the cost state."""
-    read, done = np.eye(len(tariff.columns), dtype=bool), np.eye(len(tariff.tests), dtype=bool)
-    return cost_state(tariff, read[tariff.move_columns], done[tariff.move_tests])
-
-
-def pack_bits(bits: Bools) -> Words:
-    """Pack the last axis into 32-bit words."""
-    padded = np.zeros((*bits.shape[:-1], -(-bits.shape[-1] // 32) * 32), dtype=bool)
-    padded[..., : bits.shape[-1]] = bits
-    return np.packbits(padded, axis=-1, bitorder="little").view("<u4")
-
-
-def usable(mask: Words, want: Words, state: Words) -> Indices:
-    """Return the plans that may be followed in a cost state."""
-    return np.flatnonzero((mask & state == want).all(axis=1))
+_MOST_STEPS = 10_000  # that a file may allow a policy that repeats tests
+_BATCH_CELLS = 2**22  # in the beliefs of the cases that are run together
+_SAME = 1e-9  # probabilities of a gap that differ by less say nothing of the state
 
 
 class Place(NamedTuple):
@@ -66,94 +29,148 @@ class Place(NamedTuple):
 
 
 class AlphaStepper(Stepper):
-    """A policy that takes the first action of the plan that is cheapest at its belief.
-
-    Once a result has been unavailable, it looks one test ahead of the plans that can do without it.
-    """
+    """A policy that takes the first action of the plan that is cheapest at its belief: see `Follower`."""
 
     def __init__(self, tariff: Tariff, fallback: Fallback, alpha: TaggedVectors) -> None:
         super().__init__(tariff, fallback)
         self.alpha, self.repeats = alpha, alpha.max_steps > 0
-        self._filter = BayesFilter(alpha.transitions, alpha.emissions)
+
+    @cached_property
+    def follower(self) -> Follower:
+        """What runs it."""
+        return Follower(self.alpha, self.steering, self.fallback)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: part for name, part in vars(self).items() if name != "follower"}
+
+    def steps(self) -> UnrolledSteps:
+        return UnrolledSteps(Unroller(self))
+
+    def pack(self) -> Packed:
+        arrays = present_fields(self.alpha)
+        return Packed({"max_steps": int(arrays.pop("max_steps"))}, arrays, 4 if "gaps" in arrays else 1)
+
+    @classmethod
+    def unpack(cls, stored: Stored, tariff: Tariff, fallback: Fallback) -> Self:
+        start, columns = stored.probabilities("start", (None,)), len(tariff.columns)
+        states, verdicts = len(start), len(tariff.verdicts)
+        emissions = stored.probabilities("emissions", (columns, states, None), axis=None)
+        require(emissions.shape[2] >= max(column.size for column in tariff.columns), "too few emissions")
+        actions = stored.integers("actions", (None,), 0, verdicts + len(tariff.moves))
+        words = len(cost_state(tariff, np.zeros(columns, dtype=bool), tariff.mask(())))
+        tags = (stored.integers(name, (len(actions), words), 0, 2**32) for name in ("mask", "want"))
+        mask, want = (tag.astype(np.uint32) for tag in tags)
+        max_steps = stored.content["max_steps"]
+        require(type(max_steps) is int and 0 <= max_steps <= _MOST_STEPS, "max_steps is out of range")
+        moving = "transitions" in stored.arrays
+        transitions = stored.probabilities("transitions", (columns, states, states), None) if moving else None
+        labels = stored.probabilities("labels", (states, len(tariff.classes)))
+        vectors = stored.floats("vectors", (len(actions), states))
+        gaps = stored.floats("gaps", (columns, states), 0, 1) if "gaps" in stored.arrays else None
+        require(gaps is None or not (max_steps or (moving and gaps.any())), "its gaps do not suit it")
+        alpha = TaggedVectors(
+            start, transitions, emissions, labels, vectors, actions, mask, want, max_steps, gaps
+        )
+        _require_an_end(alpha, tariff)
+        return cls(tariff, fallback, alpha)
+
+    def renumbered(self, back: Renumbering, tariff: Tariff, fallback: Fallback) -> Self:
+        alpha, width = self.alpha, self.alpha.emissions.shape[2]
+        actions = np.append(back.verdicts, len(tariff.verdicts) + np.arange(len(tariff.moves)))
+        emissions = np.array([table[:, back.slots(n, width)] for n, table in enumerate(alpha.emissions)])
+        labels = alpha.labels[:, back.classes]
+        alpha = alpha._replace(emissions=emissions, labels=labels, actions=actions[alpha.actions])
+        return type(self)(tariff, fallback, alpha)
 
     def start(self) -> State:
         return State(Place(self.alpha.start), self.alpha.start @ self.alpha.labels)
 
     def _planned(self, state: State) -> Move | int:
-        if state.place.diverted:
-            return self._looking_ahead(state)
-        if (move := self._wanted_move(state)) < 0 or self._at_cap(state):
+        if self._at_cap(state) or (move := self._wanted_move(state)) == STOP:
             return self.fallback.verdict(state.probabilities)
         return self.tariff.moves[move]
 
     def _advance(self, state: State, move: Move, code: int) -> tuple[Place, Floats] | None:
-        belief = state.place.belief
-        joint = self._filter.joint(belief, move.column, code) if code >= 0 else np.zeros(1)
-        place = Place(joint / joint.sum(), state.place.diverted) if joint.any() else Place(belief, True)
-        if place.diverted and self.repeats:
+        after = self.follower.after(
+            self._history(state), np.array([self.tariff.moves.index(move)]), np.array([code])
+        )
+        if after.diverted[0] and self.repeats:
             return None  # plans that repeat tests cannot be told to avoid one
-        return place, place.belief @ self.alpha.labels
+        return Place(after.beliefs[0], bool(after.diverted[0])), after.beliefs[0] @ self.alpha.labels
 
     def capped(self, state: State) -> bool:
-        return state.place is not None and self._at_cap(state) and self._wanted_move(state) >= 0
+        return state.place is not None and self._at_cap(state) and self._wanted_move(state) != STOP
 
     def _at_cap(self, state: State) -> bool:
         return self.repeats and len(state.ordered) >= self.alpha.max_steps
 
     def _wanted_move(self, state: State) -> int:
-        """Return the first move of the cheapest plan, or a negative number if that plan stops."""
-        plans = usable(self.alpha.mask, self.alpha.want, self._cost_state(state)[2])
-        best = plans[(self.alpha.vectors[plans] @ state.place.belief).argmin()]
-        return int(self.alpha.actions[best]) - len(self.tariff.verdicts)
+        return int(self.follower.moves(self._history(state))[0])
 
-    def _looking_ahead(self, state: State) -> Move | int:
-        """Weigh every open move at once, each followed by the best of the plans that it leaves usable."""
-        tariff, alpha, (read, done, now) = self.steering, self.alpha, self._cost_state(state)
-        bar, prices = self.fallback.bar(state.probabilities), tariff.prices(done)[tariff.move_tests]
-        floor = self.fallback.outcomes.min()  # that no plan can beat
-        moves = np.flatnonzero(~read[tariff.move_columns] & (prices + floor < bar))
-        if len(moves):
-            mask, want = self._tags
-            plans = np.flatnonzero(~(mask & ~want & now[:, None]).any(axis=0))  # not ruled out for good
-            after = (now | self._marks[moves]).T[:, :, None]
-            barred = (mask.take(plans, 1)[:, None] & after != want.take(plans, 1)[:, None]).any(axis=0)
-            outcomes = self._filter.each_outcome(state.place.belief, tariff.move_columns[moves])
-            costs = prices[moves] + _futures(outcomes, self._rough.take(plans, axis=0), barred)
-            least, second = np.sort(np.append(costs, bar))[:2]
-            if not second - least > 1e-6 * len(alpha.start) * (
-                abs(least) - 2 * min(floor, 0)
-            ):  # float32 errs less
-                costs = prices[moves] + _futures(outcomes, alpha.vectors[plans], barred)
-            if costs.min() < bar:
-                return tariff.moves[moves[costs.argmin()]]
-        return self.fallback.verdict(state.probabilities)
-
-    def _cost_state(self, state: State) -> tuple[Bools, Bools, Words]:
+    def _history(self, state: State) -> Histories:
         read, done = np.zeros(len(self.tariff.columns), dtype=bool), self.tariff.mask(state.ordered)
         read[list(state.read)] = True
-        return read, done, cost_state(self.steering, read, done)
+        fields = state.place.belief, read, done, len(state.ordered), state.place.diverted
+        return Histories._make(np.asarray(field)[None] for field in fields)
 
-    @cached_property
-    def _tags(self) -> tuple[Words, Words]:
-        """`mask` and `want` as (words, plans), in which NumPy compares many times faster."""
-        return self.alpha.mask.T.copy(), self.alpha.want.T.copy()
+    def endings(self, rows: int, values: Values) -> Iterator[Ending]:
+        if self.repeats:  # a case may pass to the fallback, which goes path by path
+            yield from super().endings(rows, values)
+            return
+        size = max(1, _BATCH_CELLS // max(len(self.alpha.start), len(self.tariff.moves)))
+        for first in range(0, rows, size):
+            yield from self._run(np.arange(first, min(first + size, rows)), values)
 
-    @cached_property
-    def _rough(self) -> NDArray[np.float32]:
-        return self.alpha.vectors.clip(-1e30, 1e30).astype(np.float32)
+    def _run(self, rows: Indices, values: Values) -> Iterator[Ending]:
+        """Take all the cases a step at a time. Those with the same results so far share a history."""
+        histories, owners, trails = self.follower.start(), np.zeros_like(rows), np.zeros((1, 0), np.intp)
+        while len(rows):
+            moves = self.follower.moves(histories)
+            ends = moves[owners] == STOP
+            yield from self._ended(rows[ends], histories.beliefs[owners[ends]], trails[owners[ends]])
+            rows, owners = rows[~ends], owners[~ends]
+            columns, codes = self.tariff.move_columns[moves[owners]], np.empty_like(rows)
+            for column in np.unique(columns).tolist():
+                own = columns == column
+                codes[own] = self.tariff.columns[column].codes(values(column, rows[own]))
+            keys, owners = np.unique(owners * (MOST_RESULTS - UNSEEN) + codes - UNSEEN, return_inverse=True)
+            parents, slots = np.divmod(keys, MOST_RESULTS - UNSEEN)
+            before, made = histories.take(parents), moves[parents]
+            histories = self.follower.after(before, made, slots + UNSEEN)
+            trails = np.column_stack(
+                [trails[parents], np.where(histories.charges > before.charges, made, ~made)]
+            )
 
-    @cached_property
-    def _marks(self) -> Words:
-        return move_marks(self.steering)
+    def _ended(self, rows: Indices, beliefs: Floats, trails: Indices) -> Iterator[Ending]:
+        """Group cases by verdict and by their trail of moves, in which one that was free is inverted."""
+        probabilities, moves = beliefs @ self.alpha.labels, self.tariff.moves
+        keys = np.column_stack([self.fallback.verdicts(probabilities), trails])
+        order = np.lexsort(keys.T)
+        for own in np.split(order, np.flatnonzero(np.diff(keys[order], axis=0).any(axis=1)) + 1)[: len(rows)]:
+            verdict, *trail = keys[own[0]].tolist()
+            ordered = tuple(moves[move].test for move in trail if move >= 0)
+            read = frozenset(moves[max(move, ~move)].column for move in trail)
+            yield Ending(rows[own], State(None, probabilities[own], ordered, read), verdict)
 
-    def forks(self, state: State, move: Move, codes: Sequence[int], share: float) -> list[Fork]:
-        probs = self._filter.outcomes(state.place.belief, move.column).sum(axis=1)
-        return [((code,), 0.0 if code == MISSING else share * probs[code]) for code in codes]
+    def result_probabilities(self, state: State, move: Move) -> Floats:
+        if state.place is None:
+            return super().result_probabilities(state, move)
+        return self.follower.filter.outcomes(state.place.belief, move.column).sum(axis=1)[:MISSING]
+
+    def gap_probability(self, state: State, move: Move) -> float:
+        gaps = self.alpha.gaps
+        return 0.0 if gaps is None else float(gaps[move.column] @ state.place.belief)
+
+    def telling_gaps(self) -> set[int]:
+        spreads = np.zeros(0) if self.alpha.gaps is None else np.ptp(self.alpha.gaps, axis=1)
+        return {*np.flatnonzero(spreads > _SAME).tolist()} & {*self.tariff.move_columns.tolist()}
 
 
-def _futures(outcomes: Floats, vectors: NDArray[Any], barred: Bools) -> Floats:
-    """Return each move's cost with the best plan after each result, in the type of the `vectors`."""
-    costs = outcomes.reshape(-1, outcomes.shape[2]).astype(vectors.dtype) @ vectors.T
-    costs = costs.reshape(*outcomes.shape[:2], -1)
-    costs += (barred * np.finfo(vectors.dtype).max / 2)[:, None]
-    return costs.min(axis=2).sum(axis=1, dtype=np.float64)
+def _require_an_end(alpha: TaggedVectors, tariff: Tariff) -> None:
+    """Check that some plan can always be followed and that, without a cap, none reads a column twice."""
+    require(not (alpha.mask | alpha.want).any(axis=1).all(), "no plan can always be followed")
+    moves = alpha.actions - len(tariff.verdicts)
+    if alpha.max_steps == 0:
+        word, bit = np.divmod(tariff.move_columns[moves[moves >= 0]], 32)
+        unread = (alpha.mask & ~alpha.want)[np.flatnonzero(moves >= 0), word]
+        require((unread >> bit & 1).all(), "a plan may loop")

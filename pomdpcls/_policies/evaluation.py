@@ -79,14 +79,13 @@ class Evaluation:
         It has no rows if the policy gives no probabilities.
         """
         cases, tables = self._cases, []
-        for label, chances in enumerate(np.nan_to_num(cases.probabilities.T, nan=-1.0)):
+        for label, probs in enumerate(np.nan_to_num(cases.probabilities.T, nan=-1.0)):
             parts = (
-                np.column_stack([np.ones(len(chances)), chances, cases.truth == label])
-                * cases.weights[:, None]
+                np.column_stack([np.ones(len(probs)), probs, cases.truth == label]) * cases.weights[:, None]
             )
-            bands, parts = np.searchsorted(_BANDS[1:-1], chances), np.column_stack([parts, cases.squares])
+            bands, parts = np.searchsorted(_BANDS[1:-1], probs), np.column_stack([parts, cases.squares])
             weights, predicted, hits, squares = sum_by(
-                bands, parts * (chances >= 0)[:, None], len(_BANDS) - 1
+                bands, parts * (probs >= 0)[:, None], len(_BANDS) - 1
             ).T
             columns = {
                 "class": [cases.classes[label]] * len(hits),

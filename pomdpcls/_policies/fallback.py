@@ -45,7 +45,11 @@ class Fallback(NamedTuple):
 
     def verdict(self, probabilities: Floats) -> int:
         """Return the cheapest verdict."""
-        return int(self.ranked[(probabilities @ self.outcomes)[self.ranked].argmin()])
+        return int(self.verdicts(probabilities))
+
+    def verdicts(self, probabilities: Floats) -> Indices:
+        """Return the cheapest verdict for each of some class probabilities (..., classes)."""
+        return self.ranked[(probabilities @ self.outcomes)[..., self.ranked].argmin(axis=-1)]
 
     @property
     def ranked(self) -> Indices:

@@ -14,6 +14,8 @@ def mean_interval(values: Floats, weights: Floats, copies: Floats, strata: Indic
     Rare, dear errors skew costs, so this is the bootstrap's BCa interval in DiCiccio and Efron's closed form.
     """
     shares = weights / weights.sum()
+    if np.isinf(copies).any():
+        return float(shares @ values), float(shares @ values)
     centres = np.bincount(strata, shares * values) / np.maximum(np.bincount(strata, shares), 1e-300)
     pulls, mean = shares / np.maximum(copies, 1) * (values - centres[strata]), float(shares @ values)
     freedom, error = copies.sum() - len(np.unique(strata)), np.sqrt(copies @ pulls**2)
@@ -45,7 +47,7 @@ def class_rates(confusion: pd.DataFrame, squares: Floats | None = None) -> pd.Da
 
 def rate(name: str, hits: Floats, weights: Floats, squares: Floats) -> dict[str, Floats]:
     """Return shares and the ends of Wilson's intervals, from sums of weights and of their squares."""
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", divide="ignore"):
         share, cases = hits / weights, weights**2 / squares
     return {name: share, f"{name}_low": _wilson(share, cases), f"{name}_high": 1 - _wilson(1 - share, cases)}
 
@@ -53,4 +55,5 @@ def rate(name: str, hits: Floats, weights: Floats, squares: Floats) -> dict[str,
 def _wilson(share: Floats, cases: Floats) -> Floats:
     """Return the lower end of Wilson's interval, in a form that is exactly 0 for a share of 0."""
     reach = _Z**2 / (2 * cases)
-    return share**2 / (share + reach + np.sqrt(reach * (reach + 2 * share * (1 - share))))
+    divisor = share + reach + np.sqrt(reach * (reach + 2 * share * (1 - share)))
+    return np.divide(share**2, divisor, out=share.copy(), where=reach > 0)

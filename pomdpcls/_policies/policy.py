@@ -46,15 +46,22 @@ class Policy:
     def predict_proba(self, X: Any) -> Floats:
         """Return each case's class probabilities, given only the results that were bought."""
         self.stepper.require_informed()
-        return walk_table(self.stepper, X).probabilities()
+        return walk_table(self.stepper, X).probabilities_without_ties()
 
-    def diagnose(self, X: Any) -> pd.DataFrame:
+    def diagnose(self, X: Any, *, probabilities: bool = False) -> pd.DataFrame:
         """Return each case's `prediction`, its `tests` in order, their `test_cost`, and any `wait`.
 
         `X` is a table, or a function for one case that is given a column's name when its test is
-        ordered and returns the result, or None if it is unavailable.
+        ordered and returns the result, or None if it is unavailable. With `probabilities`, each class also
+        has a column, such as `p_sick`, that holds what `predict_proba` gives.
         """
-        return (walk_case(self.stepper, X) if callable(X) else walk_table(self.stepper, X)).diagnoses()
+        if probabilities:
+            self.stepper.require_informed()
+        walk = walk_case(self.stepper, X) if callable(X) else walk_table(self.stepper, X)
+        if not probabilities:
+            return walk.diagnoses()
+        names = (f"p_{label}" for label in self.classes)
+        return walk.diagnoses().assign(**dict(zip(names, walk.probabilities_without_ties().T, strict=True)))
 
     def evaluate(
         self, X: Any, y: Any, sample_weight: Any = None, *, prevalence: Mapping[Any, float] | None = None

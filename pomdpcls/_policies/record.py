@@ -12,6 +12,8 @@ from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.intervals import mean_interval
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.walk import Walk, table_for, walk_table
+from pomdpcls._tables.columns import position_of
+from pomdpcls._tables.frequencies import as_counts, is_exact
 from pomdpcls._tables.labels import read_amounts, read_classes, read_weights, reweighed
 
 
@@ -31,7 +33,7 @@ class Record(NamedTuple):
     outcome_costs: Floats
     waits: Floats
     weights: Floats
-    copies: Floats  # the cases that a row counts for in an interval
+    copies: Floats  # the cases that a row counts for in an interval; inf if the weights are exact shares
     strata: Indices  # the class, if the classes' shares are given and not sampled
 
     @property
@@ -77,7 +79,7 @@ def record(stepper: Stepper, X: Any, y: Any, sample_weight: Any = None, new_resu
     classes = [*tariff.classes, *(label for label in found if find(label, tariff.classes) is None)]
     truth = np.array([find(label, classes) for label in found])[indices]
     labels, weights = np.eye(len(classes))[truth], read_weights(sample_weight, len(table))
-    relative = sample_weight is not None and (np.asarray(sample_weight, float) % 1).any()
+    copies = weights if sample_weight is None else _copies(sample_weight, table, truth, tariff)
     if stepper.former is not None:
         _warn_of_breaches(walk)
     return Record(
@@ -94,9 +96,20 @@ def record(stepper: Stepper, X: Any, y: Any, sample_weight: Any = None, new_resu
         walk.outcome_costs(labels, classes, read_amounts(table, tariff.costs.amount_columns)),
         walk.waits(),
         weights,
-        np.sign(weights) if relative else weights,
+        copies,
         np.zeros_like(truth),
     )
+
+
+def _copies(sample_weight: Any, table: pd.DataFrame, truth: Indices, tariff: Tariff) -> Floats:
+    """Read weights as fitting does: as counts, as exact probabilities, or as relative."""
+    results = table.iloc[
+        :, [position_of(table, tariff.columns[n].name) for n in np.unique(tariff.move_columns)]
+    ]
+    counts = as_counts(np.asarray(sample_weight, float), results, truth)
+    if (counts % 1).any():
+        return np.sign(counts)
+    return np.where(counts > 0, np.inf, 0.0) if is_exact(counts.sum()) else counts
 
 
 def _warn_of_breaches(walk: Walk) -> None:

@@ -1,98 +1,100 @@
-"""Policies that are staged scores: results add points, and after each the totals say decide or go on."""
+"""Policies that are staged scores."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pomdpcls._base.arrays import Codes, Floats, Indices
+from pomdpcls._base.container import Stored, require
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback
-from pomdpcls._policies.stepper import Ending, State, Stepper, Values
-from pomdpcls._policies.tree import LEAF
+from pomdpcls._policies.score_steps import ScoreSteps
+from pomdpcls._policies.stages import GO_ON, NEVER, Points, Score, Stage, Tally
+from pomdpcls._policies.stepper import Ending, Packed, Renumbering, State, Stepper, Values
+from pomdpcls._policies.tree import LEAF, stored_rounds
 from pomdpcls._tables.bins import MISSING, Column
-
-NEVER = 2**30  # a margin that no total reaches
-GO_ON = -1
-MOST_CLASSES = 16
-
-Points = NDArray[np.int64]  # whole numbers, with the classes on the last axis
-
-
-class Stage(NamedTuple):
-    """A test with its points, and the rules that follow. Whoever they do not stop goes to the next stage.
-
-    A stage without a test ends a chain of stages: it only decides.
-    """
-
-    move: int  # index into the tariff's moves, or LEAF
-    column: Column  # the stage's own results
-    points: Points  # (results + 1, classes); the last row is for an unavailable test
-    unit: float  # what a point is worth after this stage, in log odds
-    margins: Points  # (classes,) the lead over all other classes that stops the testing
-    verdicts: Indices  # (classes + 1,) the verdict when each class has its lead, and then when none has
-    unavailable: int  # the stage that follows if the test is unavailable
-    masses: Floats  # (classes + 1, classes) the model's share of all cases, by rule as in `verdicts`
-    counts: Floats  # (classes + 1, classes) the real cases
-    round: tuple[int, ...] = ()  # the tests that are ordered together here, its own among them
-
-    def added(self, totals: Points, codes: Codes) -> Points:
-        """Return the totals (rows, classes) after these results. An unseen one counts as unavailable."""
-        return totals + self.points[np.maximum(codes, MISSING)]
-
-    def rules(self, totals: Points, ranked: Indices | None = None) -> Indices:
-        """Return the class whose rule stops each row, or GO_ON. Classes win ties as `ranked`, or in turn."""
-        leaders, margins = leads(totals if ranked is None else totals[:, ranked])
-        leaders = leaders if ranked is None else ranked[leaders]
-        return np.where(margins >= self.margins[leaders], leaders, GO_ON)
-
-
-class Score(NamedTuple):
-    """The main chain of stages, and after it the chains that stand in for unavailable tests."""
-
-    start: Points  # (classes,) the totals before any test
-    prior: Floats  # (classes,) the probabilities then
-    offsets: Floats  # (classes,) log-probabilities at equal totals, where the verdicts cost about the same
-    stages: tuple[Stage, ...]
-
-    def probabilities(self, totals: Points, unit: float) -> Floats:
-        """Return the class probabilities that totals stand for."""
-        logs = unit * totals + self.offsets
-        odds = np.exp(logs - logs.max(axis=-1, keepdims=True))
-        return odds / odds.sum(axis=-1, keepdims=True)
-
-
-def leads(totals: Points) -> tuple[Indices, Points]:
-    """Return each row's highest class, the first on a tie, and its lead over the next."""
-    ranked = np.sort(totals, axis=1)
-    return totals.argmax(axis=1), ranked[:, -1] - ranked[:, -2]
-
-
-class Tally(NamedTuple):
-    """Where a case stands in a score."""
-
-    stage: int
-    totals: Points  # (classes,)
-    verdict: int = GO_ON
+from pomdpcls._tables.stored import pack_columns, unpack_columns
 
 
 class ScoreStepper(Stepper):
     """A policy that follows a staged score. A test that the costs rule out counts as unavailable."""
 
+    own_bins = True
+
     def __init__(self, tariff: Tariff, fallback: Fallback, score: Score) -> None:
         super().__init__(tariff, fallback)
         self.score = score
+
+    def steps(self) -> ScoreSteps:
+        return ScoreSteps(self, self.score, self.ranked.tolist())
+
+    def pack(self) -> Packed:
+        """Each stage's rows of points follow those of the one before."""
+        score = self.score
+        fields = dict(zip(Stage._fields, zip(*score.stages, strict=True), strict=True))
+        columns, points, rounds = (fields.pop(name) for name in ("column", "points", "round"))
+        arrays: dict[str, Any] = {"start": score.start, "prior": score.prior, "offsets": score.offsets}
+        arrays |= {"rounds": np.array([self.tariff.mask(tests) for tests in rounds])} if any(rounds) else {}
+        arrays |= {name: np.array(parts) for name, parts in fields.items()} | {
+            "points": np.concatenate(points)
+        }
+        return Packed({"results": pack_columns(columns)}, arrays, 3 if any(rounds) else 2)
+
+    @classmethod
+    def unpack(cls, stored: Stored, tariff: Tariff, fallback: Fallback) -> Self:
+        columns, classes = unpack_columns(stored.content["results"]), len(tariff.classes)
+        count, ends = len(columns), np.cumsum([column.size + 1 for column in columns])
+        moves = stored.integers("move", (count,), LEAF, len(tariff.moves))
+        unavailable = stored.integers("unavailable", (count,), 0, count + 1)
+        onward = (np.arange(count) < unavailable) & (unavailable < count)
+        require(((moves == LEAF) | onward).all(), "the score has a loop or no end")
+        for move, column in zip(moves, columns, strict=True):
+            own = column if move == LEAF else tariff.columns[tariff.moves[move].column]
+            require(
+                (own.name, own.categories) == (column.name, column.categories), "a stage has other results"
+            )
+        rounds = stored_rounds(stored, tariff, moves)
+        fields = (
+            moves.tolist(),
+            columns,
+            np.split(stored.integers("points", (ends[-1], classes), -NEVER, NEVER), ends[:-1]),
+            stored.floats("unit", (count,), 0.0, 1e100).tolist(),
+            stored.integers("margins", (count, classes), 0, NEVER + 1),
+            stored.integers("verdicts", (count, classes + 1), 0, len(tariff.verdicts)),
+            unavailable.tolist(),
+            stored.probabilities("masses", (count, classes + 1, classes), axis=None),
+            stored.floats("counts", (count, classes + 1, classes), 0.0),
+            [()] * count if rounds is None else [tuple(np.flatnonzero(tests).tolist()) for tests in rounds],
+        )
+        start, prior = (
+            stored.integers("start", (classes,), -NEVER, NEVER),
+            stored.probabilities("prior", (classes,)),
+        )
+        stages = tuple(map(Stage._make, zip(*fields, strict=True)))
+        return cls(tariff, fallback, Score(start, prior, stored.floats("offsets", (classes,)), stages))
+
+    def renumbered(self, back: Renumbering, tariff: Tariff, fallback: Fallback) -> Self:
+        classes, rules, stages = back.classes, np.append(back.classes, -1), []
+        for stage in self.score.stages:
+            column = -1 if stage.move == LEAF else tariff.moves[stage.move].column
+            stages.append(
+                stage._replace(
+                    column=tariff.columns[column] if stage.column.categories else stage.column,
+                    points=stage.points[np.ix_(back.slots(column, len(stage.points)), classes)],
+                    margins=stage.margins[classes],
+                    verdicts=back.verdicts[stage.verdicts[rules]],
+                    masses=stage.masses[np.ix_(rules, classes)],
+                    counts=stage.counts[np.ix_(rules, classes)],
+                )
+            )
+        by_class = (part[classes] for part in self.score[:3])
+        return type(self)(tariff, fallback, Score._make([*by_class, tuple(stages)]))
 
     @property
     def ranked(self) -> Indices:
         """The classes in the order in which they win ties."""
         return self.fallback.ranked[: len(self.tariff.classes)]
-
-    @property
-    def rarer(self) -> int | None:
-        """The class for which a single total speaks, if there are two."""
-        return 1 - int(self.score.prior.argmax()) if len(self.tariff.classes) == 2 else None
 
     def start(self) -> State:
         return State(Tally(0, self.score.start), self.score.prior)

@@ -10,10 +10,12 @@ import pandas as pd
 
 from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Codes, Floats, Indices
+from pomdpcls._base.container import Stored
 from pomdpcls._costs.repricing import repriced
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback
+from pomdpcls._policies.steps import Steps
 from pomdpcls._tables.bins import MISSING, UNSEEN, Column
 from pomdpcls._tables.columns import cell
 
@@ -38,7 +40,22 @@ class Ending(NamedTuple):
 
 
 Values = Callable[[int, Indices], Floats]  # buys a column's values for some rows
-Fork = tuple[tuple[int, ...], float]  # results that lead one way, and the share of all cases that they take
+
+
+class Packed(NamedTuple):
+    """A plan as a policy file holds it."""
+
+    content: dict[str, Any]  # as JSON
+    arrays: dict[str, Any]
+    version: int  # the oldest format that has room for it
+
+
+class Renumbering(NamedTuple):
+    """From the order in which a solver saw things to that of the model."""
+
+    classes: Indices  # the solver's position of each of the model's classes
+    verdicts: Indices  # the model's position of each of the solver's verdicts
+    slots: Callable[[int, int], Indices]  # like `classes`, given a column and the length of its axis
 
 
 class Stranded(InputError):
@@ -56,6 +73,7 @@ class Stepper(ABC):
     """
 
     repeats = False  # whether reading a column again orders, and pays for, its test again
+    own_bins = False  # whether it cuts columns otherwise than its tariff does
     reason = ""  # why no test is ordered, if the solver knows better than the costs tell
     assumption = ""  # what its model takes for granted, if a reader must know
     layout: tuple[str, ...] = ()  # the columns of the table that an estimator learned it from
@@ -78,6 +96,23 @@ class Stepper(ABC):
             stepper.tariff = repriced(self.tariff, costs, {move.test for move in self.planned_moves()})
             stepper.former = self.steering
         return stepper
+
+    def steps(self) -> Steps:
+        """Return what is shown and exported. `UnrolledSteps` finds that for any plan by following it."""
+        raise InputError("this policy cannot be shown")
+
+    def pack(self) -> Packed:
+        """Return what a file must hold besides the tariff and the fallback."""
+        raise NotImplementedError
+
+    @classmethod
+    def unpack(cls, stored: Stored, tariff: Tariff, fallback: Fallback) -> Self:
+        """Undo `pack`, checking whatever the plan relies on, so that no file can crash it or make it loop."""
+        raise NotImplementedError
+
+    def renumbered(self, back: Renumbering, tariff: Tariff, fallback: Fallback) -> Self:
+        """Return the same plan for a tariff that lists classes, verdicts and categories in another order."""
+        raise NotImplementedError
 
     @property
     def informed(self) -> bool:
@@ -104,9 +139,13 @@ class Stepper(ABC):
         """Tell whether the move orders its test, or only reads what has been paid for."""
         return self.repeats or move.test not in state.ordered
 
-    def forks(self, state: State, move: Move, codes: Sequence[int], share: float) -> list[Fork]:
-        """Group results by where they lead, and divide the state's `share` of cases among them."""
-        raise InputError("this policy cannot be shown")
+    def result_probabilities(self, state: State, move: Move) -> Floats:
+        """Return the probability of each of the move's results."""
+        return self.fallback.likelihoods[move.column] @ state.probabilities
+
+    def gap_probability(self, state: State, move: Move) -> float:
+        """Return the probability that the move has no result, if the plan reckons with that."""
+        return 0.0
 
     @abstractmethod
     def start(self) -> State:
@@ -230,6 +269,11 @@ class Stepper(ABC):
     def _branches(self, state: State, codes: Codes) -> Codes:
         """Map results that lead to one state to one of them, so that their cases stay together."""
         return codes
+
+
+def present_fields(parts: Any) -> dict[str, Any]:
+    """Return the fields of a named tuple that are not None."""
+    return {name: part for name, part in parts._asdict().items() if part is not None}
 
 
 def by_presence(values: Floats, rows: Indices) -> list[tuple[int, Indices]]:

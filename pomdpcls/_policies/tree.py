@@ -1,16 +1,18 @@
 """Policies that are decision trees."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pomdpcls._base.arrays import Bools, Codes, Floats, reachable
+from pomdpcls._base.arrays import Bools, Codes, Floats, Indices, reachable
+from pomdpcls._base.container import Stored, require
+from pomdpcls._costs.features import BARS
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback
-from pomdpcls._policies.stepper import Fork, State, Stepper
-from pomdpcls._tables.bins import MISSING, UNSEEN
+from pomdpcls._policies.stepper import Packed, Renumbering, State, Stepper, present_fields
+from pomdpcls._policies.unrolling import Question, UnrolledSteps, Unroller, Waypoint
+from pomdpcls._tables.bins import MISSING, MOST_RESULTS, UNSEEN
 
 LEAF = -1
 OFF_PLAN = -1
@@ -71,6 +73,52 @@ class TreeStepper(Stepper):
         super().__init__(tariff, fallback)
         self.tree = tree
 
+    def steps(self) -> UnrolledSteps:
+        return UnrolledSteps(_TreeUnroller(self))
+
+    def pack(self) -> Packed:
+        tree = self.tree
+        return Packed(
+            {}, present_fields(tree), 3 if tree.rounds is not None else 1 if tree.counts is None else 2
+        )
+
+    @classmethod
+    def unpack(cls, stored: Stored, tariff: Tariff, fallback: Fallback) -> Self:
+        moves = stored.integers("moves", (None,), LEAF, len(tariff.moves))
+        nodes = len(moves)
+        require(nodes, "the tree is empty")
+        children = stored.integers("children", (nodes, None), OFF_PLAN, nodes)
+        sizes = np.array([tariff.columns[move.column].size for move in tariff.moves])
+        needed = sizes[moves[moves != LEAF]].max(initial=0)
+        require(needed < children.shape[1] <= MOST_RESULTS + 1, "the tree has the wrong number of branches")
+        require(
+            ((children == OFF_PLAN) | (children > np.arange(nodes)[:, None])).all(), "the tree has a loop"
+        )
+        verdicts = stored.integers("verdicts", (nodes,), 0, len(tariff.verdicts))
+        probabilities = stored.probabilities("probabilities", (nodes, len(tariff.classes)))
+        tree = Tree(
+            moves, verdicts, children, probabilities, stored.probabilities("shares", (nodes,), axis=None)
+        )
+        if "counts" in stored.arrays:
+            spares = stored.array("spares", "b", (nodes,))
+            require((children[spares, MISSING] != OFF_PLAN).all(), "a spare is missing")
+            tree = tree._replace(counts=stored.floats("counts", probabilities.shape, 0.0), spares=spares)
+        return cls(tariff, fallback, tree._replace(rounds=stored_rounds(stored, tariff, moves)))
+
+    def renumbered(self, back: Renumbering, tariff: Tariff, fallback: Fallback) -> Self:
+        tree = self.tree
+        children, columns = tree.children.copy(), tariff.move_columns[tree.moves]
+        for column in np.unique(columns[tree.moves != LEAF]).tolist():
+            nodes = (columns == column) & (tree.moves != LEAF)
+            children[nodes] = children[nodes][:, back.slots(column, children.shape[1])]
+        tree = tree._replace(
+            verdicts=back.verdicts[tree.verdicts],
+            children=children,
+            probabilities=tree.probabilities[:, back.classes],
+            counts=None if tree.counts is None else tree.counts[:, back.classes],
+        )
+        return type(self)(tariff, fallback, tree)
+
     def start(self) -> State:
         return State(0, self.tree.probabilities[0])
 
@@ -120,15 +168,43 @@ class TreeStepper(Stepper):
         firsts = [code if child == OFF_PLAN else children.index(child) for code, child in enumerate(children)]
         return np.array([*firsts, UNSEEN, MISSING], dtype=np.int8)[codes]
 
-    def forks(self, state: State, move: Move, codes: Sequence[int], share: float) -> list[Fork]:
-        tree, groups = self.tree, dict[tuple[int, int], list[int]]()
-        for code in codes:
-            child = int(tree.children[state.place, code])
-            # A missing result is not charged, and the fallback weighs each result for itself.
-            apart = code if code == MISSING or child == OFF_PLAN else len(tree.children[0])
-            groups.setdefault((child, apart), []).append(code)
-        counted, shared = {OFF_PLAN}, []
-        for (child, _), group in groups.items():
-            shared.append((tuple(group), 0.0 if child in counted else float(tree.shares[child])))
-            counted.add(child)
-        return shared
+
+class _TreeUnroller(Unroller):
+    """A tree has an end, and its own figures."""
+
+    finite = True
+
+    def __init__(self, stepper: TreeStepper) -> None:
+        super().__init__(stepper)
+        self._tree = stepper.tree
+
+    def figures(self, point: Waypoint) -> tuple[float, Floats | None]:
+        tree, node = self._tree, point.state.place
+        if node is None:
+            return 0.0, None
+        return float(tree.shares[node]), None if tree.counts is None else tree.counts[node]
+
+    def has_spare(self, state: State) -> bool:
+        return self._tree.has_spare(state.place)
+
+    def question(self, point: Waypoint) -> Question | int:
+        tree, tariff, state, asked = self._tree, self.tariff, point.state, super().question(point)
+        if (node := state.place) is None or tree.moves[node] == LEAF:
+            return asked
+        move, tests = tariff.moves[tree.moves[node]], tree.round(node)
+        if not (state.rounds and tariff.features & BARS):
+            return asked._replace(tests=tests or asked.tests) if isinstance(asked, Question) else asked
+        # What is allowed depends on which results came in, so the step must check it.
+        if any(move.test in earlier for earlier in state.rounds):
+            return Question(move, tests or self.to_order(state, move))
+        return Question(move, tests or (move.test,), int(tree.verdicts[node]))
+
+
+def stored_rounds(stored: Stored, tariff: Tariff, moves: Indices) -> Bools | None:
+    """Return the tests that are ordered together before each of the moves, if a file has any."""
+    if "rounds" not in stored.arrays:
+        return None
+    rounds = stored.array("rounds", "b", (len(moves), len(tariff.tests))) & (moves != LEAF)[:, None]
+    own = rounds[np.arange(len(moves)), tariff.move_tests[moves]]
+    require((own == rounds.any(axis=1)).all(), "a round lacks its own test")
+    return rounds

@@ -16,6 +16,8 @@ from pomdpcls._tables.columns import as_table, assuming, column_of, has_names
 if TYPE_CHECKING:  # learning bins loads scipy, which running a policy does without
     from pomdpcls._tables.cases import Cases
 
+_TIE = 1e-10  # solvers take costs that differ by less to be equal
+
 
 class Walk:
     """The path that each case took through a policy."""
@@ -44,6 +46,18 @@ class Walk:
         probabilities = np.empty((len(self.paths), len(self.tariff.classes)))
         for ending in self.endings:
             probabilities[ending.rows] = ending.state.probabilities
+        return probabilities
+
+    def probabilities_without_ties(self) -> Floats:
+        """Return `probabilities` in which a verdict that ties for the likeliest class leads by the last bit.
+
+        `argmax` gives a tie to the first name, as no policy does, and scikit-learn wants the two to agree.
+        """
+        probabilities, rows = self.probabilities(), np.flatnonzero(self.verdicts < len(self.tariff.classes))
+        tops = probabilities[rows].max(axis=1)
+        near = probabilities[rows] >= tops[:, None] * (1 - _TIE)
+        tied = near[np.arange(len(rows)), self.verdicts[rows]] & (near.sum(axis=1) > 1)
+        probabilities[rows[tied], self.verdicts[rows[tied]]] = np.nextafter(tops[tied], 1)
         return probabilities
 
     def test_costs(self, labels: Floats, classes: Sequence[Any]) -> Floats:

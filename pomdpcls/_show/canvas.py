@@ -1,8 +1,8 @@
 """A page to draw a protocol on, in points from its top left corner."""
 
 import textwrap
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -12,24 +12,14 @@ from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
 from pomdpcls._base import likeliest, per_cent
-from pomdpcls._base.arrays import Floats
 from pomdpcls._costs.tariff import Tariff
+from pomdpcls._policies.steps import Line
+from pomdpcls._policies.wording import bill
 from pomdpcls._show.figures import COLOURS, FAINT, INK, LINE, PALE
-from pomdpcls._show.outline import bill
 from pomdpcls._show.text import real_cases
 
 MARGIN, GAP, ELBOW, _BAR = 16.0, 8.0, 14.0, 56.0
 SIZE, SMALL = 10.0, 8.5
-
-
-class Figures(NamedTuple):
-    """What stands beside the end of a path."""
-
-    middle: float
-    share: float | None
-    probabilities: Floats | None
-    counts: Floats | None
-    ordered: tuple[int, ...] | None
 
 
 def width_of(text: str, size: float = SIZE, weight: str = "normal") -> float:
@@ -51,9 +41,9 @@ class Canvas:
         if text:
             self._figure.text(x, middle + 0.35 * size, text, size=size, transform=self._points, **style)
 
-    def line(self, xs: Sequence[float], ys: Sequence[float], share: float) -> None:
+    def line(self, xs: Sequence[float], ys: Sequence[float], share: float | None) -> None:
         """Draw a path, the thicker the more cases take it."""
-        self._add(Line2D(xs, ys, color=LINE, lw=0.9 + 4 * share, solid_capstyle="butt", zorder=0))
+        self._add(Line2D(xs, ys, color=LINE, lw=0.9 + 4 * (share or 0), solid_capstyle="butt", zorder=0))
 
     def panel(self, left: float, top: float, width: float, height: float) -> None:
         """Draw the ground of a step."""
@@ -75,8 +65,8 @@ class Canvas:
         self.text(left + width / 2, middle - 5.5 * bool(remark), title, ha="center", weight="bold", color=ink)
         self.text(left + width / 2, middle + 6.5, remark, ha="center", size=SMALL, color=faint)
 
-    def table(self, left: float, top: float, rows: Sequence[Figures]) -> float:
-        """Draw each path's figures, and return where they end on the right."""
+    def table(self, left: float, top: float, rows: Mapping[Line, float]) -> float:
+        """Draw the figures of some lines, each at its height, and return where they end on the right."""
         columns = {
             "cases": ["" if row.share is None else per_cent(row.share) for row in rows],
             "real cases": ["" if row.counts is None else real_cases(row.counts) for row in rows],
@@ -86,10 +76,10 @@ class Canvas:
             if any(cells):
                 left += max(map(width_of, [*cells, heading]))
                 self.text(left, top, heading, ha="right", size=SMALL, color=FAINT)
-                for row, cell in zip(rows, cells, strict=True):
-                    self.text(left, row.middle, cell, ha="right")
+                for middle, cell in zip(rows.values(), cells, strict=True):
+                    self.text(left, middle, cell, ha="right")
                 left += 2 * GAP
-        known = [(row.middle, row.probabilities) for row in rows if row.probabilities is not None]
+        known = [(middle, row.probabilities) for row, middle in rows.items() if row.probabilities is not None]
         if not known:
             return left
         self.text(left, top, "class probabilities", size=SMALL, color=FAINT)

@@ -5,11 +5,8 @@ import warnings
 from typing import Any
 
 from pomdpcls._base import DataWarning, InputError, aligned, fold, likeliest, money, printable
-from pomdpcls._policies.score import ScoreStepper
 from pomdpcls._policies.session import Session
-from pomdpcls._policies.written.stepper import WrittenStepper
-from pomdpcls._show.cards import Scorecard
-from pomdpcls._show.outline import order_in_words
+from pomdpcls._policies.wording import order_in_words
 from pomdpcls._tables.bins import Column
 from pomdpcls._tables.numerals import readings
 from pomdpcls._tables.spellings import MISSING_SPELLINGS, is_slip, positions
@@ -29,15 +26,13 @@ class Dialogue(Session):
     def standing(self) -> str:
         """Say how likely each class is, and what has been spent."""
         stepper, state = self._policy.stepper, self._trail[-1].state
-        parts = [likeliest(self._tariff.classes, state.probabilities)] if stepper.informed else []
-        if isinstance(stepper, ScoreStepper):
-            parts.append(Scorecard(stepper).totals(state.place.totals))
-        elif isinstance(stepper, WrittenStepper) and stepper.protocol.keeps_totals:
-            totals = zip(stepper.protocol.start, state.place.totals, strict=True)
-            parts.append(printable(", ".join(f"{name} {total:g}" for name, total in totals)))
-        return "; ".join(
-            [*parts, f"spent so far {money(self.spent)}", *[f"waited {self.waited:g}"] * bool(self.waited)]
-        )
+        parts = [
+            likeliest(self._tariff.classes, state.probabilities) if stepper.informed else "",
+            stepper.steps().totals(state.place),
+            f"spent so far {money(self.spent)}",
+            f"waited {self.waited:g}" if self.waited else "",
+        ]
+        return "; ".join(filter(None, parts))
 
     def request(self) -> str:
         """Say what to order, unless that has been said with the rest of its round."""
@@ -122,7 +117,7 @@ def _result(typed: str, column: Column, closed: bool) -> Any:
         return typed
     if fold(typed) in MISSING_SPELLINGS:
         return None
-    if column.categories or not (closed or column.edges or column.levels):
+    if column.categories or not (closed or column.kind == "number"):
         if fold(typed) == "other" or not closed:
             return typed
         raise InputError(

@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls._base import Clock, and_list, find, fold, naming, warn
-from pomdpcls._base.arrays import Indices
+from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.methods import Method
 from pomdpcls._fitting.sample import Sample, bias_warning
-from pomdpcls._policies.evaluation import MEANS, WAITS, figures_under
+from pomdpcls._policies.evaluation import MEANS, WAITS, figures_under, summarised
 from pomdpcls._policies.intervals import class_rates
 from pomdpcls._policies.policy import Policy
+from pomdpcls._policies.record import record
 from pomdpcls._show.notes import absence_warning
 from pomdpcls._studies.baselines import BASELINES
-from pomdpcls._studies.entrants import Entry, Fixed, entrants
+from pomdpcls._studies.entrants import RARE_OPTIONS, Entry, Fixed, entrants
 from pomdpcls._studies.runs import Runner
 from pomdpcls._studies.statistics import (
     Split,
@@ -30,6 +31,7 @@ from pomdpcls._studies.statistics import (
     group_numbers,
     margin,
     replicas,
+    share_covariance,
     wins_ties_losses,
 )
 
@@ -50,6 +52,8 @@ class Comparison:
     settings: dict[str, Any]  # what it takes to repeat the comparison
     warnings: tuple[str, ...] = ()  # what may mislead in the data, or in a method's policies
     _groups: float = np.inf  # how many equal groups the cases' groups are worth
+    _class_means: pd.DataFrame | None = None  # of each figure, by method and class
+    _share_covariance: Floats | None = None  # (classes, classes)
 
     @property
     def conclusive(self) -> bool:
@@ -68,23 +72,29 @@ class Comparison:
 
     @property
     def margins(self) -> pd.DataFrame:
-        """Half the width of each mean's 95% interval, allowing for the overlap of the splits."""
-        return self._by_method.agg(lambda values: float(margin(values.to_numpy(), self._groups)))
+        """Half the width of each mean's 95% interval, allowing for overlap and for chance in class shares."""
+        figures = self.means.columns
+        reaches = {
+            f: margin(self._by_split(f), self._groups, self._between(self._by_class(f))) for f in figures
+        }
+        return pd.DataFrame(reaches, self.means.index)
 
     @property
     def significant(self) -> pd.DataFrame:
         """1 where the row's method is significantly cheaper than the column's, -1 if dearer, else 0.
 
-        The test is the corrected paired t-test over splits at 5%, or BDeltaCost if there is one split.
+        The test is a paired one at 5%, by the same rule as `margins`, or BDeltaCost if there is one split.
         With too few groups, no difference is significant.
         """
-        names = list(self.means.index)
-        costs = self.runs.pivot(index="split", columns="method", values="total_cost")[names].to_numpy()
+        names, costs = list(self.means.index), self._by_split("total_cost")
         if len(costs) == 1:
             results = (self.wins["wins"] - self.wins["losses"]).unstack(fill_value=0)
             return pd.DataFrame(results.loc[names, names].to_numpy(), names, names)
-        savings = costs[:, None, :] - costs[:, :, None]
-        mean, reach = savings.mean(axis=0), margin(savings, self._groups) + 1e-9 * np.abs(costs).max()
+        savings, by_class = (
+            each[:, None, :] - each[:, :, None] for each in (costs, self._by_class("total_cost"))
+        )
+        reach = margin(savings, self._groups, self._between(by_class)) + 1e-9 * np.abs(costs).max()
+        mean = savings.mean(axis=0)
         return pd.DataFrame((mean > reach).astype(int) - (mean < -reach), names, names)
 
     @property
@@ -102,6 +112,23 @@ class Comparison:
     @property
     def _by_method(self) -> Any:
         return self.runs.groupby("method", sort=False)[[name for name in _FIGURES if name in self.runs]]
+
+    def _by_split(self, figure: str) -> Floats:
+        """(splits, methods)"""
+        return self.runs.pivot(index="split", columns="method", values=figure)[self.means.index].to_numpy()
+
+    def _by_class(self, figure: str) -> Floats:
+        """(classes, methods). A class that was never held out has the overall mean."""
+        overall = self.means[figure]
+        if self._class_means is None or figure not in self._class_means:
+            return np.zeros((0, len(overall)))
+        return self._class_means[figure].unstack("method")[overall.index].fillna(overall).to_numpy()
+
+    def _between(self, by_class: Floats) -> Any:
+        """Return the variance that chance in the class shares gives a mean."""
+        if self._share_covariance is None or not len(by_class):
+            return 0.0
+        return np.einsum("c...,cd,d...->...", by_class, self._share_covariance, by_class).clip(0)
 
     def __repr__(self) -> str:
         return self.means[list(MEANS)].to_string(float_format="{:.3f}".format)
@@ -121,6 +148,7 @@ def compare(
     time_limit: float | None = None,
     form: str = "auto",
     max_leaves: int | None = None,
+    missing: str | None = None,
     min_sensitivity: Mapping[Any, float] | None = None,
     runner: Runner | None = None,
 ) -> Comparison:
@@ -129,15 +157,20 @@ def compare(
     Bins are learned inside each split. `groups` keeps a patient's or a site's rows on one side.
 
     Among the `methods` may be a `Policy`, or the path of one or of a written protocol, which is scored as it
-    stands. `form` and `max_leaves` go to the methods that can honour them.
+    stands. `form`, `max_leaves` and `missing` go to the methods that can honour them.
     """
     sample = Sample.of(X, y, costs)
     if methods is DEFAULT_METHODS and costs.waiting and "wait" in figures_under(costs):
         methods = ["auto"]  # the others refuse to wait, or may be too slow
     options: dict[str, Any] = {"bins": bins, "states": states, "time_limit": time_limit}
-    options |= {"form": form, "max_leaves": max_leaves, "min_sensitivity": min_sensitivity}
+    options |= {
+        "form": form,
+        "max_leaves": max_leaves,
+        "missing": missing,
+        "min_sensitivity": min_sensitivity,
+    }
     listed: Any = [methods] if isinstance(methods, str | Method | Policy | os.PathLike) else methods
-    chosen, unshaped = entrants(listed, costs, seed, options)
+    chosen, unhonoured = entrants(listed, costs, seed, options)
     learners = chosen | {name: Learner(method, bins) for name, method in BASELINES.items()}
     cases = sample.cases(costs, bins or "quantile:2")  # finds bad input before any long run
     verdicts, warnings = list(Tariff(costs, cases.columns, cases.classes).verdicts), []
@@ -152,16 +185,16 @@ def compare(
             warnings.append(
                 f"{name} is scored as it stands: if it was learned from these cases, that flatters it"
             )
-    if unshaped:
-        warnings.append(
-            f"{and_list(unshaped)} cannot honour the form or the limit on leaves, and ran without"
-        )
+    for option, words in RARE_OPTIONS.items():
+        if names := [name for name, refused in unhonoured.items() if option in refused]:
+            warnings.append(f"{and_list(names)} cannot honour {words}, and ran without")
     if bias := bias_warning(cases):
         warn(bias)
     divisions = replicas(y, splits, groups=groups, seed=seed)
     parts = [tuple(map(sample.take, rows)) for rows in divisions]
     keys = [(name, split) for split in range(splits) for name in learners]
-    tasks = [(learners[name], *parts[split], costs, cases.classes, verdicts) for name, split in keys]
+    scored = costs, (*figures_under(costs), "capped"), cases.classes, verdicts
+    tasks = [(learners[name], *parts[split], *scored) for name, split in keys]
     results = dict(zip(keys, (runner or Runner()).map(_score, tasks), strict=True))
 
     def by_method(part: str) -> dict[str, list[Any]]:
@@ -169,7 +202,7 @@ def compare(
 
     absences = {name: max(found, key=len) for name, found in by_method("absence").items()}
     warnings += [f"with {name}, {absence}" for name, absence in absences.items() if absence]
-    units, worth = by_method("case_costs"), np.inf
+    units, worth, numbers = by_method("case_costs"), np.inf, None
     if groups is not None:
         worth = effective_groups(numbers := group_numbers(groups, len(sample.table)))
         units = {name: _by_group(runs, numbers, divisions, worth) for name, runs in units.items()}
@@ -193,7 +226,21 @@ def compare(
         {"methods": list(chosen), "splits": splits, "seed": seed, **options},
         tuple(filter(None, [bias, *warnings])),
         worth,
+        _class_means(by_method("by_class"), len(cases.classes)),
+        share_covariance(cases.labels.argmax(axis=1), numbers),
     )
+
+
+def _class_means(runs: dict[str, list[Any]], classes: int) -> pd.DataFrame:
+    """Return the figures' means over the splits, by method and by the class's position."""
+    tables = {
+        name: pd.DataFrame([row for split in splits for row in split])
+        .groupby("class")
+        .mean()
+        .reindex(range(classes))
+        for name, splits in runs.items()
+    }
+    return pd.concat(tables, names=["method"])
 
 
 def _by_group(runs: list[Any], numbers: Indices, divisions: list[Split], worth: float) -> list[Any]:
@@ -203,16 +250,27 @@ def _by_group(runs: list[Any], numbers: Indices, divisions: list[Split], worth: 
 
 
 def _score(
-    learner: Learner | Fixed, training: Sample, test: Sample, costs: CostSpec, classes: Any, verdicts: Any
+    learner: Learner | Fixed,
+    training: Sample,
+    test: Sample,
+    costs: CostSpec,
+    figures: Sequence[str],
+    classes: Any,
+    verdicts: Any,
 ) -> Any:
     clock = Clock(None)
     policy = learner.learn(training, costs)
-    seconds, score = clock.seconds, test.score(policy)
+    seconds, cases = clock.seconds, record(policy.stepper, *test, new_results=True)
+    score = summarised(cases)
+    parts = {n: summarised(cases.take(cases.truth == n)) for n in np.unique(cases.truth)}
     confusion = score.confusion.rename(index=fold, columns=fold)  # a written protocol spells as the costs do
     confusion = confusion.reindex(index=map(fold, classes), columns=map(fold, verdicts), fill_value=0.0)
     return {
-        "figures": {name: getattr(score, name) for name in (*figures_under(costs), "capped")}
-        | {"seconds": seconds},
+        "figures": {name: getattr(score, name) for name in figures} | {"seconds": seconds},
+        "by_class": [
+            {"class": find(cases.classes[n], classes)} | {name: getattr(part, name) for name in figures}
+            for n, part in parts.items()
+        ],
         "case_costs": score.case_costs.tolist(),
         "confusion": confusion.to_numpy().tolist(),
         "absence": absence_warning(policy.stepper),

@@ -9,16 +9,19 @@ from pomdpcls._base import InputError, PathLike, find, naming
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.methods import METHODS, Method, method_name
+from pomdpcls._fitting.options import given_options
 from pomdpcls._fitting.sample import Sample
 from pomdpcls._fitting.sensitivity import learner_for
 from pomdpcls._policies.policy import Policy
 from pomdpcls._studies.baselines import BASELINES
 
 Entry = str | Method | Policy | PathLike
-SHAPE = {
-    "form": "auto",
-    "max_leaves": None,
-}  # options that few methods have, with the values that say nothing
+# Few methods have these options, so in a comparison the others may run without them.
+RARE_OPTIONS = {
+    "form": "the form",
+    "max_leaves": "the limit on leaves",
+    "missing": "that reading of missing results",
+}
 
 
 class Fixed(NamedTuple):
@@ -34,13 +37,13 @@ class Entrants(NamedTuple):
     """Those who take part, by name."""
 
     learners: dict[str, Learner | Fixed]
-    unshaped: list[str]  # the methods that cannot honour the options in SHAPE, and run without them
+    unhonoured: dict[str, list[str]]  # by method, the RARE_OPTIONS that it runs without
 
 
 def entrants(entries: Sequence[Entry], costs: CostSpec, seed: int, options: Mapping[str, Any]) -> Entrants:
     """Set up each entry with the options that it can honour. Some method must honour them all."""
-    learners, refusals = dict[str, Learner | Fixed](), dict[str, InputError]()
-    shaped = any(options[name] != default for name, default in SHAPE.items())
+    learners, refusals = dict[str, Learner | Fixed](), dict[str, dict[str, InputError]]()
+    rare = given_options({name: options.get(name) for name in RARE_OPTIONS})
     for name, entry in _by_name(entries).items():
         if isinstance(entry, Policy):
             with naming(name):
@@ -48,17 +51,23 @@ def entrants(entries: Sequence[Entry], costs: CostSpec, seed: int, options: Mapp
         elif _is_file(entry):
             learners[name] = Fixed(Policy.load(entry, costs))
         else:
-            learners[name] = learner = learner_for(entry, random_state=seed, **options)
-            try:
-                _ = shaped and learner.method()
-            except InputError as refusal:
-                learners[name], refusals[name] = (
-                    learner_for(entry, random_state=seed, **{**options, **SHAPE}),
-                    refusal,
-                )
-    if refusals and len(refusals) == sum(isinstance(learner, Learner) for learner in learners.values()):
-        raise next(iter(refusals.values()))
-    return Entrants(learners, list(refusals))
+            refusals[name] = _refusals(entry, rare)
+            learners[name] = learner_for(
+                entry, random_state=seed, **{**options, **dict.fromkeys(refusals[name])}
+            )
+    if refusals and all(refusals.values()):
+        raise next(refusal for refused in refusals.values() for refusal in refused.values())
+    return Entrants(learners, {name: list(refused) for name, refused in refusals.items() if refused})
+
+
+def _refusals(method: Any, options: Mapping[str, Any]) -> dict[str, InputError]:
+    refusals = {}
+    for name, value in options.items():
+        try:
+            Learner(method, **{name: value}).method()
+        except InputError as refusal:
+            refusals[name] = refusal
+    return refusals
 
 
 def _is_file(entry: Any) -> bool:

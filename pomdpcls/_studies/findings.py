@@ -102,6 +102,8 @@ def conclusion(result: Comparison) -> str:
             name if name in result.methods else f'"{name}"' for name in others if verdicts[name] == sign
         ]:
             sentences.append(wording.format(and_list(names)))
+    if result.settings["splits"] == 2:
+        sentences.append("Two splits can leave even a large difference in doubt; take three or more.")
     return " ".join(sentences)
 
 

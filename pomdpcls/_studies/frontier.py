@@ -35,6 +35,7 @@ def frontier(
     time_limit: float | None = None,
     form: str = "auto",
     max_leaves: int | None = None,
+    missing: str | None = None,
     min_sensitivity: Mapping[Any, float] | None = None,
     runner: Runner | None = None,
 ) -> pd.DataFrame:
@@ -50,6 +51,7 @@ def frontier(
         "time_limit": time_limit,
         "form": form,
         "max_leaves": max_leaves,
+        "missing": missing,
     }
     learner = learner_for(method, bins=bins, random_state=seed, min_sensitivity=min_sensitivity, **options)
     sample = Sample.of(X, y, costs)

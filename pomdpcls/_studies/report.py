@@ -43,8 +43,8 @@ def cheapest(result: Comparison, study: Dataset, **more: Any) -> Best:
     """Fit the cheapest method that honours the options to all the cases, and trace its frontier."""
     options = {name: value for name, value in result.settings.items() if name not in ("methods", "splits")}
     seed = options.pop("seed")
-    learners, unshaped = entrants(result.methods, study.costs, seed, options)
-    method = next(name for name in findings.ranking(result) if name not in unshaped)
+    learners, unhonoured = entrants(result.methods, study.costs, seed, options)
+    method = next(name for name in findings.ranking(result) if name not in unhonoured)
     policy = learners[method].learn(Sample.of(*study), study.costs).with_cases(study.X, study.y)
     if isinstance(learners[method], Fixed):
         return Best(method, policy, "it is a fixed protocol", True)

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy import sparse
+from scipy.special import ndtri, stdtrit
 
 from pomdpcls._base import InputError, fold
-from pomdpcls._base.arrays import Bools, Indices
+from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._tables.columns import filled_words
 from pomdpcls._tables.labels import read_classes
 
 TEST_SHARE = 1 / 3
 _BOOTSTRAPS = 1000
+_PSEUDO_CASES = 2  # as in Agresti and Coull's interval (1998)
 Split = tuple[Indices, Indices]
 
 
@@ -72,17 +74,32 @@ def chess_scores(results: pd.DataFrame) -> pd.Series:
     return (results["wins"] + results["ties"] / 2).groupby(level="method", sort=False).sum().rename("score")
 
 
-def margin(values: Any, groups: float = np.inf) -> Any:
+def margin(values: Any, groups: float = np.inf, between: Any = 0.0) -> Any:
     """Return half the width of the 95% interval for a mean over replicas (the first axis), or NaN.
 
     Replicas share rows, so the plain interval is too narrow; this one has Nadeau and Bengio's correction.
+    They all have the sample's class shares too, so the variance that those cause, `between`, is added.
     Among few `groups` it is still too narrow, by a factor that was set by simulation with skewed differences.
     """
     count = len(values)
     if count < 2 or groups < fewest_groups(count):
         return np.full(np.shape(values)[1:], np.nan)
-    variance = np.var(values, axis=0, ddof=1) * (1 / count + TEST_SHARE / (1 - TEST_SHARE))
-    return stdtrit(count - 1, 0.975) * np.sqrt(variance) * (1 + 8 / groups)
+    within = np.var(values, axis=0, ddof=1) * (1 / count + TEST_SHARE / (1 - TEST_SHARE))
+    reaches = stdtrit(count - 1, 0.975) * np.sqrt(within), ndtri(0.975) * np.sqrt(between)
+    return np.hypot(*reaches) * (1 + 8 / groups)
+
+
+def share_covariance(classes: Indices, groups: Indices | None = None) -> Floats:
+    """Return the sampling covariance of the class shares, if groups, or else cases, are drawn at random.
+
+    Each class counts for _PSEUDO_CASES more, or a rare one's share would look surest where it came out low.
+    """
+    groups = np.arange(len(classes)) if groups is None else groups
+    counts = sparse.csr_array((np.ones(len(classes)), (groups, classes)))
+    counts = sparse.vstack([counts, *[sparse.eye_array(counts.shape[1])] * _PSEUDO_CASES])
+    shares = counts.sum(axis=0) / counts.sum()
+    centring = np.eye(len(shares)) - shares
+    return centring.T @ (counts.T @ counts).toarray() @ centring / len(classes) ** 2
 
 
 def fewest_groups(splits: int) -> int:

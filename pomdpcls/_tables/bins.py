@@ -9,7 +9,7 @@ import pandas as pd
 
 from pomdpcls._base import fold, warn
 from pomdpcls._base.arrays import Codes, Floats
-from pomdpcls._tables.columns import holds_numbers, numbers, words
+from pomdpcls._tables.columns import any_results, numbers, words
 from pomdpcls._tables.spellings import positions
 
 MISSING = -1  # no result: the test is unavailable and is not charged
@@ -36,15 +36,22 @@ class Column:
         """The number of results."""
         return len(self.categories) or len(self.edges) + 1
 
+    @property
+    def kind(self) -> str:
+        """What it holds: "text", "number", or "any" if neither training nor a protocol's rules show which."""
+        return "text" if self.categories else "number" if self.edges or self.levels or self.span else "any"
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether it holds 0 and 1, for which false and true may stand."""
+        return bool(self.levels) and {*self.levels} <= {0, 1}
+
     def values(self, series: pd.Series) -> Floats:
         """Return cells as floats: the number, or the category's index, or UNSEEN; NaN if missing."""
-        if not self.categories and (self.edges or self.levels or holds_numbers(series)):
-            return numbers(series, truths=bool(self.levels) and {*self.levels} <= {0, 1})
+        if not self.categories:
+            return numbers(series, self.is_binary) if self.kind == "number" else any_results(series)
         indices, spellings = words(series, self.categories)
-        unknown = UNSEEN if self.categories else 0  # a column that was empty in training has one result
-        found = [
-            unknown if position is None else position for position in positions(spellings, self.categories)
-        ]
+        found = [UNSEEN if at is None else at for at in positions(spellings, self.categories)]
         return np.array([*found, np.nan])[indices]
 
     def unseen(self, result: Any) -> str:

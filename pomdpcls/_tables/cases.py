@@ -14,7 +14,7 @@ from pomdpcls._tables.columns import as_table, column_of, position_of
 from pomdpcls._tables.cuts import learn_column
 from pomdpcls._tables.frequencies import as_counts
 from pomdpcls._tables.kinds import settled
-from pomdpcls._tables.labels import read_amounts, read_labels, read_weights
+from pomdpcls._tables.labels import read_amounts, read_labels, read_partly_labelled, read_weights
 from pomdpcls._tables.spellings import priced_results
 
 
@@ -136,15 +136,35 @@ def binned(
     bins: str,
 ) -> Cases:
     """Learn bins from some rows of a `prepared` table, and apply them."""
-    weights, names = read_weights(weights, len(table)), _result_names(table, costs)
-    if not weights.all():
-        table, labels, weights = table[weights > 0], labels[weights > 0], weights[weights > 0]
-    if (present := labels.any(axis=0)).sum() < 2:
+    weights = read_weights(weights, len(table))
+    if (present := weights @ labels > 0).sum() < 2:
         raise InputError(f"the cases hold one class only, {classes[present.argmax()]!r}; two are needed")
     if costs:
         for label in classes:
             costs.priced_class(label)
-    priced = priced_results(costs.tests if costs else {})
+    return _cut(table, classes, labels, weights, costs, bins)
+
+
+def partly_labelled(X: Any, y: Any, bins: str, weights: Any) -> Cases:
+    """Return `Cases.from_table` for any number of classes. A row with no label has no mass in any."""
+    table = _sized(as_table(X), None)
+    classes, labels = read_partly_labelled(y, table.index)
+    table, weights = prepared(table, labels.argmax(axis=1), None, weights)
+    cases = _cut(table, classes, labels, read_weights(weights, len(table)), None, bins)
+    return replace(cases, labels=cases.labels[:, :-1])
+
+
+def _cut(
+    table: pd.DataFrame,
+    classes: tuple[Any, ...],
+    labels: Floats,
+    weights: Floats,
+    costs: Priced | None,
+    bins: str,
+) -> Cases:
+    if not weights.all():
+        table, labels, weights = table[weights > 0], labels[weights > 0], weights[weights > 0]
+    names, priced = _result_names(table, costs), priced_results(costs.tests if costs else {})
     masses, columns, values = labels * weights[:, None], [], []
     for name in names:
         series = column_of(table, name)

@@ -1,6 +1,7 @@
 """A file's cells as values: tidy text, and numbers under the decimal mark that the file uses."""
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pomdpcls._base import InputError, fold
-from pomdpcls._base.arrays import Indices
+from pomdpcls._base.arrays import Bools, Indices
 from pomdpcls._tables.numerals import Readings, readings
-from pomdpcls._tables.spellings import DASHES, MISSING_SPELLINGS, is_graded
+from pomdpcls._tables.spellings import DASHES, MISSING_SPELLINGS, dash_is_result, is_graded, positions
 
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 _KEPT_AS_TEXT = re.compile(r'="(.*)"|\'([-+\d.,]+)')  # how exports stop a spreadsheet changing a cell
@@ -36,12 +37,20 @@ def tidy(cell: Any) -> Any:
     return kept[1] or kept[2] or "" if kept else text
 
 
-def typed_table(cells: pd.DataFrame, decimal: str | None, delimiter: str, wanted: set[str]) -> pd.DataFrame:
+def typed_table(
+    cells: pd.DataFrame,
+    decimal: str | None,
+    delimiter: str,
+    wanted: set[str],
+    categories: Mapping[str, Sequence[str]],
+) -> pd.DataFrame:
     """Return the table with numbers as numbers and empty cells as missing. Stray words stay, to be judged."""
     columns = []
-    for _, series in cells.items():
+    for name, series in cells.items():
         indices, distinct = pd.factorize(series.to_numpy())
-        columns.append(_plain_column(distinct, indices) or _any_column(distinct, indices))
+        known = categories.get(fold(name), ())
+        plain = None if known else _plain_column(distinct, indices)
+        columns.append(plain or _any_column(distinct, indices, known))
     marks, typed = {mark for column in columns for mark in column.marks}, []
     for name, column in zip(cells.columns, columns, strict=True):
         if mark := decimal or _mark(column, marks, delimiter):
@@ -75,7 +84,7 @@ def _plain_column(distinct: NDArray[np.object_], indices: Indices) -> _DistinctC
     return _DistinctCells(values, indices, marks, {})
 
 
-def _any_column(distinct: NDArray[np.object_], indices: Indices) -> _DistinctCells:
+def _any_column(distinct: NDArray[np.object_], indices: Indices, categories: Sequence[str]) -> _DistinctCells:
     cells = [tidy(cell) for cell in distinct]
     numerals = [readings(cell) if isinstance(cell, str) else Readings(cell, cell) for cell in cells]
     numbers = np.array([numeral != Readings() for numeral in numerals])
@@ -86,17 +95,30 @@ def _any_column(distinct: NDArray[np.object_], indices: Indices) -> _DistinctCel
     values = np.array([None if cell == "" else cell for cell in cells], dtype=object)
     # Dashes alone may be grades too, as a policy that knows the column will see.
     graded = not DASHES.isdisjoint(values[missing]) and (
-        not numbers.any() or is_graded(list(map(fold, cells)))
+        not numbers.any() or dash_is_result(categories) or is_graded(list(map(fold, cells)))
     )
-    if graded or 10 * counts[numbers].sum() < counts[~missing].sum():  # generous: "none" may mean no result
-        return _DistinctCells(values, indices, set(), {})
-    values[missing], doubts = None, {}
+    # Generous, since "none" may mean no result.
+    numeric = not graded and 10 * int(counts[numbers].sum()) >= int(counts[~missing].sum())
+    numbers &= _as_numbers(cells, numerals, categories, numeric) if categories else numeric
+    values[missing & numeric], doubts = None, {}
     for position in np.flatnonzero(numbers).tolist():
         if numerals[position].ambiguous:
             doubts[position] = numerals[position]
         elif not _CODE.fullmatch(str(cells[position])):  # "007" may be a label; as a result it is still 7
             values[position] = _number(numerals[position], ".")
-    return _DistinctCells(values, indices, {mark for numeral in numerals if (mark := numeral.mark)}, doubts)
+    marks = {mark for numeral in numerals if numeric and (mark := numeral.mark)}
+    return _DistinctCells(values, indices, marks, doubts)
+
+
+def _as_numbers(
+    cells: list[Any], numerals: list[Readings], categories: Sequence[str], numeric: bool
+) -> Bools:
+    """Tell which cells to read as numbers. Each follows its column, unless that loses a known category."""
+    values = ["" if numeral.ambiguous else numeral.value(".") for numeral in numerals]
+    pairs = zip(positions(cells, categories), positions(values, categories), strict=True)
+    if numeric:
+        return np.array([text in (None, number) for text, number in pairs])
+    return np.array([text is None and number is not None for text, number in pairs])
 
 
 def _mark(column: _DistinctCells, marks: set[str], delimiter: str) -> str | None:

@@ -9,10 +9,20 @@ import pandas as pd
 
 from pomdpcls._base import InputError, find, fold, locate, warn
 from pomdpcls._base.arrays import Bools, Floats, Indices
-from pomdpcls._tables.spellings import DASHES, MISSING_SPELLINGS, TRUTHS, bare, is_graded, sameness, spelling
+from pomdpcls._tables.rounding import as_typed, is_narrow
+from pomdpcls._tables.spellings import (
+    DASHES,
+    MISSING_SPELLINGS,
+    TRUTHS,
+    bare,
+    dash_is_result,
+    is_graded,
+    sameness,
+    spelling,
+)
 
-# These mean "no result" among numbers, but may be a category among words ("smoking: none").
-MISSING_AMONG_NUMBERS = frozenset(["none", "nil", "unknown", "nd", "n.d."])
+UNKNOWN = frozenset(["unknown", "nd", "n.d."])  # no result, except in a column of categories
+MISSING_AMONG_NUMBERS = UNKNOWN | {"none", "nil"}  # the last two are a result in "smoking: none"
 
 
 def has_names(X: Any) -> bool:
@@ -76,20 +86,24 @@ def filled_words(series: pd.Series, complaint: str) -> tuple[Indices, list[Any]]
     return indices, spellings
 
 
-def words(series: pd.Series, categories: Sequence[str] = ()) -> tuple[Indices, list[Any]]:
+def words(series: pd.Series, categories: Sequence[str] | None = None) -> tuple[Indices, list[Any]]:
     """Return each cell's index into the distinct spellings, -1 if it is missing, and the spellings.
 
-    A dash is a negative result, not a missing one, where the column or its `categories` have grades.
+    A dash is a negative result, not a missing one, among grades. Where `categories` have been settled they
+    alone decide that, so that a case is read alike whatever rows stand beside it.
     """
     try:
         indices, distinct = pd.factorize(series)
     except TypeError:
         raise TypeError(f"column {series.name!r}: each argument must be a string or a number") from None
-    spellings = list(distinct)
-    folded, declared = list(map(fold, spellings)), list(getattr(series.dtype, "categories", ()))
-    signed = not DASHES.isdisjoint(folded) and (
-        not DASHES.isdisjoint(categories) or is_graded([*folded, *map(fold, [*categories, *declared])])
-    )
+    narrow = is_narrow(np.asarray(distinct).dtype)
+    spellings = as_typed(np.asarray(distinct)).tolist() if narrow else list(distinct)
+    folded = list(map(fold, spellings))
+    if categories is None:
+        declared = map(fold, getattr(series.dtype, "categories", ()))
+        signed = not DASHES.isdisjoint(folded) and is_graded([*folded, *declared])
+    else:
+        signed = dash_is_result(categories)
     missing = MISSING_SPELLINGS - DASHES if signed else MISSING_SPELLINGS
     present = np.array(
         [word not in missing and word.removesuffix(".") not in missing for word in folded] + [False]
@@ -121,7 +135,7 @@ def holds_numbers(series: pd.Series) -> bool:
     counts, folded = np.bincount(indices[indices >= 0], minlength=len(spellings)), list(map(fold, spellings))
     if not DASHES.isdisjoint(folded):  # which only a scale of grades keeps
         return False
-    numeric = ~np.isnan(_parsed(spellings))
+    numeric = ~np.isnan(_parsed(list(map(str, spellings))))  # truth values are categories
     neutral = np.array([word in MISSING_AMONG_NUMBERS for word in folded], dtype=bool)
     return bool(counts[numeric].sum() > counts[~numeric & ~neutral].sum())
 
@@ -131,9 +145,13 @@ def numbers(series: pd.Series, truths: bool = False) -> Floats:
     if pd.api.types.is_complex_dtype(series):
         raise InputError(f"Complex data not supported, in column {series.name!r}")
     if pd.api.types.is_numeric_dtype(series):
+        stored = np.dtype(
+            getattr(series.dtype, "numpy_dtype", getattr(series.dtype, "subtype", series.dtype))
+        )
         values = series.to_numpy(dtype=np.float64, na_value=np.nan)
+        values = as_typed(values.astype(stored)) if is_narrow(stored) else values
     else:
-        indices, spellings = words(series)
+        indices, spellings = words(series, ())
         parsed = _parsed([bare(word) if truths and fold(word) in TRUTHS else word for word in spellings])
         for index in np.flatnonzero(np.isnan(parsed)):
             if fold(spellings[index]) not in MISSING_AMONG_NUMBERS:
@@ -147,10 +165,19 @@ def numbers(series: pd.Series, truths: bool = False) -> Floats:
     return values
 
 
+def any_results(series: pd.Series) -> Floats:
+    """Return a column whose kind is not known: its numbers, 0 for any other result, and NaN for none."""
+    if pd.api.types.is_numeric_dtype(series):
+        return numbers(series)
+    indices, spellings = words(series, ())
+    unknown = [fold(word) in UNKNOWN for word in spellings]
+    return np.append(np.where(unknown, np.nan, np.nan_to_num(_parsed(spellings))), np.nan)[indices]
+
+
 def _parsed(spellings: list[Any]) -> Floats:
     def parse(word: Any) -> float:
         try:
-            return float(str(word).replace("_", "?"))
+            return float(word if isinstance(word, bool | np.bool_) else str(word).replace("_", "?"))
         except ValueError:
             return np.nan
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pomdpcls._base import InputError, fold, locate
 from pomdpcls._base.arrays import Floats, Indices
-from pomdpcls._tables.columns import cell, column_of, filled_words, numbers
+from pomdpcls._tables.columns import cell, column_of, filled_words, numbers, words
 
 MOST_CLASSES = 100
 
@@ -45,6 +45,19 @@ def read_labels(y: Any, index: pd.Index) -> tuple[tuple[Any, ...], Floats]:
         return tuple(y.columns.tolist()), labels
     classes, indices = read_classes(y.iloc[:, 0] if isinstance(y, pd.DataFrame) else y, index)
     return classes, np.eye(len(classes))[indices]
+
+
+def read_partly_labelled(y: Any, index: pd.Index) -> tuple[tuple[Any, ...], Floats]:
+    """Return `read_labels` with one more column, for having no class. With no labels, the class is "all"."""
+    if y is not None and np.ndim(y) == 1 and len(y) == len(index):
+        series = y if isinstance(y, pd.Series) else pd.Series(list(y), index, object)
+        if not (known := words(series)[0] >= 0).all():
+            classes, labels = read_partly_labelled(series[known] if known.any() else None, index[known])
+            rows = np.eye(len(classes) + 1)[np.full(len(index), -1 if known.any() else 0)]
+            rows[known] = labels
+            return classes, rows
+    classes, labels = (("all",), np.ones((len(index), 1))) if y is None else read_labels(y, index)
+    return classes, np.pad(labels, ((0, 0), (0, 1)))
 
 
 def read_weights(sample_weight: Any, rows: int) -> Floats:

@@ -1,7 +1,7 @@
 """Reading a table of cases from a file, as spreadsheets and people really save it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from statistics import median_high
 
@@ -21,16 +21,23 @@ _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|count)(:| ?\(.*\))?")
 
 
 def read_table(
-    path: PathLike, *, columns: Iterable[str] = (), sheet: str | None = None, decimal: str | None = None
+    path: PathLike,
+    *,
+    columns: Iterable[str] = (),
+    sheet: str | None = None,
+    decimal: str | None = None,
+    categories: Mapping[str, Sequence[str]] | None = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV or Excel file. The result is indexed by the file's own row numbers.
 
     `columns`, the names expected, help to find the header and the sheet; `sheet` names the sheet
     outright. `decimal`, "." or ",", settles numbers such as 1,234 where the file does not.
+    `categories` lists a column's results, so that `-` or `5%` stays one even among bare numbers.
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"the decimal mark must be '.' or ',', not {decimal!r}")
     wanted = {fold(name) for name in columns}
+    known = {fold(name): results for name, results in (categories or {}).items()}
     with naming(path):
         grid = _chosen(_grids(read_bytes(path, MOST_TABLE_BYTES)), wanted, sheet)
         if grid.unsaved:
@@ -42,7 +49,7 @@ def read_table(
         numbers = _case_rows(grid, top)
         body = _body(grid, names, numbers)
         cells = pd.DataFrame(body, pd.Index(numbers, name="row"), names, dtype=object, copy=False)
-        return typed_table(cells.loc[:, cells.columns != ""], decimal, grid.delimiter, wanted)
+        return typed_table(cells.loc[:, cells.columns != ""], decimal, grid.delimiter, wanted, known)
 
 
 def _grids(data: bytes) -> list[Grid]:

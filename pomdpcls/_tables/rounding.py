@@ -1,17 +1,43 @@
 """Numbers that a person can remember."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from pomdpcls._base.arrays import Floats
 
 _STEPS = np.array([1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
+_POWERS = np.array([float(10**power) for power in range(23)])  # all that float64 holds exactly
 
 
 def as_printed(numbers: Floats) -> Floats:
     """Return numbers to the ten digits that are printed, so that a protocol can be followed to the letter."""
     return np.array([float(f"{number:.10g}") for number in numbers]) + 0.0  # and no -0
+
+
+def is_narrow(dtype: Any) -> bool:
+    """Tell whether a NumPy type is float32 or float16."""
+    return dtype.kind == "f" and dtype.itemsize < 8
+
+
+def as_typed(narrow: np.ndarray) -> Floats:
+    """Widen floats to their shortest decimals: float32's 5.1 is 5.1, and not 5.0999999.
+
+    Numbers of ordinary size are rounded to ever more digits, which is far quicker than going through text.
+    """
+    wide = narrow.astype(np.float64)
+    with np.errstate(all="ignore"):
+        powers = np.floor(np.log10(np.abs(wide)))
+    ordinary = (powers >= -12) & (powers < np.finfo(narrow.dtype).precision)  # so the scales below are exact
+    odd, left = np.isfinite(powers) & ~ordinary, np.flatnonzero(ordinary)
+    wide[odd] = narrow[odd].astype(str).astype(np.float64)
+    for digits in range(np.finfo(narrow.dtype).precision, 10):
+        scales = _POWERS[digits - 1 - powers[left].astype(np.intp)]
+        rounded = np.rint(wide[left] * scales) / scales
+        same = rounded.astype(narrow.dtype) == narrow[left]
+        wide[left[same]], left = rounded[same], left[~same]
+    return wide
 
 
 def roundest(low: float, high: float) -> float:

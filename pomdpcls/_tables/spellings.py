@@ -11,8 +11,12 @@ MISSING_SPELLINGS = frozenset(
     ["", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "n.a", "#n/a", "<na>", "nan", "nat", "null"]
     + ["missing", "unavailable", "not available", "not done", "not measured"]
 )
+NO_RESULT = MISSING_SPELLINGS | {f"{word}." for word in MISSING_SPELLINGS}  # all that a folded cell may be
 DASHES = frozenset(["-", "--", "–", "—"])
 TRUTHS = {"false": "0", "true": "1"}
+# A file's reader makes the grade +1 a number where all the other cells are numbers.
+SYNONYMS = TRUTHS | dict.fromkeys("−–—", "-") | {f"+{grade}": grade for grade in "12345"}
+STRAY_ENDINGS = ".,;:! "
 
 _PLUS = re.compile(r"(\w+ ?)?\(\++\)|\++( \w+)?|\+ ?/? ?[-−–]|[-−–] ?/ ?\+|±")
 _GRADE = re.compile(r"[1-5] ?\+|\+[1-5]|trace")
@@ -26,9 +30,9 @@ def spelling(word: Any) -> str:
 
 
 def bare(word: Any) -> str:
-    """Return a word folded, without a stray full stop or the like, and with true and false as 1 and 0."""
-    text = fold(word).rstrip(".,;:! ") or fold(word)
-    return "-" if text in ("−", "–", "—") else TRUTHS.get(text, text)
+    """Return a word folded, without a stray full stop or the like, and in place of its SYNONYMS."""
+    text = fold(word).rstrip(STRAY_ENDINGS) or fold(word)
+    return SYNONYMS.get(text, text)
 
 
 def is_graded(folded: Collection[str]) -> bool:
@@ -37,6 +41,12 @@ def is_graded(folded: Collection[str]) -> bool:
         return True
     others = [word for word in folded if not _GRADE.fullmatch(word)]
     return len(others) < len(folded) and not any(map(_NUMBER.fullmatch, others))
+
+
+def dash_is_result(categories: Sequence[str]) -> bool:
+    """Tell whether a dash is a negative result in a column with these categories, and not a missing one."""
+    folded = list(map(fold, categories))
+    return not DASHES.isdisjoint(folded) or is_graded(folded)
 
 
 def case_counts(words: Iterable[Any]) -> bool:

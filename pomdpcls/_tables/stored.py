@@ -45,9 +45,9 @@ def pack_classes(classes: Sequence[Any]) -> list[Any]:
     return labels
 
 
-def unpack_classes(packed: Any) -> tuple[Any, ...]:
+def unpack_classes(packed: Any, least: int = 2) -> tuple[Any, ...]:
     """Return the labels that `pack_classes` described."""
-    require(isinstance(packed, list) and 2 <= len(packed) <= MOST_CLASSES, "wrong number of classes")
+    require(isinstance(packed, list) and least <= len(packed) <= MOST_CLASSES, "wrong number of classes")
     require(all(map(_is_label, packed)), "a class is neither text nor a number")
     require(len(set(map(fold, packed))) == len(packed), "a class is listed twice")
     return tuple(packed)

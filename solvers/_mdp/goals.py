@@ -1,8 +1,10 @@
-"""MDPs without a discount: where their runs end, and the loops that keep them from ending.
+"""Stochastic shortest paths: where runs without a discount end, and the loops that keep them from ending.
 
 States among which one can move for ever and for nothing all have one value. They are given ways to their
 best exit, or to stop, in place of those moves, and after that every endless run earns or loses without bound.
 """
+
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,9 +13,11 @@ from scipy.sparse.linalg import spsolve
 
 from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._base.graphs import paths_to
-from pomdpcls.solvers._mdp.process import Process
+from pomdpcls.solvers._mdp.process import Process, expected_totals
 
 _MOST_LOOPS = 64  # that are looked into at a time
+_LEAK = 1e-9  # a chance of ending that makes the count of visits a sound solve
+_NO_LOSS = 1e-12  # a share of a loop's own rewards that is put down to rounding
 
 
 class EndlessLoop(Exception):
@@ -26,9 +30,9 @@ class EndlessLoop(Exception):
 class GoalProcess(Process):
     """A process without loops that earn nothing. `ending` is a policy whose runs all end."""
 
-    def __init__(self, given: Process) -> None:
-        self._given = given
-        self._idle, groups = _idle_loops(given)
+    def __init__(self, given: Process, idle: Bools, groups: Indices) -> None:
+        """`idle` and `groups` are what `idle_loops` found."""
+        self._given, self._idle = given, idle
         self._members = members = np.flatnonzero(self._idle.any(axis=0))
         members[:] = members[groups[members].argsort(kind="stable")]
         _, firsts, self._groups, sizes = np.unique(
@@ -40,8 +44,8 @@ class GoalProcess(Process):
         stand_ins[members] = heads[self._groups]
         redirect = sparse.eye_array(given.states, format="csr")[stand_ins]
         moves = [
-            sparse.diags_array(1.0 - idle) @ matrix @ redirect
-            for matrix, idle in zip(given.moves, self._idle, strict=True)
+            sparse.diags_array(1.0 - stays) @ matrix @ redirect
+            for matrix, stays in zip(given.moves, idle, strict=True)
         ]
         rewards, ranks = [given.rewards], np.arange(len(members)) - firsts[self._groups]
         for side in (1, 2) if len(members) > len(heads) else ():
@@ -64,28 +68,30 @@ class GoalProcess(Process):
         chain = self.chain(policy)[0]
         return paths_to(np.diff(chain.indptr) == 0, chain) < 0
 
-    def least_loss(self, policy: Indices) -> float:
-        """Return the least mean loss of a step in a policy's endless loops. Refuse a loop without loss."""
-        (chain, rewards), least = self.chain(policy), np.inf
+    def has_gaining_loop(self, policy: Indices, bonus: Any) -> bool:
+        """Tell whether `bonus` outweighs the loss in an endless loop of a policy. Refuse one with none."""
+        chain, rewards = self.chain(policy)
         count, labels = csgraph.connected_components(chain, connection="strong")
         entries, closed = chain.tocoo(), np.ones(count, bool)
         closed[labels[entries.row[labels[entries.row] != labels[entries.col]]]] = False
         closed[labels[np.diff(chain.indptr) == 0]] = False
-        for label in np.unique(labels[closed[labels] & (rewards > 0)])[:_MOST_LOOPS]:
+        raised, gaining = rewards + bonus, False
+        for label in np.unique(labels[closed[labels] & (np.maximum(rewards, raised) > 0)])[:_MOST_LOOPS]:
             states = np.flatnonzero(labels == label)
-            loss = (
-                -_stationary(chain[states][:, states]) @ rewards[states] if rewards[states].min() < 0 else 0
-            )
-            if loss <= 1e-12 * self.largest_reward:
+            loop, own = chain[states][:, states], rewards[states]
+            if _loses_nothing(loop, own):
                 raise EndlessLoop(
-                    int(states[rewards[states].argmax()]),
-                    "a policy can come back to it for ever, and lose nothing",
+                    int(states[own.argmax()]), "a policy can come back to it for ever, and lose nothing"
                 )
-            least = min(least, float(loss))
-        return least
+            gaining = gaining or _loses_nothing(loop, raised[states])
+        return gaining
 
-    def restored(self, values: Floats, policy: Indices) -> tuple[Floats, Indices]:
-        """Return the values and the policy in the terms of the process that was given."""
+    def given_values(self, values: Floats) -> Floats:
+        """Return values in the terms of the process that was given."""
+        return values[self._stand_ins]
+
+    def given_policy(self, policy: Indices) -> Indices:
+        """Return a policy in the terms of the process that was given."""
         given, leaders = self._given, self._heads.copy()
         while len(going := np.flatnonzero(policy[leaders] >= given.actions)):
             leaders[going] = self.chain(policy)[0][leaders[going]].indices
@@ -95,26 +101,14 @@ class GoalProcess(Process):
         ways, policy = given.toward(exits, self._idle), policy.copy()
         others = self._members[~exits[self._members]]
         policy[others] = np.where(ways < 0, self._idle.argmax(axis=0), ways)[others]
-        return values[self._stand_ins], policy
+        return policy
 
 
-def _idle_loops(process: Process) -> tuple[Bools, Indices]:
-    """Return the actions (A, S) that earn nothing and stay in a group of states, and each state's group."""
-    idle, entries = process.rewards == 0, [matrix.tocoo() for matrix in process.moves]
-    actions = np.repeat(np.arange(process.actions), [part.nnz for part in entries])
-    sources, targets = (np.concatenate(ends) for ends in zip(*(part.coords for part in entries), strict=True))
-    while True:
-        kept = idle[actions, sources]
-        actions, sources, targets = actions[kept], sources[kept], targets[kept]
-        links = sparse.csr_array((np.ones(len(sources)), (sources, targets)), (process.states,) * 2)
-        groups = csgraph.connected_components(links, connection="strong")[1]
-        if not (leaving := groups[sources] != groups[targets]).any():
-            return idle, groups
-        idle[actions[leaving], sources[leaving]] = False
-
-
-def _stationary(chain: sparse.csr_array) -> Floats:
-    """Return the share of the time spent in each of two or more states that all lead to each other."""
-    system = (sparse.eye_array(chain.shape[0]) - chain.T).tocsc()
-    shares = np.append(1, spsolve(system[1:, 1:], chain[[0], 1:].toarray()[0]))
-    return shares / shares.sum()
+def _loses_nothing(loop: sparse.csr_array, rewards: Floats) -> bool:
+    """Tell whether a run through a loop loses nothing between two visits to its commonest state."""
+    if rewards.min() >= 0 or rewards.max() <= 0:
+        return bool(rewards.min() >= 0)
+    visits = spsolve((sparse.eye_array(len(rewards)) - (1 - _LEAK) * loop.T).tocsc(), np.ones(len(rewards)))
+    until_home = loop @ sparse.diags_array(1.0 * (np.arange(len(rewards)) != visits.argmax()))
+    totals = expected_totals(until_home, rewards + _NO_LOSS * abs(rewards))
+    return totals is not None and bool(totals[visits.argmax()] >= 0)

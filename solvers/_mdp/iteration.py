@@ -1,4 +1,4 @@
-"""Bringing values to a fixed point: by sweeps on the device, and by policy iteration where those are slow."""
+"""Modified policy iteration (Puterman and Shin 1978) on the device, and Howard's where that is slow."""
 
 from typing import Any
 
@@ -10,12 +10,19 @@ from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._base.devices import Devices
 from pomdpcls.solvers._mdp.goals import GoalProcess
 from pomdpcls.solvers._mdp.process import Process
-from pomdpcls.solvers._mdp.sweeps import first_step, iterate, put
+from pomdpcls.solvers._mdp.sweeps import by_state, first_step, iterate, put
 
 _CALL = 5 * 10**8  # entries that a CPU sweeps between two looks at the clock
+_CALL_SECONDS = 0.2  # between two looks, on an accelerator
 _ACCELERATION = 100  # how many times as fast an accelerator is taken to be
+_SMALL, _STRIDE = 10**7, 16  # a GPU sweeps fewer entries faster than it hears from the host, so it strides
 _FIRST_REVIEW = 128  # sweeps, after which the policy is looked at; then after twice as many, and so on
 _SOLVES = 8  # that policy iteration is taken to need
+_CROSSINGS = 64  # sweeps for each state, by which a policy whose runs end in good time would have shown
+
+
+def _speed_of(devices: Devices) -> int:
+    return 1 if devices[0].platform == "cpu" else _ACCELERATION
 
 
 class Iteration:
@@ -25,11 +32,11 @@ class Iteration:
         self.process, self._devices, self._clock, self.dtype = process, devices, clock, dtype
         self._tables = put(process.moves, process.rewards, dtype, devices)
         self._following = min(4 * process.actions, 32) if process.discount < 1 < process.actions else 0
-        self._speed = 1 if devices[0].platform == "cpu" else _ACCELERATION
+        self._speed = _speed_of(devices)
+        self._stride = _STRIDE if self._speed > 1 and process.entries < _SMALL else 1
         self._work = process.entries * (1 + self._following / process.actions) + 2000
-        self._call, self._review = max(1, int(_CALL * self._speed / self._work)), _FIRST_REVIEW
+        self._call, self._review = max(1, int(_CALL / self._work)), _FIRST_REVIEW
         self.step, self.solves = first_step(np.zeros(process.states), self._tables, devices), 0
-        self.least_loss = np.inf  # of a step in the endless loops that have been seen
 
     @property
     def values(self) -> Floats:
@@ -41,60 +48,77 @@ class Iteration:
 
     @property
     def rounding(self) -> float:
-        """A bound on the error of one sweep that rounding causes, in the model's numbers and in the sums."""
-        process = self.process
-        return (
-            (process.widest + 4)
-            * float(np.finfo(self.dtype).eps)
-            * (float(self.step.size) + process.largest_reward)
-        )
+        """A bound on the error of the last sweep. It follows the values: no vast penalty is among them."""
+        return float(self.process.rounding(float(self.step.size), self.dtype))
 
-    def settle(self, tolerance: float, bonus: float = 0.0) -> bool:
-        """Sweep, at least once, until the changes are within `tolerance` or rounding. Tell if they are."""
+    def settle(self, slack: Any, bonus: Any = 0.0) -> bool:
+        """Sweep, at least once, until each state's change is within `slack` or its own rounding.
+
+        Return False if the time ran out, or if the values will not settle under this `bonus`.
+        """
         self.restart(self.values)
         while True:
-            sweeps, goal = int(self.step.sweeps), max(tolerance, self.rounding / 2)
-            self._sweep(bonus, goal, min(sweeps + self._call, self._review))
-            low, high = float(self.step.low), float(self.step.high)
-            if (high - low if self.process.discount < 1 else max(high, -low)) <= max(goal, self.rounding / 2):
+            sweeps, blurred = int(self.step.sweeps), self.rounding > np.min(slack)
+            own = slack
+            if blurred:
+                own = np.maximum(slack, self.process.uncertainty(self.values, self.dtype) / 4)
+            self._sweep(bonus, own, min(sweeps + self._call, self._review))
+            # The rounding is that of the values before the call, so it only counts if they have stayed.
+            if self.step.excess <= 0 and (not blurred or int(self.step.sweeps) <= sweeps + self._stride):
                 return True
             if self._clock.expired():
                 return False
             if int(self.step.sweeps) >= self._review:
-                if isinstance(self.process, GoalProcess):
-                    self.least_loss = min(self.least_loss, self.process.least_loss(self.policy))
-                if bonus < self.least_loss:
-                    self._iterate_policy(bonus)
-                self._review *= 2
-                if bonus >= self.least_loss:
+                if self._has_gaining_loop(self.policy, bonus) or not self._iterate_policy(bonus):
+                    self._sweep(bonus, own, 0)  # for a policy and its changes
                     return False
+                self._review *= 2
 
     def restart(self, values: Floats) -> None:
         """Go on from these values."""
         self.step = first_step(values, self._tables, self._devices, int(self.step.sweeps))
 
-    def _sweep(self, bonus: float, tolerance: float, until: int) -> None:
-        numbers = map(self.dtype, (self.process.discount, bonus, tolerance))
-        until = max(until, int(self.step.sweeps) + 1)
-        self.step = jax.block_until_ready(
-            iterate(self._tables, self.step, *numbers, np.int64(until), self._following)
+    def _sweep(self, bonus: Any, slack: Any, until: int) -> None:
+        given = (
+            by_state(part, self._tables, self._devices) for part in (self.process.discount, bonus, slack)
         )
+        began, until = self._clock.seconds, max(until, int(self.step.sweeps) + 1)
+        self.step = jax.block_until_ready(
+            iterate(self._tables, self.step, *given, np.int64(until), self._following, self._stride)
+        )
+        if self._speed > 1 and self.step.excess > 0:  # cards differ too much to be reckoned with
+            quick = self._clock.seconds - began < _CALL_SECONDS
+            self._call = 2 * self._call if quick else max(1, self._call // 2)
 
-    def _iterate_policy(self, bonus: float) -> None:
-        """Solve for policies' values, for as long as that takes less than the sweeps so far would."""
+    def _has_gaining_loop(self, policy: Indices, bonus: Any) -> bool:
+        return isinstance(self.process, GoalProcess) and self.process.has_gaining_loop(policy, bonus)
+
+    def _iterate_policy(self, bonus: Any) -> bool:
+        """Run policy iteration (Howard 1960) for as long as that takes less than the sweeps so far would.
+
+        Return False if runs last too long for float64, so that sweeping on is in vain.
+        """
         process, policy, each = self.process, self.policy, np.arange(self.process.states)
-        allowance, values = self._review * self._work / self._speed, None
+        allowance, improved, spare = self._review * self._work / self._speed, False, []
         if isinstance(process, GoalProcess):
-            policy = np.where(process.endless(policy), process.ending, policy)
-        while not self._clock.expired():
-            order, work = process.ordering(policy)
-            if (allowance := allowance - work) < (_SOLVES * work if values is None else 0):
-                break
-            values, self.solves = process.evaluate(policy, order, bonus), self.solves + 1
-            returns = process.returns(values)
-            gains = returns.max(axis=0) - returns[policy, each] > 1e-15 * abs(values).max()
-            policy = np.where(gains, returns.argmax(axis=0), policy)
-            if not gains.any() or (isinstance(process, GoalProcess) and process.endless(policy).any()):
-                break
-        if values is not None:
+            policy, spare = np.where(process.endless(policy), process.ending, policy), [process.ending]
+        order, work = process.ordering(policy)
+        if allowance < (_SOLVES + 1) * work:
+            return True
+        while (allowance := allowance - work) >= 0 and not self._clock.expired():
+            if (values := process.evaluate(policy, order, bonus)) is None:
+                self._has_gaining_loop(policy, bonus)  # which refuses a loop without loss
+                if improved or np.min(bonus) > 0:  # then it pays to put the end off
+                    return False
+                if not spare:
+                    return self._review < _CROSSINGS * process.states
+                order, work = process.ordering(policy := spare.pop())
+                continue
             self.restart(values)
+            least, most = process.return_bounds(values)
+            self.solves, gains = self.solves + 1, least.max(axis=0) > most[policy, each]
+            if not gains.any():
+                break
+            policy, improved = np.where(gains, least.argmax(axis=0), policy), True
+            order, work = process.ordering(policy)
+        return True

@@ -52,7 +52,8 @@ class MDPSolution:
         mdp = self._model
         states, actions = mdp.state_names or range(mdp.shape[1]), mdp.action_names or range(mdp.shape[0])
         start = f"From the start the best total {mdp.values} is {mdp.start @ self.values:.7g}."
-        lines = [paragraph(f"{start} No value is off by over {self.error:.2g}.")]
+        bounded = f"No value is off by over {self.error:.2g}."
+        lines = [paragraph(f"{start} {bounded if self.error < np.inf else 'Its error has no proved bound.'}")]
         for state, action, total in zip(states[:_MOST_STATES], self.policy, self.values, strict=False):
             lines.append(printable(f"  state {state}: {actions[action]} ({total:.7g})"))
         if len(states) > _MOST_STATES or self.policies is not None:

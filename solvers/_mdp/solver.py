@@ -1,9 +1,12 @@
 """Solving an MDP for ever, until its runs end, or for a horizon, each with a proved bound on the error."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from pomdpcls._base import Clock, InputError
 from pomdpcls._base.arrays import Floats
@@ -11,15 +14,21 @@ from pomdpcls._base.devices import QUICK_COMPILING, Devices
 from pomdpcls.models._mdp import MDP
 from pomdpcls.models._pomdp.tables import named
 from pomdpcls.models._runs import end_values
-from pomdpcls.solvers._mdp.goals import EndlessLoop, GoalProcess
+from pomdpcls.solvers._mdp.enclosure import enclose
+from pomdpcls.solvers._mdp.goals import EndlessLoop
 from pomdpcls.solvers._mdp.iteration import Iteration
 from pomdpcls.solvers._mdp.process import Process
 from pomdpcls.solvers._mdp.solution import MDPSolution
-from pomdpcls.solvers._mdp.sweeps import back_up, first_step, put
+from pomdpcls.solvers._mdp.sweeps import Tables, back_up, first_step, put
 
 MOST_CHOICES = 10**9  # horizon × states
-_LARGEST_VALUE = 1e300
-_back_up = jax.jit(back_up, compiler_options=QUICK_COMPILING)
+_LARGEST_REWARD, _LARGEST_FLOAT32 = 1e280, 1e30  # each leaves room for sums
+
+
+@partial(jax.jit, compiler_options=QUICK_COMPILING)
+def _step_back(tables: Tables, values: Array, discount: Array, size: Array) -> tuple[Array, Array, Array]:
+    values, policy = back_up(tables, values, discount)
+    return values, policy, jnp.maximum(size, abs(values).max())
 
 
 def solve_mdp(
@@ -32,9 +41,10 @@ def solve_mdp(
 ) -> MDPSolution:
     """Return the solution. A first sweep is always made."""
     sign = 1 if mdp.values == "reward" else -1
-    process = Process(mdp.transitions, np.where(mdp.allowed, sign * mdp.rewards, -np.inf), mdp.discount)
-    if process.largest_reward > _LARGEST_VALUE / 1e20:
-        raise InputError(f"totals could pass {_LARGEST_VALUE:g}: give the rewards in larger units")
+    # A vaster penalty is cut down, which changes nothing unless it is paid.
+    rewards = np.where(mdp.allowed, (sign * mdp.rewards).clip(-_LARGEST_REWARD), -np.inf)
+    process = Process(mdp.transitions, rewards, mdp.discount)
+    _require_room(rewards.max(axis=0))
     with jax.enable_x64(True):
         try:
             if horizon:
@@ -49,6 +59,7 @@ def solve_mdp(
                 f"in an endless loop, since {loop.reason}. Give a discount below 1, or a horizon "
                 "(--horizon STEPS)"
             ) from None
+    _require_room(process.rewards[found.policy, np.arange(process.states)])
     late = "interrupt" if clock.interrupted else "time limit" if clock.spent() else "rounding"
     stopped = "precision" if found.error <= precision else late
     values = sign * found.values + 0.0
@@ -57,10 +68,16 @@ def solve_mdp(
     )
 
 
+def _require_room(rewards: Floats) -> None:
+    if abs(rewards).max() >= _LARGEST_REWARD:
+        raise InputError("totals could pass 1e+300: give the rewards in larger units")
+
+
 def _discounted(process: Process, precision: float, devices: Devices, clock: Clock) -> MDPSolution:
     """Half of the precision is left for rounding. Float32 is tried where that looks to be enough."""
     steps = 1 / (1 - process.discount)
-    if (process.widest + 4) * 2.0**-23 * process.largest_reward * (1 + steps) * steps < precision / 2:
+    largest = abs(process.rewards.max(axis=0)).max() * steps  # of the optimal values
+    if process.rounding(largest, np.float32) * steps < precision / 2 and largest < _LARGEST_FLOAT32:
         found = _settled(Iteration(process, np.float32, devices, clock), precision)
         if found.error <= precision or clock.expired():
             return found
@@ -70,45 +87,22 @@ def _discounted(process: Process, precision: float, devices: Devices, clock: Clo
 def _settled(iteration: Iteration, precision: float) -> MDPSolution:
     """What is yet to come lies between the least and the greatest change, summed for ever (MacQueen 1966)."""
     process, steps = iteration.process, 1 / (1 - iteration.process.discount)
-    iteration.settle(precision / steps)
-    low, high = ((steps - 1) * float(change) for change in (iteration.step.low, iteration.step.high))
+    iteration.settle(min(precision / steps / 2, _LARGEST_FLOAT32))
+    low, high, common = (
+        (steps - 1) * float(getattr(iteration.step, name)) for name in ("low", "high", "common")
+    )
+    common = min(max(common, low), high)
     # A row that misses 1 by rounding also changes what the common change comes to.
-    drift = max(high, -low) * (process.widest + 4) * float(np.finfo(iteration.dtype).eps)
-    error = (high - low) / 2 + (iteration.rounding + drift) * steps
-    return MDPSolution(iteration.values + (low + high) / 2, iteration.policy, error, "", _planner(iteration))
+    drift = process.rounding(max(high, -low), iteration.dtype)
+    error = max(high - common, common - low) + (iteration.rounding + drift) * steps
+    return MDPSolution(iteration.values + common, iteration.policy, error, "", _planner(iteration))
 
 
 def _until_the_end(given: Process, precision: float, devices: Devices, clock: Clock) -> MDPSolution:
-    """Solve twice, with a small bonus and a small toll on every step.
-
-    If a sweep with the bonus gains less than the bonus anywhere, a plain one loses everywhere, so the values
-    are too high. With the toll they are too low likewise, and the policy earns at least as much.
-    """
-    process = GoalProcess(given)
-    iteration = Iteration(process, np.float64, devices, clock)
-    losses = -process.rewards[(process.rewards < 0) & (process.rewards > -np.inf)]
-    toll, best = min(precision / 1000, losses.min(initial=np.inf) / 1000), None
-    while True:
-        toll, bounds = max(toll, 4 * iteration.rounding), []
-        for bonus in (toll, -toll):
-            if (
-                iteration.settle(toll / 4, bonus)
-                and max(iteration.step.high, -iteration.step.low) + 2 * iteration.rounding < toll
-            ):
-                bounds.append(iteration.values)
-            elif bonus > 0:
-                break
-        if len(bounds) == 2:
-            best = (bounds[0] + bounds[1]) / 2, iteration.policy, float((bounds[0] - bounds[1]).max()) / 2
-            if best[2] <= precision or toll <= 8 * iteration.rounding:
-                break
-            toll *= precision / best[2] / 2
-        elif clock.expired() or iteration.least_loss <= 8 * iteration.rounding:
-            break
-        else:
-            toll = min(toll, iteration.least_loss / 2)
-    values, policy, error = best or (iteration.values, iteration.policy, np.inf)
-    return MDPSolution(*process.restored(values, policy), error, "", _planner(iteration))
+    if (enclosure := enclose(given, precision, devices, clock)) is None:
+        first = _for_a_horizon(given, 1, np.zeros(given.states), devices, clock)
+        return replace(first, error=np.inf, policies=None)
+    return MDPSolution(*enclosure[:3], "", _planner(enclosure.iteration))
 
 
 def _for_a_horizon(
@@ -121,18 +115,18 @@ def _for_a_horizon(
             f"{MOST_CHOICES // process.states:,}"
         )
     tables = put(process.moves, process.rewards, np.float64, devices)
-    values = first_step(terminal, tables, devices).values
+    start = first_step(terminal, tables, devices)
+    values, size = start.values, start.size
     policies = np.empty((horizon, process.states), np.min_scalar_type(-process.actions))
     for left in reversed(range(horizon)):
-        before, (values, policy) = values, _back_up(tables, values, process.discount)
+        before, (values, policy, size) = values, _step_back(tables, values, process.discount, size)
         policies[left] = np.asarray(policy)[: process.states]
         if clock.expired():
             break
     policies[:left], found = policies[left], np.asarray(values)[: process.states]
     changes, powers = found - np.asarray(before)[: process.states], process.discount ** np.arange(horizon + 1)
     low, high = powers[1 : left + 1].sum() * np.array([changes.min(), changes.max()])
-    largest = process.largest_reward * powers.sum() + abs(terminal).max()
-    rounding = (process.widest + 4) * 2.0**-52 * largest * powers.sum()
+    rounding = process.rounding(float(size) + max(high, -low)) * powers.sum()
     planner = f"backward induction over {horizon - left:,} steps"
     return MDPSolution(
         found + (low + high) / 2,

@@ -27,14 +27,14 @@ class Overflow(NamedTuple):
     actions: Array
     sources: Array
     targets: Array
-    chances: Array
+    probabilities: Array
 
 
 class Tables(NamedTuple):
     """The model. Copies of the last state pad it to a multiple of the devices."""
 
     targets: Array  # (A, W, S)
-    chances: Array  # (A, W, S)
+    probabilities: Array  # (A, W, S)
     rewards: Array  # (A, S) -inf where an action is not allowed
     overflow: Overflow | None
 
@@ -46,7 +46,9 @@ class Swept(NamedTuple):
     policy: Array  # (S,)
     low: Array  # () the least change of a value in that sweep
     high: Array  # () and the greatest
-    size: Array  # () the largest value, by magnitude
+    common: Array  # () a change that lies within the slack of every state's, if there is one
+    excess: Array  # () how far the changes are from settled, which they are at 0 or less
+    size: Array  # () the largest value before or after, by magnitude
     sweeps: Array  # ()
 
 
@@ -73,19 +75,20 @@ def put(matrices: Sequence[sparse.csr_array], rewards: Floats, dtype: Any, devic
             _fill(padded_rows, action, *replicate((matrix.indptr, *arrays), devices))
         )
     overflow = replicate(_overflow(matrices, width, dtype), devices) if widest > width else None
-    targets, chances = padded_rows
-    earned = jax.device_put(rewards.astype(dtype, copy=False), split(devices, 1))
-    return Tables(targets, chances, earned, overflow)
+    targets, probabilities = padded_rows
+    with np.errstate(over="ignore"):  # a penalty beyond float32 bars its action
+        earned = jax.device_put(rewards.astype(dtype, copy=False), split(devices, 1))
+    return Tables(targets, probabilities, earned, overflow)
 
 
 @partial(jax.jit, donate_argnames="rows", compiler_options=QUICK_COMPILING)
 def _fill(
-    rows: tuple[Array, Array], action: Array, starts: Array, targets: Array, chances: Array
+    rows: tuple[Array, Array], action: Array, starts: Array, targets: Array, probabilities: Array
 ) -> tuple[Array, ...]:
     places = starts[:-1] + jnp.arange(rows[0].shape[1], dtype=starts.dtype)[:, None]
     parts = (
         targets.at[places].get(mode="clip"),
-        jnp.where(places < starts[1:], chances.at[places].get(mode="clip"), 0),
+        jnp.where(places < starts[1:], probabilities.at[places].get(mode="clip"), 0),
     )
     return tuple(
         lax.dynamic_update_index_in_dim(old, new.astype(old.dtype), action, 0)
@@ -108,9 +111,9 @@ def _overflow(matrices: Sequence[sparse.csr_array], width: int, dtype: Any) -> O
     )
 
 
-def _expected(targets: Array, chances: Array, values: Array) -> Array:
+def _expected(targets: Array, probabilities: Array, values: Array) -> Array:
     """The mean value of the successors, whose axis is the last but one."""
-    shares = values.at[targets].get(mode="promise_in_bounds", wrap_negative_indices=False) * chances
+    shares = values.at[targets].get(mode="promise_in_bounds", wrap_negative_indices=False) * probabilities
     if shares.shape[-2] > _UNROLLED:
         return shares.sum(axis=-2)
     return reduce(jnp.add, jnp.unstack(shares, axis=-2))
@@ -118,9 +121,9 @@ def _expected(targets: Array, chances: Array, values: Array) -> Array:
 
 def back_up(tables: Tables, values: Array, discount: Array) -> tuple[Array, Array]:
     """Return the values with one more step to go, and the first action that gives each."""
-    future = _expected(tables.targets, tables.chances, values)
+    future = _expected(tables.targets, tables.probabilities, values)
     if (more := tables.overflow) is not None:
-        future = future.at[more.actions, more.sources].add(more.chances * values[more.targets])
+        future = future.at[more.actions, more.sources].add(more.probabilities * values[more.targets])
     returns = tables.rewards + discount * future
     actions = lax.broadcasted_iota(jnp.int32, returns.shape, 0)
     # One reduction for both lets the compiler make a single pass, and store nothing on the way.
@@ -141,17 +144,23 @@ def _of_policy(table: Array, policy: Array) -> Array:
     return lax.select_n(chosen, *table)
 
 
-def _follow(tables: Tables, step: Swept, discount: Array, tolerance: Array, most: int) -> Array:
-    """Sweep with a fixed policy, at 1 / A of the usual time, until that has little left to gain."""
-    targets, chances, rewards = (_of_policy(part, step.policy) for part in tables[:3])
-    enough = jnp.maximum(tolerance / 2, _FOLLOWING * (step.high - step.low))
+def _follow(tables: Tables, step: Swept, discount: Array, slack: Array, most: int, fixed: bool) -> Array:
+    """Sweep with a fixed policy, at 1 / A of the usual time, `most` times if that is `fixed`.
+
+    Otherwise it stops when there is little left to gain.
+    """
+    targets, probabilities, rewards = (_of_policy(part, step.policy) for part in tables[:3])
+    enough = jnp.maximum(slack.min(), _FOLLOWING * (step.high - step.low))
 
     def sweep(values: Array) -> Array:
-        future = _expected(targets, chances, values)
+        future = _expected(targets, probabilities, values)
         if (more := tables.overflow) is not None:
             chosen = step.policy[more.sources] == more.actions
-            future = future.at[more.sources].add(more.chances * values[more.targets] * chosen)
+            future = future.at[more.sources].add(more.probabilities * values[more.targets] * chosen)
         return rewards + discount * future
+
+    if fixed:
+        return lax.fori_loop(0, most, lambda _, values: sweep(values), step.values)
 
     def twice(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         values = sweep(before := sweep(state[1]))
@@ -161,34 +170,52 @@ def _follow(tables: Tables, step: Swept, discount: Array, tolerance: Array, most
     return lax.while_loop(lambda state: (state[0] < most) & (state[2] > enough), twice, start)[1]
 
 
-@partial(jax.jit, static_argnames="following", compiler_options=QUICK_COMPILING)
+@partial(jax.jit, static_argnames=("following", "stride"), compiler_options=QUICK_COMPILING)
 def iterate(
-    tables: Tables, step: Swept, discount: Array, bonus: Array, tolerance: Array, until: Array, following: int
+    tables: Tables,
+    step: Swept,
+    discount: Array,
+    bonus: Array,
+    slack: Array,
+    until: Array,
+    following: int,
+    stride: int,
 ) -> Swept:
     """Sweep until the values settle or `sweeps` reaches `until`. Every step earns a `bonus` besides.
 
-    Between two sweeps the policy is followed for up to `following` more (Puterman and Shin 1978). With a
-    discount only the spread of the changes must be within `tolerance`: a common change sums for ever.
+    They have settled when each change is within `slack` of 0 or, with a discount, of a common change, which
+    sums for ever. `bonus` and `slack` are numbers, or have one for each state. Between two sweeps the policy
+    is followed for up to `following` more (Puterman and Shin 1978). A GPU waits for the host at each look
+    at the changes, so a `stride` above 1 puts that many sweeps, or all the following, between two looks.
     """
 
-    def unsettled(step: Swept) -> Array:
-        change = jnp.where(discount < 1, step.high - step.low, jnp.maximum(step.high, -step.low))
-        return (step.sweeps < until) & (change > tolerance)
-
     def sweep(step: Swept) -> Swept:
-        before = _follow(tables, step, discount, tolerance, following) if following else step.values
+        before = _follow(tables, step, discount, slack, following, stride > 1) if following else step.values
         values, policy = back_up(tables, before, discount)
         change = (values := values + bonus) - before
-        return Swept(values, policy, change.min(), change.max(), abs(values).max(), step.sweeps + 1)
+        least, most = (change - slack).max(), (change + slack).min()
+        excess = jnp.where(discount < 1, least - most, jnp.maximum(least, -most))
+        size = jnp.maximum(abs(values), abs(before)).max()
+        figures = change.min(), change.max(), (least + most) / 2, excess, size
+        return Swept(values, policy, *figures, step.sweeps + 1)
 
-    return lax.while_loop(unsettled, sweep, step)
+    step = step._replace(excess=jnp.full_like(step.excess, jnp.inf))
+    onward = (
+        sweep if following or stride == 1 else partial(lax.fori_loop, 0, stride, lambda _, step: sweep(step))
+    )
+    return lax.while_loop(lambda step: (step.sweeps < until) & (step.excess > 0), onward, step)
+
+
+def by_state(numbers: Any, tables: Tables, devices: Devices) -> Any:
+    """Put a number, or one for each of the model's states, on the devices."""
+    dtype, size = tables.rewards.dtype.type, tables.rewards.shape[1]
+    if not np.ndim(numbers):
+        return dtype(numbers)
+    return shard_rows(np.pad(numbers.astype(dtype), (0, size - len(numbers)), mode="edge"), devices)
 
 
 def first_step(values: Floats, tables: Tables, devices: Devices, sweeps: int = 0) -> Swept:
     """Return the state from which `iterate` starts, given the model's states' values."""
-    dtype, size = tables.rewards.dtype.type, tables.rewards.shape[1]
-    arrays = np.pad(values.astype(dtype), (0, size - len(values)), mode="edge"), np.zeros(size, np.int32)
-    return Swept(
-        *shard_rows(arrays, devices),
-        *replicate((dtype(-np.inf), dtype(np.inf), dtype(0), np.int64(sweeps)), devices),
-    )
+    figures = map(tables.rewards.dtype.type, (-np.inf, np.inf, 0, np.inf, abs(values).max()))
+    policy = shard_rows(np.zeros(tables.rewards.shape[1], np.int32), devices)
+    return Swept(by_state(values, tables, devices), policy, *replicate((*figures, np.int64(sweeps)), devices))

@@ -17,7 +17,7 @@ _DOUBT = 1.2  # standard errors: one case alone is worth 1, and two are worth 1.
 _LEAST_ABSENCE = 0.05  # plans allow for a test being unavailable at least this often
 
 
-class Book:
+class CaseTable:
     """Cases with their costs. A verdict's cost is a regret: what it adds to the least for the class."""
 
     def __init__(self, problem: CaseProblem, cases: Cases) -> None:
@@ -75,10 +75,10 @@ class Evidence:
     def __init__(self, problem: CaseProblem, origin: Origin | None) -> None:
         self.problem, self.tariff, self.exact = problem, problem.tariff, origin is None
         self.smoothed = origin is not None and origin.smoothed
-        self.model = Book(problem, problem.cases)
-        self.real = Book(problem, origin.cases) if origin else self.model
+        self.model = CaseTable(problem, problem.cases)
+        self.real = CaseTable(problem, origin.cases) if origin else self.model
         self.filled = (
-            Book(problem, origin.filled) if origin and origin.filled is not origin.cases else self.real
+            CaseTable(problem, origin.filled) if origin and origin.filled is not origin.cases else self.real
         )
         self._origin, self.mass = origin, float(self.model.weights.sum())
         self._gaps = self.real.weights @ np.isnan(self.real.values) / self.mass

@@ -12,7 +12,6 @@ from pomdpcls._base import Clock, InputError
 from pomdpcls._base.arrays import Bools, Floats
 from pomdpcls._costs.tariff import Move
 from pomdpcls._policies.policy import Policy, Solution
-from pomdpcls._policies.score import ScoreStepper
 from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree
 from pomdpcls._tables.bins import MISSING
 from pomdpcls.solvers._trees.problem import Problem
@@ -133,7 +132,7 @@ def following(problem: Problem, moves: Any, children: Any) -> Plan:
 def unrolled(problem: Problem, policy: Policy) -> Plan:
     """Unroll a known policy over the problem's states."""
     tariff, stepper = problem.tariff, policy.stepper
-    if isinstance(stepper, ScoreStepper):
+    if stepper.own_bins:
         raise InputError(
             'the policy to start from is a score, which has bins of its own; give it form="tree"'
         )

@@ -206,6 +206,8 @@ def problem_of(model: Model, costs: CostSpec, solver: str, supported: Collection
     tariff.require(solver, supported)
     if isinstance(form, CaseForm):
         return CaseProblem(form, tariff, solver)
+    if model.gaps_ and model.gaps_.informative:
+        raise InputError(f"{solver} cannot honour a hidden-state model's informative gaps; PBVI can")
     return BeliefProblem(form, tariff, solver)
 
 

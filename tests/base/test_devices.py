@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 from commands import run_fixture  # noqa: F401
-from pomdps import TIGER_VALUE, promise_excess, random_pomdp, solve_rounds, tiger
+from pomdps import TIGER_VALUE, promise_excess, random_pomdp, solve_sweeps, tiger
 from small_models import random_costs, random_rdbc
 
 from pomdpcls import Runner
@@ -23,7 +23,7 @@ PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 def assert_devices_agree_with_one_cpu(kind):
     assert PointBased(device=kind).solve(tiger()).lower == pytest.approx(TIGER_VALUE, abs=1e-3)
     pomdp, diagnosis = random_pomdp(0, 0.7, states=40), random_rdbc(0, chain=False, sizes=(6, 6, 6, 6))
-    ours, theirs = (solve_rounds(pomdp, 20, device=device) for device in (kind, "cpu:0"))
+    ours, theirs = (solve_sweeps(pomdp, 20, device=device) for device in (kind, "cpu:0"))
     assert ours.lower == pytest.approx(theirs.lower, abs=2e-3) and promise_excess(pomdp, ours.policy) < 1e-10
     for options in ({}, {"beliefs": 3}):
         ours, theirs = (PBVI(device=d, **options).solve(diagnosis, random_costs(0)) for d in (kind, "cpu:0"))
@@ -79,10 +79,13 @@ def test_a_command_shares_the_card_and_says_in_a_line_what_to_lower(run, monkeyp
 
     def exhaust(*model, **options):
         assert os.environ[PREALLOCATE] == used
+        if chosen:
+            raise ValueError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8589934592 bytes.")
         jax.numpy.zeros(2**50).block_until_ready()
 
     monkeypatch.setattr(PointBased, "solve", exhaust)
     tiger().write("tiger.pomdp")
     ran = run("solve tiger.pomdp")
-    assert ran.status == 1 and ran.err.startswith("error: out of memory: lower --time-limit")
+    assert ran.status == 1 and ran.err.startswith("error: out of memory: lower --time-limit (on a CPU)")
+    assert "MEM_FRACTION" in ran.err
     assert len(ran.err.splitlines()) == 1

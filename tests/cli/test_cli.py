@@ -153,7 +153,7 @@ def test_a_stopped_comparison_goes_on_where_it_was_and_then_leaves_nothing(run, 
     stopped = run(command)
     assert (stopped.status, stopped.out, len(list(Path("cache").rglob("*.json")))) == (130, "", 4)
     assert "same command again" in stopped.err
-    assert (run(command).out, len(calls)) == (whole, 7)
+    assert (run(command).out, len(calls)) == (whole, 10)
     assert not list(Path("cache").rglob("*.json"))
 
 

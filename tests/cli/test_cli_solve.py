@@ -68,10 +68,7 @@ def test_a_mistake_is_refused_before_solving(run, line, message):
 def test_a_terminal_shows_progress_and_ctrl_c_saves_the_best_policy_and_the_compiled_code(run, tmp_path):
     model = random_pomdp(0, 0.95, states=12)
     model.write("hard.pomdp")
-    script = (
-        "import signal, typer; from pomdpcls._cli.solve import solve;"
-        "signal.signal(signal.SIGINT, signal.default_int_handler); typer.run(solve)"
-    )
+    script = "import typer; from pomdpcls._cli.solve import solve; typer.run(solve)"
     arguments = ["-c", script, "hard.pomdp", "--precision", "0", "--alpha", "best.alpha"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_COMP")}
     screen, terminal = os.openpty()  # and not pexpect.spawn, which would fork a process that runs JAX
@@ -88,4 +85,4 @@ def test_a_terminal_shows_progress_and_ctrl_c_saves_the_best_policy_and_the_comp
     os.close(terminal)
     assert child.returncode == 0
     assert AlphaVectors.read("best.alpha").value(model.start) == pytest.approx(printed)
-    assert sys.platform != "linux" or any((tmp_path / "cache/pomdpcls/jax").glob("*one_round*"))
+    assert sys.platform != "linux" or any((tmp_path / "cache/pomdpcls/jax").glob("*sweep*"))

@@ -123,7 +123,7 @@ def test_compare_scores_it_on_the_same_splits_and_reports_the_protocol_that_is_a
     )
     found = json.loads(run(command, "--json --report r.html").out)
     policy = Policy.load("g.toml", COSTS)
-    scores = [policy.evaluate(X.iloc[rows], Y.iloc[rows]) for _, rows in replicas(Y, 2)]
+    scores = [policy.evaluate(X.iloc[rows], Y.iloc[rows]) for _, rows in replicas(Y, 3)]
     assert found["methods"]["g.toml"]["total_cost"] == pytest.approx(np.mean([s.total_cost for s in scores]))
     assert found["sensitivity"]["g.toml"]["hypothyroid"] == pytest.approx(
         np.mean([s.rates["sensitivity"].iloc[0] for s in scores])
@@ -139,7 +139,7 @@ def test_a_limit_on_leaves_goes_to_the_methods_that_can_honour_it(run):
     assert "voi-l cannot honour max_leaves" in run("compare bupa --method voi-l --max-leaves 2").err
     ran = run("compare pima --method auto,voi-l --max-leaves 2 --splits 1 --quick --json --report r.html")
     assert json.loads(ran.out)["methods"]["auto"]["tests"] == 1
-    assert "voi-l cannot honour the form or the limit on leaves" in ran.err
+    assert "voi-l cannot honour the limit on leaves" in ran.err
     assert "<p>auto, fitted to all the cases" in Path("r.html").read_text(encoding="utf-8")
     points = json.loads(run(shlex.split("frontier pima --max-leaves 2 --splits 1 --points 3 --json")).out)[
         "points"

@@ -51,7 +51,7 @@ atexit.register(lambda: print("JAX loaded:", "jax" in sys.modules))
 main("compare bupa --method voi-l --quick --device cpu".split())
 """
     with python_on_terminal("-c", script, TERM="xterm", XDG_CACHE_HOME=tmp_path) as child:
-        for shown in ("Comparing", "6/6", "test everything", "JAX loaded: False"):
+        for shown in ("Comparing", "9/9", "test everything", "JAX loaded: False"):
             child.expect_exact(shown)
 
 

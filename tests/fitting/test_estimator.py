@@ -16,7 +16,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pomdpcls import CostSpec, DataWarning, DiagnosisClassifier, InputError, cost_scorer, data
 from pomdpcls._fitting.methods import METHODS
-from pomdpcls.models._smoothed import model as smoothed
 
 PIMA = data.load("pima")
 IN_JAX = ("rdbc", "naive-bayes", "value-iteration")
@@ -25,9 +24,19 @@ OUTCOMES = {"p": {"q": 100}, "q": {"p": 100}}
 
 @pytest.mark.slow
 @parametrize_with_checks([DiagnosisClassifier(), DiagnosisClassifier(method="voi-l")])
-def test_scikit_learns_checks_pass(estimator, check, monkeypatch):
-    monkeypatch.setattr(smoothed, "_USUAL_ROWS", 1000)
+def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("rarer", ["a", "z"])
+def test_the_verdict_is_the_argmax_of_the_probabilities_even_in_a_tie(rarer):
+    X, y = pd.DataFrame({"t": [0, 0, 1, 1, 1, 2, 2]}), ["m", rarer, "m", "m", "m", rarer, rarer]
+    fitted = DiagnosisClassifier(
+        CostSpec({"t": {"known": True}}, {"m": {rarer: 1}, rarer: {"m": 1}}), "norton"
+    )
+    probabilities = fitted.fit(X, y).predict_proba(X)
+    assert probabilities[0] == pytest.approx([0.5, 0.5], abs=1e-15)
+    assert fitted.classes_[probabilities.argmax(axis=1)].tolist() == fitted.predict(X).tolist()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from commands import run_fixture  # noqa: F401
 
-from pomdpcls import CostSpec, DataWarning, DiagnosisClassifier, InputError, Policy, compare, data
+from pomdpcls import CostSpec, DataWarning, DiagnosisClassifier, InputError, Policy, compare, data, frontier
 
 pytestmark = pytest.mark.filterwarnings("ignore:being missing goes with the class")
 
@@ -118,13 +118,28 @@ def test_exact_methods_keep_their_reading_and_warn_of_it():
         assert len(compare(X, y, costs, ["voi"], splits=2).warnings) == 2
 
 
+@pytest.mark.filterwarnings("ignore::pomdpcls.DataWarning")
+def test_compare_and_frontier_hand_on_what_a_missing_result_means():
+    ill = np.arange(120) % 3 == 0  # only the ill lack the result, which says nothing else
+    X, y = pd.DataFrame({"t": np.where(ill, np.nan, np.arange(120) % 2)}), np.where(ill, "ill", "well")
+    costs, told = CostSpec({"t": 1}, {"ill": {"well": 100}, "well": {"ill": 100}}), {"missing": "informative"}
+    blind, result = (compare(X, y, costs, ["auto", "naive-bayes"], splits=1, **more) for more in ({}, told))
+    for method in ("auto", "naive-bayes"):
+        assert result.means["outcome_cost"][method] == 0 < blind.means["outcome_cost"][method]
+    passed_over = compare(X, y, costs, ["naive-bayes", "voi"], splits=1, missing="uninformative").warnings
+    assert "voi cannot honour that reading of missing results, and ran without" in passed_over
+    assert frontier(X, y, costs, points=2, splits=1, **told)["outcome_cost"].min() == 0
+    with pytest.raises(InputError, match="voi cannot honour missing='uninformative'"):
+        frontier(X, y, costs, "voi", missing="uninformative")
+
+
 @pytest.mark.parametrize(
     ("method", "options", "message"),
     [
         ("voi", {"missing": "uninformative"}, "voi cannot honour missing='uninformative'"),
         ("voi", {"form": "score"}, "voi cannot honour form='score'"),
         ("rdbc", {"form": "tree"}, "rdbc cannot honour form='tree'"),
-        ("rdbc", {"missing": "informative"}, "rdbc cannot honour missing='informative'"),
+        ("rdbc-paper", {"missing": "informative"}, "a chain cannot honour missing='informative'"),
         ("auto", {"missing": "zero"}, "a missing result cannot be 'zero'"),
     ],
 )

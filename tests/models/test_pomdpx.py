@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pomdps import distributions
 
-from pomdpcls import InputError
-from pomdpcls.models import POMDP
+from pomdpcls import DataWarning, InputError
+from pomdpcls.models import MDP, POMDP
 from pomdpcls.models._pomdp import factors
+from pomdpcls.models._stored import same_model
 
 
 def table(kind, name, parents, *entries):
@@ -62,7 +63,7 @@ def read(tmp_path_factory):
         PUMP.replace("UTF-8", "ISO-8859-1").encode("latin-1"),
         PUMP.replace("UTF-8", "UTF-16").encode("utf-16"),
         "\n\n" + PUMP.replace("-3", "\n\N{MINUS SIGN}3\t").replace("<Var>", "<!-- note --><Var> "),
-        PUMP.replace("true", "True").replace("TBL", "tbl").replace("identity", "Identity"),
+        PUMP.replace("TBL", "tbl").replace("identity", "Identity"),
         PUMP.replace("é", "e\N{COMBINING ACUTE ACCENT}", 1),
     ],
     ids=["plain", "windows", "latin", "utf-16", "pasted", "cased", "decomposed"],
@@ -155,6 +156,11 @@ def test_an_observed_variable_that_moves_by_chance_joins_the_observation(read):
     [
         ('"TBL"', '"DD"', r'line 13: seal is a decision diagram \(type="DD"\)'),
         ("<pomdpx", '<!DOCTYPE p [<!ENTITY e SYSTEM "secret.txt">]><pomdpx', "line 2: a DOCTYPE"),
+        ("0.75 0.25", "0.75 & 0.25", "not XML: .* line 14"),
+        ("0.75 0.25", "0.75 & 0.25 <!-- wear & tear -- -->", "not XML: .* line 14"),
+        ("<RewardFunction>", "<RewardFunction><!-- never closed <Func/><!-- closed -->", "not XML"),
+        ("<pomdpx", "<!-- a -- b --><!DOCTYPE p><pomdpx", "line 2: a DOCTYPE"),
+        ("0.75 0.25", "1.0001 -0.0001", "line 14: .* is not a probability"),
         ("</pomdpx>", "", "not XML: no element found"),
         ("0.75 0.25", "0,75 0,25", "line 14: expected a number, with a point for decimals, but found '0,75'"),
         ("0.75 0.25", "0.75", "line 14: this has 1 numbers, and its <Instance> needs 2"),
@@ -173,6 +179,48 @@ def test_an_observed_variable_that_moves_by_chance_joins_the_observation(read):
 def test_a_mistake_is_reported_with_its_line(read, old, new, message):
     with pytest.raises(InputError, match=f"model.POMDPX: .*{message}"):
         read(PUMP.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [
+        (
+            b"<Discount>",
+            b"<Description>Wear & tear, if x <5 or a <b</Description><Discount>",
+            "not valid XML",
+        ),
+        (b"<Discount>", b"<Description>Pompe us\xe9e</Description><Discount>", "not valid XML"),
+        (b"<Variable>", b"<!------------\n us\xe9 -- R&D\n------------><Variable>", "not valid XML"),
+        (b"<?xml", b"<!-- a heading -->\n<?xml", "not valid XML"),
+        (b"<Discount>", b"<Horizon> 10 </Horizon><Discount>", "give --horizon 10"),
+        (b'"true"', b'"1"', "SARSOP takes it as false"),
+        (b'"true"', b'"True"', "SARSOP takes it as false"),
+    ],
+)
+def test_what_sarsop_passes_over_gives_a_warning_and_the_same_model(read, old, new, warning):
+    with pytest.warns(DataWarning, match=f"model.POMDPX: .*{warning}"):
+        model = read(PUMP.encode().replace(old, new))
+    assert same_model(model, read(PUMP)) and model.state_names == read(PUMP).state_names
+
+
+def test_round_off_below_zero_and_a_row_at_the_tolerance_are_mended_in_every_form(read, tmp_path):
+    assert same_model(read(PUMP.replace("0 1 1 0", "-2.2e-16 1 1 -0.000001")), read(PUMP))
+    assert read(PUMP.replace("0.75 0.25", "0.334 0.668")).start[0] == pytest.approx(1 / 6)
+    (tmp_path / "m").write_text("states: 2\nactions: 1\nstart: 0.334 0.668\nT: 0\n0.334 0.668\n-2e-16 1\n")
+    rows = [[0.334, 0.668], [1 - 0.9 - 0.1, 1]]
+    listed = MDP.from_functions(0, ["go"], lambda state, _: dict(enumerate(rows[state])), lambda *_: 0)
+    for model in (MDP.read(tmp_path / "m"), MDP([rows], [[0, 0]]), listed):
+        np.testing.assert_allclose(model.transitions[0].toarray(), [[1 / 3, 2 / 3], [0, 1]])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_content_and_not_the_ending_says_what_a_model_file_is(read, tmp_path, encoding):
+    (xml := tmp_path / "model.pomdp").write_text(PUMP.replace("UTF-8", encoding[:6].strip("-")), encoding)
+    assert same_model(model := POMDP.read(xml), read(PUMP))
+    model.write(text := tmp_path / "model.pomdpx")
+    np.testing.assert_array_equal(POMDP.read(text).rewards, model.rewards)
+    with pytest.raises(InputError, match="holds a POMDP"):
+        MDP.read(xml)
 
 
 @pytest.mark.parametrize(("count", "size"), [(40, 2), (1, 10**12), (2, 999)])

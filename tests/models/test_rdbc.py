@@ -23,7 +23,7 @@ from pomdpcls._tables.cases import Cases
 from pomdpcls.models import RDBC
 from pomdpcls.models._rdbc.blocks import logged_blocks
 from pomdpcls.models._rdbc.em import EM
-from pomdpcls.models._rdbc.parameters import initial, pseudo_counts, side_by_side
+from pomdpcls.models._rdbc.parameters import Parameters, initial, pseudo_counts, side_by_side
 from pomdpcls.solvers import PBVI
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "model-1.rdbc"
@@ -61,7 +61,7 @@ def test_both_forward_passes_equal_the_sum_over_all_state_paths(seed, sequence):
     assert model.log_likelihood([[("abcd"[a], z) for a, z in sequence]], ["c0"])[0] == pytest.approx(expected)
     # A longer sequence of no weight makes this one ragged.
     em = EM(logged_blocks([sequence, [(0, 0)] * 5], np.array([[1.0], [0.0]])), choose_devices())
-    parameters = pseudo_counts([3], 3, [2], 1, chain=True)._make(part[None] for part in own)
+    parameters = Parameters(*(part[None] for part in own))
     assert em.log_likelihoods(parameters)[0] == pytest.approx(expected)
 
 
@@ -259,7 +259,9 @@ def test_blurred_and_averaged_runs_still_climb_and_join_into_one_model(form):
 def test_the_mean_of_two_runs_gives_the_mean_of_their_likelihoods():
     prior, random = pseudo_counts([3], 3, [2] * 4, 1, chain=True), np.random.default_rng(0)
     runs, sequence = [initial(prior, random) for _ in range(2)], [(0, 1), (2, 0), (0, 1)]
-    joined, *each = (path_sum(*(part[0] for part in run), sequence) for run in (side_by_side(runs), *runs))
+    joined, *each = (
+        path_sum(*(part[0] for part in run[:3]), sequence) for run in (side_by_side(runs), *runs)
+    )
     assert joined == pytest.approx(np.mean(each))
 
 

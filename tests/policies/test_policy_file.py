@@ -8,13 +8,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from small_policies import alpha, chained, every_case
+from small_policies import alpha, chained, every_case, parts
 
 from pomdpcls import CostSpec, plan, what_if
 from pomdpcls._base import container
 from pomdpcls._base.container import read_container, write_container
 from pomdpcls._base.errors import InputError
+from pomdpcls._policies import forms
 from pomdpcls._policies.policy import Policy
+from pomdpcls._policies.stepper import Packed, State, Stepper
+from pomdpcls._policies.unrolling import UnrolledSteps, Unroller
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 FORMS = {"tree": chained, "alpha": alpha, "repeating": lambda: alpha(4)}
@@ -197,7 +200,7 @@ def test_a_plan_without_an_end_is_refused(saved, tmp_path, form, name, place, va
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (sealed(b"{}\n", b"pomdpcls policy 4\n"), "newer pomdpcls.*upgrade"),
+        (sealed(b"{}\n", b"pomdpcls policy 5\n"), "newer pomdpcls.*upgrade"),
         (sealed(b"{}\n", b"pomdpcls model 1\n"), "a model file, and a policy file is needed"),
         (sealed(b"[" * 100_000 + b"\n"), "not a valid policy file"),
         (sealed(b'{"arrays": {"a": {"type": "|O", "shape": [1]}}}\n12345678'), "unknown type"),
@@ -230,3 +233,37 @@ def test_an_interrupted_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
         alpha().save(tmp_path / "p")
     assert os.listdir(tmp_path) == ["p"]
     assert str(Policy.load(tmp_path / "p")) == str(chained())
+
+
+class Fixed(Stepper):
+    """A new form of policy: order the second test, and then give the cheapest verdict."""
+
+    def start(self):
+        return State("start", np.array([0.5, 0.5]))
+
+    def _planned(self, state):
+        return self.fallback.verdict(state.probabilities) if state.read else self.tariff.moves[1]
+
+    def _advance(self, state, move, code):
+        return "end", self.fallback.update(state.probabilities, 1, code) if code >= 0 else state.probabilities
+
+    def steps(self):
+        return UnrolledSteps(Unroller(self))
+
+    def pack(self):
+        return Packed({}, {}, 1)
+
+    @classmethod
+    def unpack(cls, stored, tariff, fallback):
+        return cls(tariff, fallback)
+
+
+@pytest.mark.filterwarnings("ignore::pomdpcls.DataWarning")
+def test_a_new_form_is_saved_shown_and_exported_given_one_class_and_one_row(monkeypatch, tmp_path):
+    monkeypatch.setitem(forms.FORMS, "fixed", Fixed)
+    Policy(Fixed(*parts())).save(tmp_path / "p")
+    policy = Policy.load(tmp_path / "p")
+    assert "smoker = yes: decide sick" in " ".join(str(policy).split())
+    policy.export(tmp_path / "p.toml")
+    written = Policy.load(tmp_path / "p.toml", policy.costs)
+    assert written.predict(every_case()).tolist() == policy.predict(every_case()).tolist()

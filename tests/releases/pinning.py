@@ -10,6 +10,7 @@ import io
 import json
 import lzma
 import pickle
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -21,8 +22,18 @@ import typer
 import pomdpcls
 from pomdpcls import Cases, CostSpec, DiagnosisClassifier, Policy, data
 from pomdpcls._cli import app
-from pomdpcls.models import POMDP, RDBC, EmpiricalModel, SmoothedModel, rock_sample
-from pomdpcls.solvers import PBVI, AlphaVectors, AOStar, Greedy, PointBased, Rollout, ValueIteration
+from pomdpcls.models import MDP, POMDP, RDBC, EmpiricalModel, SmoothedModel, rock_sample
+from pomdpcls.solvers import (
+    PBVI,
+    AlphaVectors,
+    AOStar,
+    Greedy,
+    MDPSolution,
+    PointBased,
+    POMDPSolution,
+    Rollout,
+    ValueIteration,
+)
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 MODULES = ["pomdpcls", *(f"pomdpcls.{name}" for name in ("models", "solvers", "data", "experiments"))]
@@ -32,6 +43,8 @@ READERS = {
     ".toml": CostSpec.read,
     ".pomdp": POMDP.read,
     ".alpha": AlphaVectors.read,
+    ".solution": POMDPSolution.load,
+    ".values": MDPSolution.load,
     ".xz": lambda path: pickle.loads(lzma.decompress(path.read_bytes())),
 }
 
@@ -55,6 +68,14 @@ RICH = CostSpec(
     budget=14,
     max_tests=3,
 )
+GUIDELINE = """
+[first]
+order = ["glucose", "births"]
+points = [{ when = "glucose", above = 130, add = 2 }, { when = "births", equals = "many", add = 1 }]
+rules = [{ when = "total", at_least = 2, then = "diabetes" }]
+otherwise = "healthy"
+unavailable = "diabetes"
+"""
 
 
 def names():
@@ -95,11 +116,16 @@ def json_keys():
         "evaluate p bupa",
         "compare bupa --method voi-l --quick",
         "frontier bupa --method voi-l --quick",
-        "solve r.pomdp --method qmdp",
+        "solve r.pomdp --method qmdp -o s",
+        "simulate r.pomdp s --episodes 2",
+        "what-if p bupa --against p",
+        "plan accuracy.toml --costs waiting.toml",
     ]
     found = {}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         rock_sample(2, [(0, 0)]).write("r.pomdp")
+        for name in ("accuracy.toml", "waiting.toml"):
+            shutil.copy(SAMPLES / name, name)
         for command in commands:
             with contextlib.redirect_stdout(io.StringIO()) as printed:
                 app([*command.split(), "--json"], standalone_mode=False)
@@ -116,6 +142,7 @@ def stored_objects():
         "auto": DiagnosisClassifier(RICH, cv=2),
         "rdbc": DiagnosisClassifier(PLAIN, "rdbc", states=2, bins="quantile:4", random_state=3),
         "rdbc-paper": DiagnosisClassifier(PLAIN, "rdbc-paper", states=2),
+        "score": DiagnosisClassifier(PLAIN, form="score", cv=2),
         "ao-star": DiagnosisClassifier(RICH, "ao-star", time_limit=600, cv=3),
         "sensitive": DiagnosisClassifier(PLAIN, "voi-l", min_sensitivity={"diabetes": 0.95}),
     }
@@ -125,7 +152,14 @@ def stored_objects():
         session.observe(X[session.column][0])
     pomdp = rock_sample(2, [(0, 0), (1, 1)])
     solution = PointBased().solve(pomdp)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "guideline.toml").write_text(GUIDELINE)
+        written = Policy.load(Path(folder, "guideline.toml"), PLAIN).with_cases(*train)
+    mdp = MDP(pomdp.transitions, pomdp.rewards, pomdp.discount)
+    values = ValueIteration().solve(mdp)
     pickled = fitted | {
+        "written": [written, pomdpcls.what_if(written, fitted["score"].policy_, *train)],
+        "mdp": [mdp, values, ValueIteration(horizon=3).solve(mdp)],
         "sessions": sessions,
         "models": [cases, EmpiricalModel(True).fit(cases), SmoothedModel(300).fit(cases), RDBC(2).fit(cases)],
         "solvers": [
@@ -151,6 +185,9 @@ def stored_objects():
         "costs.toml": RICH,
         "rocks.pomdp": pomdp,
         "rocks.alpha": solution.policy,
+        "rocks.solution": solution,
+        "rocks.values": values,
+        "written.policy": written,
     }
 
 
@@ -191,6 +228,9 @@ _BEHAVIOURS = {
     "POMDP": lambda pomdp: [pomdp.update(pomdp.start, 4, 0).tolist(), pomdp.rewards.tolist()],
     "POMDPSolution": lambda solution: [solution.lower, solution.upper, behaviour(solution.policy)],
     "AlphaVectors": lambda policy: [policy(np.eye(17)).tolist(), policy.value(np.eye(17)).tolist()],
+    "MDP": lambda mdp: [mdp.rewards.tolist(), mdp.simulate(mdp.rewards.argmax(axis=0), episodes=3).tolist()],
+    "MDPSolution": lambda solution: [solution.values.tolist(), solution.policy.tolist(), solution.error],
+    "WhatIf": lambda found: [found.difference, found.probability, _rows(found.figures.fillna(0))],
     "InputError": str,
     "list": lambda values: list(map(behaviour, values)),
     "object": lambda value: {type(value).__name__: vars(value)},

@@ -86,7 +86,7 @@ def test_a_policy_of_auto_for_real_data_exports_whole(tmp_path, form):
 def test_a_policy_that_is_no_tree_is_exported_as_far_as_it_fits(tmp_path, monkeypatch):
     again, within = read_back(alpha(), cases := every_case(), tmp_path)
     assert again.diagnose(cases).equals(alpha().diagnose(cases))
-    monkeypatch.setattr("pomdpcls._policies.written.unrolling._MOST_UNROLLED", 1)
+    monkeypatch.setattr("pomdpcls._policies.unrolling.drafts._MOST_UNROLLED", 1)
     with pytest.warns(DataWarning, match="only its likeliest paths"):
         found = in_sqlite(alpha(), cases, tmp_path)["prediction"]
     assert found.notna().tolist() == cases["smoker"].isin(["no", "yes"]).tolist()
@@ -154,7 +154,7 @@ def test_json_says_everything_outright(tmp_path):
 def test_an_export_that_is_not_whole_says_so_and_one_that_cannot_be_made_is_refused(tmp_path, monkeypatch):
     with warnings.catch_warnings(action="error"):
         chained().export(tmp_path / "p.sql")
-    monkeypatch.setattr("pomdpcls._policies.written.unrolling._MOST_IMPROVISED", 0)
+    monkeypatch.setattr("pomdpcls._policies.unrolling.drafts._MOST_IMPROVISED", 0)
     with pytest.warns(DataWarning, match="gets no verdict from the export"):
         found = in_sqlite(chained(), every_case(), tmp_path)
     assert found["prediction"].isna().tolist() == found["note"].notna().tolist()
@@ -215,6 +215,16 @@ def test_the_page_gives_the_verdicts_of_predict_on_random_cases_with_gaps(page, 
                 assert spent.startswith(f"Spent so far: {row.test_cost:.2f}.{waited}")
         left += (~within).sum()
     assert left
+
+
+@pytest.mark.slow
+def test_the_page_takes_a_typed_word_for_no_result_as_predict_does(page, tmp_path):
+    policy = written(tmp_path, {"s": {"order": "w", "otherwise": "well", "unavailable": "ill"}}, COSTS)
+    cases = random_cases(0, 4)[0].assign(w=["N/A", "Not  done.", "unknown", "none"])
+    assert policy.predict(cases).tolist() == (verdicts := ["ill", "ill", "ill", "well"])
+    assert [heading for heading, _ in in_browser(page, policy, cases, tmp_path)] == [
+        f"Verdict: {v}" for v in verdicts
+    ]
 
 
 @pytest.mark.slow

@@ -12,9 +12,9 @@ from small_policies import LIKELIHOODS, alpha, chained, tree_of, untested
 
 from pomdpcls import Policy
 from pomdpcls._base.errors import InputError
+from pomdpcls._policies.steps import Extent
 from pomdpcls._show import drawing
 from pomdpcls._show.figures import house_style
-from pomdpcls._show.outline import unroll
 from pomdpcls._tables.cases import Cases
 from pomdpcls.data import load
 from pomdpcls.models._empirical import EmpiricalModel
@@ -84,18 +84,22 @@ def test_alpha_vectors_unroll_with_the_shares_and_posteriors_of_bayes_rule():
     assert "smoker = yes: decide sick 45% 78% 22% 1.00" in words(alpha())
 
 
+def ends(policy, extent):
+    return list(policy.stepper.steps().sheet(extent).roots[0].ends())
+
+
 def test_an_unrolled_policy_states_its_depth_its_repeats_and_its_cap():
     shown = " ".join(alpha(4).describe(2).split())
     assert "smoker = no: repeat smoker (1.00)" in shown
     assert "Shown to depth 2; 37% of cases go on" in shown  # one yes and one no: 2 × (0.21 + 0.16) / 2
     assert "at the cap on steps" in str(alpha(4))
-    assert sum(end.share for end in unroll(alpha(4).stepper, None, 60)[0].root.ends()) == pytest.approx(1)
+    assert sum(end.share for end in ends(alpha(4), Extent())) == pytest.approx(1)
 
 
 def test_a_policy_too_large_to_show_is_cut_or_refused():
-    assert sum(not end.improvised for end in unroll(alpha(100).stepper, None, 5)[0].root.ends()) <= 5
+    assert sum(not end.improvised for end in ends(alpha(100), Extent(paths=5))) <= 5
     with pytest.raises(InputError, match="depth 50 has more than 5 paths"):
-        unroll(alpha(100).stepper, 50, 5)
+        ends(alpha(100), Extent(50, 5))
 
 
 def test_known_tests_extras_and_unavailable_results_are_spelled_out():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pomdps import distributions
 from scipy import sparse
 
-from pomdpcls import InputError
+from pomdpcls import DataWarning, InputError
 from pomdpcls.models import MDP, POMDP
 from pomdpcls.solvers import ValueIteration
 
@@ -171,12 +171,17 @@ def test_rewards_may_depend_on_the_next_state_in_any_form():
 
 def test_gymnasiums_frozen_lake_has_its_known_chance_of_success():
     gymnasium = pytest.importorskip("gymnasium")
-    mdp = MDP.from_gymnasium(gymnasium.make("FrozenLake-v1").unwrapped.P)
+    mdp = MDP.from_gymnasium(lake := gymnasium.make("FrozenLake-v1"))
     solution = ValueIteration().solve(mdp)
     assert solution.values[0] == pytest.approx(14 / 17, abs=1e-6)
     assert worth(mdp, solution.policy)[0] == pytest.approx(14 / 17, abs=1e-6)
+    assert mdp.simulate(solution.policy, episodes=4000).mean() == pytest.approx(14 / 17, abs=0.02)
+    for start in (0, np.eye(16)[0]):
+        assert (MDP.from_gymnasium(lake.unwrapped.P, start=start).start == mdp.start).all()
+    with pytest.warns(DataWarning, match="the table has no start"):
+        assert MDP.from_gymnasium(lake.unwrapped.P).start == pytest.approx(1 / 17)
     # Its goal is no resting place in the table: only the flag ends an episode.
-    cliff = ValueIteration().solve(MDP.from_gymnasium(gymnasium.make("CliffWalking-v1").unwrapped.P))
+    cliff = ValueIteration().solve(MDP.from_gymnasium(gymnasium.make("CliffWalking-v1")))
     assert cliff.values[36] == pytest.approx(-13, abs=1e-6)
 
 
@@ -204,6 +209,8 @@ STAY, SWAP, NAMES = np.eye(2), np.eye(2)[::-1], {"state_names": ["home", "away"]
         (lambda: MDP([[[1, 0], [1.5, -0.5]]], [[0, 0]], 0.9), "action 0 in state 1 holds -0.5"),
         (lambda: MDP([STAY], [[0, 0]], 0.9, [[True, False]], **NAMES), "state 'away' has no allowed action"),
         (lambda: MDP([STAY], [[0, np.nan]], 0.9), "reward of action 0 in state 1 is not a finite"),
+        (lambda: MDP([STAY, SWAP], [[0, 0], [0, -np.inf]], 0.9), "action 1 in state 1 .* `allowed`"),
+        (lambda: MDP([SWAP], [[0, -1e300]], 0.9), "larger units"),
         (lambda: MDP([STAY], [[0], [0]], 0.9), "actions first"),
         (lambda: MDP([STAY], [[0, -1]], 1, **NAMES), "state 'away' has no finite total.*no policy leads"),
         (lambda: MDP([STAY, SWAP], [[0, 1], [0, 0]], 1, **NAMES), "has no finite total.*come back"),

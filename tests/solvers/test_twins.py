@@ -69,7 +69,8 @@ def test_the_forward_step_of_training_is_the_filters():
     model, beliefs = random_rdbc(0, chain=True), np.random.default_rng(0).dirichlet(np.ones(5), 3)
     codes = np.array([2, -1, 0])
     expected = BayesFilter(model.transitions_, model.emissions_).joint(beliefs, 1, codes)
-    found = forward_step(beliefs.T[None], model.transitions_[1:2], model.emissions_[1:2], codes[None])[0].T
+    shown = model.emissions_[1:2, :, codes]
+    found = forward_step(beliefs.T[None], model.transitions_[1:2], shown, codes[None] < 0)[0].T
     np.testing.assert_allclose(found, np.where(codes[:, None] < 0, beliefs, expected), atol=1e-6)
 
 

@@ -51,7 +51,7 @@ def test_the_report_stands_alone_shows_the_figures_and_keeps_names_as_text(run, 
     ]
     heading, *counts = rows(page, "Verdicts against true classes")
     assert set(heading[1:]) == {SICK, WELL}
-    assert sum(int(count) for row in counts for count in row[1:]) == 2 * 256
+    assert sum(int(count) for row in counts for count in row[1:]) == 3 * 256
     assert {row[0] for row in rows(page, "How often each test is ordered")[1:]} == set(TESTS.values())
 
     _, policy, frontier = pictures = page.locator("svg").all()

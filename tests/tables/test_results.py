@@ -1,11 +1,27 @@
 """Results that could be misread: signs, grades, genotypes, slips of the keys and truth values."""
 
+import warnings
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from protocols import written
 
-from pomdpcls import Cases, CostSpec, DataWarning, DiagnosisClassifier, compare, frontier, read_table
+from pomdpcls import (
+    Cases,
+    CostSpec,
+    DataWarning,
+    DiagnosisClassifier,
+    InputError,
+    compare,
+    frontier,
+    read_table,
+)
 from pomdpcls._costs.template import cost_template
+from pomdpcls._tables.rounding import as_typed
 
 pytestmark = pytest.mark.filterwarnings("error::pomdpcls.DataWarning")
 ERRORS = {"ill": {"well": 100}, "well": {"ill": 100}}
@@ -118,3 +134,61 @@ def test_a_column_that_was_empty_in_training_takes_words_later():
         X, ["ill", "well"] * 5
     )
     assert classifier.predict(X.assign(seldom="positive")).tolist() == ["ill", "well"] * 5
+
+
+def rule(folder, **condition):
+    step = {
+        "order": "test",
+        "rules": [condition | {"then": "ill"}],
+        "otherwise": "well",
+        "unavailable": "ask",
+    }
+    outcomes = {true: row | {"ask": 1} for true, row in ERRORS.items()}
+    return written(folder, {"s": step}, CostSpec({"test": 1}, outcomes))
+
+
+@pytest.mark.parametrize(
+    ("condition", "verdicts"),
+    [
+        ({"equals": "positive"}, {"-": "ask", "+": "well", "positive": "ill"}),
+        ({"equals": "+"}, {"-": "well", "+": "ill", "7": "well"}),
+        ({"at_least": 1}, {"-": "ask", "+1": "ill", True: "ill", None: "ask", 0: "well"}),
+        ({"unavailable": False}, {"-": "ask", "+": "ill", 3: "ill", 4: "ill", "none": "ill", "nd": "ask"}),
+    ],
+)
+def test_a_case_gets_one_verdict_whatever_rows_stand_beside_it(tmp_path, condition, verdicts):
+    warnings.simplefilter("ignore", DataWarning)
+    policy = rule(tmp_path, **condition)
+    informed = policy.with_cases(pd.DataFrame({"test": [*verdicts]}), ["ill"] * len(verdicts))
+    for size in range(1, len(verdicts) + 1):
+        for cells in combinations(verdicts, size):
+            for each in (policy, informed) if "unavailable" not in condition else (policy,):
+                assert each.predict(pd.DataFrame({"test": cells})).tolist() == [verdicts[c] for c in cells]
+
+
+def test_a_column_that_only_a_price_reads_must_still_hold_numbers(tmp_path):
+    dearer = {"cost": 1, "extra": [{"cost": 9, "when": "age", "above": 50}]}
+    step = {"order": "test", "rules": [{"above": 0, "then": "ill"}], "otherwise": "well"}
+    policy = written(tmp_path, {"s": step}, CostSpec({"age": {"known": True}, "test": dearer}, ERRORS))
+    assert policy.diagnose(pd.DataFrame({"age": ["70", "30"], "test": 1}))["test_cost"].tolist() == [10, 1]
+    with pytest.raises(InputError, match="'>90' is not a number"):
+        policy.diagnose(pd.DataFrame({"age": [">90"], "test": 1}))
+
+
+def test_a_file_of_positive_grades_alone_is_read_as_grades(tmp_path):
+    classifier, *_ = fitted(["-"], ["+1", "+2"])
+    (tmp_path / "new.csv").write_text("id,test\n7,+1\n8,+2\n")
+    assert classifier.predict(read_table(tmp_path / "new.csv")).tolist() == ["ill", "ill"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float16", "category", "Sparse[float32]", object])
+def test_a_narrow_float_meets_the_bound_that_it_was_typed_as(tmp_path, dtype):
+    X = pd.DataFrame({"test": pd.Series([*np.float32([5.0, 5.1, 5.3, 5.4, np.nan])], dtype=dtype)})
+    found = rule(tmp_path, at_least=5.1, at_most=5.3).predict(X)
+    assert found.tolist() == ["well", "ill", "ill", "well", "ask"]
+
+
+@given(st.lists(st.floats(width=32)), st.integers(-999_999, 999_999), st.integers(-30, 30))
+def test_widening_loses_nothing_and_gives_back_six_typed_digits(numbers, digits, power):
+    np.testing.assert_array_equal(as_typed(np.float32(numbers)).astype(np.float32), numbers)
+    assert as_typed(np.float32([typed := float(f"{digits}e{power}")])) == [typed]

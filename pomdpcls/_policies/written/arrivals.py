@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from pomdpcls._costs.tariff import Tariff
+from pomdpcls._policies.protocol import Protocol, WrittenStep
 from pomdpcls._policies.written.checks import in_order
-from pomdpcls._policies.written.steps import Protocol, WrittenStep
 
 
 class Arrival(NamedTuple):

@@ -9,7 +9,7 @@ from pomdpcls._base import InputError, money, naming, warn
 from pomdpcls._base.arrays import Bools
 from pomdpcls._costs.features import BARS
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.written.steps import Protocol, WrittenStep
+from pomdpcls._policies.protocol import Protocol, WrittenStep
 
 _MOST_COST_STATES = 20_000  # beyond so many, a case that breaks a limit is refused when it is run
 

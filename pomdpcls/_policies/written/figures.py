@@ -17,7 +17,7 @@ from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.columns import column_of, merged_words
 from pomdpcls._tables.cuts import learn_column
 from pomdpcls._tables.labels import read_amounts, read_classes
-from pomdpcls._tables.spellings import positions
+from pomdpcls._tables.spellings import case_counts, dash_is_result, positions
 
 _BINS = "adaptive:8"  # for saying what other tests would save
 
@@ -55,4 +55,6 @@ def _learned(written: Column, series: pd.Series, labels: Floats) -> Column:
         return learned if learned.span or not written.edges else written
     seen = merged_words(series)[1]
     new = [word for word, at in zip(seen, positions(seen, written.categories), strict=True) if at is None]
-    return replace(written, categories=(*written.categories, *new)[:MOST_RESULTS])
+    widened = (*written.categories, *new)[:MOST_RESULTS]
+    reads_alike = all(rule(widened) == rule(written.categories) for rule in (dash_is_result, case_counts))
+    return replace(written, categories=widened) if reads_alike else written

@@ -8,11 +8,10 @@ import numpy as np
 from pomdpcls._base import InputError, find, fold, naming
 from pomdpcls._base.entries import amount, listed, named, options, spelled
 from pomdpcls._costs.spec import CostSpec, verdicts_of
-from pomdpcls._policies.written.steps import BOUNDS, EXITS, TOTAL, Protocol, Rule, WrittenStep
+from pomdpcls._policies.protocol import BOUNDS, EXITS, MOST_STEPS, TOTAL, Protocol, Rule, WrittenStep
 from pomdpcls._tables.bins import MOST_RESULTS, Column
 from pomdpcls._tables.spellings import priced_results, sameness, spelling
 
-MOST_STEPS = 20_000
 MOST_BYTES = 10_000_000
 
 _STEP_KEYS = ("order", "points", "rules", *EXITS, "start")
@@ -134,16 +133,23 @@ def _number(value: Any, where: str) -> float:
 
 
 def columns_for(protocol: Protocol, costs: CostSpec) -> list[Column]:
-    """Return every column of the costs: as text or as numbers where the rules show which."""
+    """Return every column of the costs: as text or as numbers where the rules or the prices show which."""
     rules: dict[str, list[tuple[str, Rule]]] = {name: [] for name in costs.result_columns}
     for name, step in protocol.steps.items():
         for rule in step.on_results:
             rules[rule.when].append((name, rule))
     priced = priced_results(costs.tests)
-    return [_column(name, readers, priced.get(name, [])) for name, readers in rules.items()]
+    extras = [extra for test in costs.tests.values() for extra in test.get("extra", ())]
+    bounds = [(extra["when"], extra[key]) for extra in extras for key in BOUNDS if key in extra]
+    return [
+        _column(name, readers, priced.get(name, []), [bound for when, bound in bounds if when == name])
+        for name, readers in rules.items()
+    ]
 
 
-def _column(name: str, rules: list[tuple[str, Rule]], priced: list[str]) -> Column:
+def _column(
+    name: str, rules: list[tuple[str, Rule]], priced: list[str], priced_bounds: list[float]
+) -> Column:
     results = [result for _, rule in rules for result in rule.listed]
     numeric = [step for step, rule in rules if rule.bounds]
     worded = [step for step, rule in rules if any(isinstance(result, str) for result in rule.listed)]
@@ -154,7 +160,7 @@ def _column(name: str, rules: list[tuple[str, Rule]], priced: list[str]) -> Colu
         )
     if worded or (priced and not numeric and not results):
         return Column(name, categories=_distinct([*results, *priced], name))
-    cuts = [*results, *(bound for _, rule in rules for bound in rule.bounds.values())]
+    cuts = [*results, *priced_bounds, *(bound for _, rule in rules for bound in rule.bounds.values())]
     return Column(name, tuple(sorted(set(cuts))[: MOST_RESULTS - 1]))
 
 

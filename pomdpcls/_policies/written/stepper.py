@@ -8,18 +8,18 @@ import pandas as pd
 
 from pomdpcls._base import InputError, find
 from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._base.container import Stored, require
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback
-from pomdpcls._policies.stepper import Ending, State, Stepper, Stranded, Values, by_presence
+from pomdpcls._policies.protocol import OTHERWISE, RULED_OUT, UNAVAILABLE, Protocol, WrittenStep
+from pomdpcls._policies.stepper import Ending, Packed, State, Stepper, Stranded, Values, by_presence
+from pomdpcls._policies.written.cards import WrittenSteps
 from pomdpcls._policies.written.checks import check, in_order, why_barred
 from pomdpcls._policies.written.reading import columns_for, read_protocol
-from pomdpcls._policies.written.steps import Protocol, WrittenStep
 from pomdpcls._tables.bins import MISSING, Column
 from pomdpcls._tables.columns import cell, words
 from pomdpcls._tables.spellings import is_slip, positions
-
-OTHERWISE, UNAVAILABLE, RULED_OUT = -3, -2, -1  # positions in `WrittenStep.exits`
 
 
 class Position(NamedTuple):
@@ -34,9 +34,7 @@ class WrittenStepper(Stepper):
     """A policy that does what its steps say and nothing else. Where they are silent it raises."""
 
     learned = False
-    counts: Mapping[str, Floats] | None = (
-        None  # by step, the past cases that took each exit: (exits, classes)
-    )
+    counts: Mapping[str, Floats] | None = None  # by step, the past cases at each exit: (exits, classes)
 
     def __init__(self, tariff: Tariff, fallback: Fallback, protocol: Protocol) -> None:
         super().__init__(tariff, fallback)
@@ -50,6 +48,29 @@ class WrittenStepper(Stepper):
         shape = len(tariff.columns), max(column.size for column in tariff.columns), len(tariff.classes)
         blank = Fallback(np.zeros(shape), np.zeros((len(tariff.classes), len(tariff.verdicts))))
         return cls(tariff, blank, protocol)
+
+    def steps(self) -> WrittenSteps:
+        return WrittenSteps(self.tariff, self.protocol, self.counts, self.probabilities)
+
+    def pack(self) -> Packed:
+        arrays = {} if self.counts is None else {"counts": np.concatenate([*self.counts.values()])}
+        return Packed({"steps": self.protocol.tables()}, arrays, 3)
+
+    @classmethod
+    def unpack(cls, stored: Stored, tariff: Tariff, fallback: Fallback) -> Self:
+        protocol = cls.of(stored.content["steps"], tariff.costs).protocol
+        for needed, column in zip(columns_for(protocol, tariff.costs), tariff.columns, strict=True):
+            same = needed.name == column.name and set(needed.categories) <= set(column.categories)
+            require(same and not (needed.edges and column.categories), f"the steps misread {column.name}")
+        stepper, ends = (
+            cls(tariff, fallback, protocol),
+            np.cumsum([len(s.exits) for s in protocol.steps.values()]),
+        )
+        if "counts" in stored.arrays:
+            counts = np.split(stored.floats("counts", (ends[-1], len(tariff.classes)), 0.0), ends[:-1])
+            require(counts[0].any(), "no case is counted")
+            stepper.counts = dict(zip(protocol.steps, counts, strict=True))
+        return stepper
 
     @property
     def informed(self) -> bool:
@@ -109,7 +130,7 @@ class WrittenStepper(Stepper):
     def strangers(self, column: Column, series: pd.Series, values: Floats) -> str:
         """An unlisted word goes the way of `otherwise`, unless it looks as if the two spell one result."""
         named = {str(word) for step in self.protocol.steps.values() for word in _words(step, column.name)}
-        indices, spellings = words(series, column.categories)
+        indices, spellings = words(series)
         unlisted = [n for n, at in enumerate(positions(spellings, [*named])) if at is None] if named else []
         for index in unlisted:
             if near := [word for word in sorted(named) if is_slip(spellings[index], word)]:

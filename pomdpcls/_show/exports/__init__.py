@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 
 from pomdpcls._base import InputError, PathLike, printable, warn, write_atomically
+from pomdpcls._costs.features import BARS
 from pomdpcls._costs.file import toml_text
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.written.arrivals import arrivals
 from pomdpcls._policies.written.stepper import WrittenStepper
-from pomdpcls._policies.written.unrolling import as_protocol
 from pomdpcls._show.exports.document import document
 from pomdpcls._show.exports.page import page
 from pomdpcls._show.exports.sql import select
@@ -25,7 +25,10 @@ def write_export(stepper: Stepper, path: PathLike) -> None:
     """Write a policy's steps in the form that the file's name asks for."""
     if (suffix := Path(path).suffix.lower()) not in SUFFIXES:
         raise InputError(f"{path}: the name must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}")
-    steps, notes = WrittenStepper(stepper.tariff, stepper.fallback, as_protocol(stepper)), cautions(stepper)
+    if stepper.learned and stepper.former is not None and stepper.former.features & BARS:
+        raise InputError("this policy keeps to the limits of its own costs, so export it without other costs")
+    steps = WrittenStepper(stepper.tariff, stepper.fallback, stepper.steps().protocol())
+    notes = cautions(stepper)
     if suffix == ".toml":
         preface = "".join(f"# {printable(line)}\n" for line in (*_PREFACE, *notes))
         text = f"{preface}\n{toml_text(steps.protocol.tables())}"

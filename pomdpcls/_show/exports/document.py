@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from pomdpcls._costs.tariff import Move
+from pomdpcls._policies.protocol import EXITS, Rule, WrittenStep
 from pomdpcls._policies.written.stepper import WrittenStepper
-from pomdpcls._policies.written.steps import EXITS, Rule, WrittenStep
 from pomdpcls._tables.bins import Column
 from pomdpcls._tables.spellings import positions
 
@@ -46,13 +46,8 @@ def listed(rule: Rule, column: Column) -> list[Any]:
     return [column.categories[at] for at in positions(rule.listed, column.categories) if at is not None]
 
 
-def kind(column: Column) -> str:
-    """Return what a column holds, as far as the protocol shows."""
-    return "text" if column.categories else "number" if column.edges or column.levels else "any"
-
-
 def _column(column: Column) -> dict[str, Any]:
-    entry: dict[str, Any] = {"name": column.name, "kind": kind(column)}
+    entry: dict[str, Any] = {"name": column.name, "kind": column.kind}
     entry |= {"results": list(column.categories)} if column.categories else {}
     return entry | ({"seen": list(column.span), "credible": list(column.credible)} if column.span else {})
 

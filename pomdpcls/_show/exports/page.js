@@ -110,7 +110,9 @@ function field(column) {
     if (gap.checked) return null;
     if (!input.value.trim()) throw new Error(`Give ${column.name}, or tick that it is unavailable.`);
     if (column.kind === "text") return column.results[input.value] ?? UNLISTED;
-    return column.kind === "number" ? number(input.value, column.name) : input.value;
+    if (column.kind === "number") return number(input.value, column.name);
+    const word = input.value.normalize("NFKC").replace(/[\s_]+/g, " ").trim().toLowerCase();
+    return protocol.no_result.includes(word) ? null : input.value;
   };
   const labels = [element("label", {}, column.name, input), element("label", { className: "gap" }, gap, " unavailable")];
   return { column, labels, read };

@@ -4,41 +4,39 @@ A step is up to three states: ask whether the costs allow its tests, add its poi
 A state below 0 is an end: a verdict, or a reason for having none.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from pomdpcls._base import fold, printable
+from pomdpcls._base import printable
 from pomdpcls._costs.features import BARS
+from pomdpcls._policies.protocol import Rule, WrittenStep
 from pomdpcls._policies.written.stepper import WrittenStepper
-from pomdpcls._policies.written.steps import Rule, WrittenStep
-from pomdpcls._show.exports.document import kind, listed, reads
-from pomdpcls._tables.bins import Column
-from pomdpcls._tables.columns import MISSING_AMONG_NUMBERS
-from pomdpcls._tables.spellings import DASHES, MISSING_SPELLINGS, TRUTHS, bare, case_counts, is_graded
+from pomdpcls._show.exports.document import listed, reads
+from pomdpcls._show.exports.sql_cells import cell_tables, unread_cells
+from pomdpcls._show.exports.sql_text import among, by_dialect, first_that_fits, lines, literal
 
 _SIGNS = {"above": ">", "at_least": ">=", "below": "<", "at_most": "<="}
+# The walk is joined to each case, so that no name of ours shares a table with the cases' own columns.
+# SQLite has no LATERAL, but json_each makes a table of one row and the column `value` from a number.
 _QUERY = """\
 SELECT
   -- A diagnostic protocol, from pomdpcls. Without a verdict, prediction is NULL and note says why.
-{notes}  CASE walked.protocol_end
+  -- Comments nest in PostgreSQL and DuckDB but not in SQLite, which so gets wording of its own in places.
+{notes}  CASE walked.value
 {verdicts}
   END AS prediction,
-  CASE walked.protocol_end
+  CASE walked.value
 {reasons}
   END AS note,
-  walked.*
-FROM (SELECT cases.*, (
-  WITH RECURSIVE results AS (SELECT
-{results}
-  ), walk({names}) AS (
+  cases.*, walked.value AS protocol_end
+FROM cases CROSS JOIN {opening}  WITH RECURSIVE {cells}, walk({names}) AS (
     SELECT {first} FROM results
     UNION ALL SELECT
 {onward}
     FROM walk, results WHERE state > 0
-  ) SELECT MIN(state) FROM walk
-) AS protocol_end FROM cases) AS walked
+  ) SELECT MIN(state) AS value FROM walk
+{closing}AS walked
 """
 
 
@@ -66,33 +64,28 @@ class _Query:
             *(f"total_{n}" for n in range(len(self._totals))),
             *(f"done_{t}" for t in self._flags),
         ]
-        first = [f"CASE WHEN misread < 0 THEN misread ELSE {self._entry(self._stepper.protocol.first)} END"]
-        first += [f"CAST({start[total]!r} AS DOUBLE PRECISION)" for total in self._totals] + ["0"] * len(
-            self._flags
-        )
+        columns = {column: tariff.columns[column] for column in self._columns}
+        faults = [(condition, self._reason(why)) for condition, why in unread_cells(columns)]
+        first = [first_that_fits(faults, self._entry(self._stepper.protocol.first))]
+        first += [f"CAST({start[total]!r} AS DOUBLE PRECISION)" for total in self._totals]
+        first += ["0"] * len(self._flags)
         onward = [_by_state(self._transitions(), "0")]
         onward += [
             f"total_{n} + {_by_state(self._points(total), '0')}" for n, total in enumerate(self._totals)
         ]
         onward += [_by_state(self._done(test), f"done_{test}") for test in self._flags]
-        results = [f"{_cleaned(tariff.columns[column])} AS result_{column}" for column in self._columns]
-        numeric = (
-            tariff.columns[column] for column in self._columns if kind(tariff.columns[column]) == "number"
-        )
-        faults = [
-            (_is_no_number(column), self._reason(f"{column.name} is not a number")) for column in numeric
-        ]
+        verdicts = (f"WHEN {-1 - n} THEN {literal(str(name))}" for n, name in enumerate(tariff.verdicts))
+        reasons = [f"WHEN {end} THEN {literal(why)}" for why, end in self._reasons.items()]
         return _QUERY.format(
             notes="".join(f"  -- {printable(note)}\n" for note in notes),
-            verdicts=_lines(
-                (f"WHEN {-1 - n} THEN {_literal(name)}" for n, name in enumerate(tariff.verdicts)), 4
-            ),
-            reasons=_lines((f"WHEN {end} THEN {_literal(why)}" for why, end in self._reasons.items()), 4)
-            or "    WHEN 0 THEN NULL",
-            results=_lines([*results, f"{_first_that_fits(faults, 0)} AS misread"], 4, ","),
+            verdicts=lines(verdicts, 4),
+            reasons=lines(reasons or ["WHEN 0 THEN NULL"], 4),
+            opening=by_dialect(sqlite="json_each((", others="LATERAL ("),
+            closing=by_dialect(sqlite="))", others=")"),
+            cells=cell_tables(columns),
             names=", ".join(names),
             first=", ".join(first),
-            onward=_lines(onward, 6, ","),
+            onward=lines(onward, 6, ","),
         )
 
     def _entry(self, name: str) -> int:
@@ -117,11 +110,11 @@ class _Query:
                     (fault, self._target(name, step.ruled_out, "a test that is ruled out"))
                     for fault in self._bars(step)
                 ]
-                yield state, _first_that_fits(barred, state + 1)
+                yield state, first_that_fits(barred, state + 1)
             if self._flags or step.points:
                 yield state + 1, str(state + 2)
             last = self._target(name, step.otherwise, "this result")
-            yield state + 2, f"{_first_that_fits(list(self._rules(name, step)), last)}  -- {printable(name)}"
+            yield state + 2, f"{first_that_fits(list(self._rules(name, step)), last)}  -- {printable(name)}"
 
     def _rules(self, name: str, step: WrittenStep) -> Iterator[tuple[str, int]]:
         def lacking(column: int) -> tuple[str, int]:
@@ -145,7 +138,7 @@ class _Query:
     def _points(self, total: str) -> Iterator[tuple[int, str]]:
         for name, step in self._steps.items():
             parts = [
-                _first_that_fits([(self._condition(rule), rule.add.get(total, 0)) for rule in entries], 0)
+                first_that_fits([(self._condition(rule), rule.add.get(total, 0)) for rule in entries], 0)
                 for _, entries, _ in step.scored()
             ]
             yield from [(self._numbers[name] + 1, " + ".join(parts))] * bool(parts)
@@ -153,7 +146,7 @@ class _Query:
     def _done(self, test: int) -> Iterator[tuple[int, str]]:
         for name, moves in self._reads.items():
             if present := [(f"result_{move.column} IS NOT NULL", 1) for move in moves if move.test == test]:
-                yield self._numbers[name] + 1, _first_that_fits(present, f"done_{test}")
+                yield self._numbers[name] + 1, first_that_fits(present, f"done_{test}")
 
     def _bars(self, step: WrittenStep) -> Iterator[str]:
         """Yield the conditions under which `Tariff.allows` is false."""
@@ -186,72 +179,12 @@ class _Query:
             return f"{subject} IS {'' if rule.takes_gaps else 'NOT '}NULL"
         if rule.listed:
             results = listed(rule, self._tariff.columns[self._tariff.column(rule.when)])
-            return _among(subject + " NOT" * ("other_than" in rule.terms), results)
-        return " AND ".join(f"{subject} {_SIGNS[key]} {float(bound)!r}" for key, bound in rule.bounds.items())
-
-
-def _cleaned(column: Column) -> str:
-    """Return a column as a number or as the protocol spells its result, '' if it is unlisted, or NULL."""
-    if kind(column) != "text":
-        value = f"CAST({_cell(column)} AS DOUBLE PRECISION)" if kind(column) == "number" else "0"
-        unfit = [_is_missing(column), *[_is_no_number(column)] * (kind(column) == "number")]
-        return _first_that_fits([(condition, "NULL") for condition in unfit], value)
-    exact = case_counts(column.categories)
-    key = f"TRIM(CAST({_cell(column)} AS TEXT))" if exact else _key(column)
-    spelt = [
-        (_among(key, [word] if exact else _spellings(word)), _literal(word)) for word in column.categories
-    ]
-    return _first_that_fits([(_is_missing(column), "NULL"), *spelt], "''")
-
-
-def _cell(column: Column) -> str:
-    return 'cases."' + column.name.replace('"', '""') + '"'
-
-
-def _key(column: Column) -> str:
-    return f"LOWER(RTRIM(TRIM(REPLACE(CAST({_cell(column)} AS TEXT), '_', ' ')), '. '))"
-
-
-def _spellings(word: str) -> list[str]:
-    """Return what `_key` may make of a result. SQLite lowers the letters of ASCII alone."""
-    plain = word.replace("_", " ").strip().rstrip(". ")
-    forms = {
-        plain.lower(),
-        *(re.sub("[A-Z]", lambda m: m[0].lower(), text) for text in (plain, plain.upper())),
-    }
-    forms |= {bare(word), *(truth for truth, digit in TRUTHS.items() if digit == bare(word))}
-    return sorted(forms | {f"{form}.0" for form in forms if re.fullmatch(r"-?\d+", form)})
-
-
-def _is_missing(column: Column) -> str:
-    graded = not DASHES.isdisjoint(column.categories) or is_graded(list(map(fold, column.categories)))
-    words = MISSING_SPELLINGS - DASHES if graded else MISSING_SPELLINGS
-    words |= MISSING_AMONG_NUMBERS if kind(column) == "number" else set()
-    return _among(f"COALESCE({_key(column)}, '')", sorted({word.rstrip(".") for word in words}))
-
-
-def _is_no_number(column: Column) -> str:
-    digits = f"REPLACE(REPLACE(LTRIM({_key(column)}, '+-'), 'e-', ''), 'e+', '')"
-    return f"LTRIM({digits}, '0123456789.') <> '' AND NOT {_is_missing(column)}"
-
-
-def _among(subject: str, results: Iterable[object]) -> str:
-    return f"{subject} IN ({', '.join(repr(r) if isinstance(r, float) else _literal(r) for r in results)})"
-
-
-def _literal(text: object) -> str:
-    return "'" + str(text).replace("'", "''").replace("\0", " ") + "'"
-
-
-def _first_that_fits(cases: Sequence[tuple[str, object]], otherwise: object) -> str:
-    whens = " ".join(f"WHEN {condition} THEN {value}" for condition, value in cases)
-    return f"CASE {whens} ELSE {otherwise} END" if cases else str(otherwise)
+            return among(subject + " NOT" * ("other_than" in rule.terms), results)
+        return " AND ".join(
+            f"{subject} {_SIGNS[key]} {literal(float(bound))}" for key, bound in rule.bounds.items()
+        )
 
 
 def _by_state(values: Iterable[tuple[int, str]], otherwise: str) -> str:
-    whens = _lines((f"WHEN {state} THEN {value}" for state, value in values), 8)
+    whens = lines((f"WHEN {state} THEN {value}" for state, value in values), 8)
     return f"CASE state\n{whens}\n      ELSE {otherwise} END" if whens else otherwise
-
-
-def _lines(lines: Iterable[str], indent: int, separator: str = "") -> str:
-    return f"{separator}\n".join(" " * indent + line for line in lines)

@@ -10,7 +10,7 @@ import numpy as np
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls._costs.tariff import PriceList, Tariff
-from pomdpcls._policies.alpha import move_marks
+from pomdpcls._policies.tagged import move_marks, with_gaps
 from pomdpcls.models._forms import BeliefForm, HiddenStates
 from pomdpcls.solvers._points.diagnosis.plans import dependencies
 
@@ -22,7 +22,7 @@ class Level(NamedTuple):
     """Beliefs after equally many results."""
 
     beliefs: Any  # (beliefs, states)
-    weights: Any  # (beliefs,) the chance of getting there, under the sampling policy
+    weights: Any  # (beliefs,) the probability of getting there, under the sampling policy
     unread: Any  # (beliefs, moves) whether the move's column is
     done: Any  # (beliefs, tests)
     states: Any  # (beliefs, words) the cost states
@@ -45,7 +45,9 @@ class Moves(NamedTuple):
     columns: Any  # (moves,)
     first: Any  # (moves,) known tests, which come first where order cannot matter
     least_prices: Any  # (moves,)
-    marks: Any  # (moves, words) what each adds to the cost state
+    present: Any  # (states, moves) the probability of having a result
+    charged: Any  # (results,) all but a gap
+    marks: Any  # (moves, results, words) what each adds to the cost state
     dependencies: Any  # (moves, words)
     hashes: Any  # (moves, results)
 
@@ -54,7 +56,7 @@ class Moves(NamedTuple):
         return (masses @ self.outcomes).min(axis=-1) - masses @ self.outcomes.min(axis=1)
 
     def joint(self, level: Level) -> Any:
-        """Return the chance of each result and class: (beliefs, moves, results, classes)."""
+        """Return the probability of each result and class: (beliefs, moves, results, classes)."""
         return (level.beliefs @ self.shows.reshape(len(self.shows), -1)).reshape(-1, *self.shows.shape[1:])
 
     def prices(self, level: Level) -> Any:
@@ -62,18 +64,25 @@ class Moves(NamedTuple):
         where, first = level.done.__array_namespace__().where, level.unread & self.first
         prices = self.price_list.prices(level.done)[:, self.tests]
         allowed = where(first.any(axis=1, keepdims=True), first & (first.cumsum(axis=1) == 1), level.unread)
-        return where(allowed & (prices < self.regret(level.beliefs @ self.labels)[:, None]), prices, np.inf)
+        may_pay = self.expected(level.beliefs, prices) < self.regret(level.beliefs @ self.labels)[:, None]
+        return where(allowed & may_pay, prices, np.inf)
+
+    def expected(self, beliefs: Any, prices: Any) -> Any:
+        """Return what each move is charged on average, since a gap is free. A barred one stays infinite."""
+        return prices * (beliefs @ self.present).clip(1e-300)
 
     def promise(self, level: Level, joint: Any, prices: Any) -> Any:
         """Return each move's information for its price, as a share of the best move's."""
         classes, surprise = level.beliefs @ self.labels, _entropy(joint.sum(axis=3), 2)
         about_class = surprise + _entropy(classes, 1)[:, None] - _entropy(joint, (2, 3))
         information = about_class + _STATE_INFORMATION * (surprise - level.beliefs @ self.noise)
-        promise = information.clip(1e-6) / (prices + 0.01 * self.regret(classes)[:, None])
+        promise = information.clip(1e-6) / (
+            self.expected(level.beliefs, prices) + 0.01 * self.regret(classes)[:, None]
+        )
         return promise / promise.max(axis=1, keepdims=True).clip(1e-300)
 
     def stakes(self, level: Level, joint: Any, made: Any) -> Any:
-        """Return the regret after each result of the moves `made` (beliefs, some), times its chance.
+        """Return the regret after each result of the moves `made` (beliefs, some), times its probability.
 
         It is 0 where no further test can pay, since the best plan there is a verdict.
         """
@@ -88,8 +97,9 @@ class Moves(NamedTuple):
         """Return the level once each row has made its move, but for the beliefs and weights."""
         return level._replace(
             unread=level.unread & (self.columns != self.columns[moves, None]),
-            done=level.done | (self.tests[moves, None] == np.arange(level.done.shape[1])),
-            states=level.states | self.marks[moves],
+            done=level.done
+            | (self.tests[moves, None] == np.arange(level.done.shape[1])) & self.charged[codes, None],
+            states=level.states | self.marks[moves, codes],
             keys=level.keys + self.hashes[moves, codes],
         )
 
@@ -97,7 +107,16 @@ class Moves(NamedTuple):
 class BeliefSpace:
     """The beliefs that a model and a tariff make reachable, on the host."""
 
-    def __init__(self, hidden: HiddenStates, tariff: Tariff, random: np.random.Generator) -> None:
+    def __init__(
+        self, hidden: HiddenStates, tariff: Tariff, random: np.random.Generator, gaps: Floats | None = None
+    ) -> None:
+        """`gaps` (columns, states) makes having no result one more result, where the state never moves."""
+        charged = np.ones(hidden.emissions.shape[2], bool)
+        if gaps is not None and gaps.any():
+            hidden, charged = (
+                hidden._replace(emissions=with_gaps(hidden.emissions, gaps)),
+                np.append(charged, False),
+            )
         self.hidden, self.tariff, self.random = hidden, tariff, random
         self._filter = BayesFilter(hidden.transitions, hidden.emissions)
         tests, columns = tariff.move_tests, tariff.move_columns
@@ -106,6 +125,7 @@ class BeliefSpace:
         noise = _entropy(emissions, 2)[..., None]
         if hidden.transitions is not None:
             shows, noise = (hidden.transitions[columns] @ table for table in (shows, noise))
+        present = 1 - (emissions @ ~charged).T
         floors = BeliefForm(hidden).floors(tariff)
         self.shift = float(hidden.start @ hidden.labels @ floors)  # what a case costs beyond its regret
         self.moves = Moves(
@@ -117,8 +137,10 @@ class BeliefSpace:
             tests,
             columns,
             tariff.known[tests] & (hidden.transitions is None),
-            np.where(np.bincount(tests) > 1, 0, tariff.base)[tests],
-            move_marks(tariff),
+            np.where(np.bincount(tests) > 1, 0, tariff.base)[tests] * present.min(axis=0),
+            present,
+            charged,
+            np.where(charged[:, None], move_marks(tariff)[:, None], move_marks(tariff, False)[:, None]),
             dependencies(tariff),
             random.integers(2**64, size=emissions.shape[::2], dtype=np.uint64),
         )
@@ -131,7 +153,7 @@ class BeliefSpace:
             np.ones(1),
             unread,
             done,
-            0 * self.moves.marks[:1],
+            0 * self.moves.marks[:1, 0],
             np.zeros(1, np.uint64),
         )
 

@@ -10,7 +10,7 @@ from pomdpcls._base.arrays import padded
 from pomdpcls._base.devices import QUICK_COMPILING, replicate
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace, Level
 from pomdpcls.solvers._points.diagnosis.plans import TaggedPlans
-from pomdpcls.solvers._points.diagnosis.tagged import back_up
+from pomdpcls.solvers._points.diagnosis.tagged import Candidates, back_up
 from pomdpcls.solvers._points.dynamics import Dynamics
 
 _BATCHES = 32  # that one depth may hold
@@ -32,7 +32,10 @@ def exact_plans(
             if clock.expired():
                 return None
             some = level.take(slice(start, start + batch))
-            rows = (padded(part, batch) for part in (some.beliefs, some.states, space.moves.prices(some)))
+            beliefs, states, prices = (
+                padded(p, batch) for p in (some.beliefs, some.states, space.moves.prices(some))
+            )
+            rows = beliefs, states, Candidates(np.indices(prices.shape)[1], prices)
             new, values = jax.device_get(_back_up(dynamics, space.moves, following, len(pool), *rows))
             stopping = (some.beliefs @ plans.vectors[verdicts].T).max(axis=1)
             found.append(new.take(np.flatnonzero(values[: len(stopping)] > stopping * (1 - 1e-12))))

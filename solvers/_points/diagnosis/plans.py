@@ -7,7 +7,7 @@ import numpy as np
 from pomdpcls._base.arrays import Floats, Indices, padded, reachable
 from pomdpcls._costs.features import LIMITS
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.alpha import Words, pack_bits
+from pomdpcls._policies.tagged import Words, pack_bits
 
 
 class TaggedPlans(NamedTuple):

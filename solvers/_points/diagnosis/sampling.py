@@ -25,22 +25,22 @@ def next_level(
     if dynamics.transitions is None:
         alike = first_alike((level.keys[:, None, None] + moves.hashes[made]).ravel(), stakes > 0)
         stakes, weights = (jnp.zeros_like(part).at[alike].add(part) for part in (stakes, weights))
-    chances = _inclusion(stakes, len(level.weights))
-    marks = jnp.floor(draw + chances.cumsum()).astype(int)
-    picked = (jnp.diff(marks, prepend=0) > 0) & (chances > 0)
+    probabilities = _inclusion(stakes, len(level.weights))
+    marks = jnp.floor(draw + probabilities.cumsum()).astype(int)
+    picked = (jnp.diff(marks, prepend=0) > 0) & (probabilities > 0)
     kept = (
         jnp.full(len(level.weights), -1)
         .at[jnp.where(picked, marks - 1, len(level.weights))]
         .set(jnp.arange(len(marks)), mode="drop")
     )
     parents, which, codes = jnp.unravel_index(kept.clip(0), probs.shape)
-    chosen = jnp.broadcast_to(made, shares.shape)[parents, which]
+    chosen = made[parents, which]
     beliefs = (
         advance(dynamics, level.beliefs[parents], None, chosen) * dynamics.observations[0, chosen, codes]
     )
     return moves.after(level.take(parents), chosen, codes)._replace(
         beliefs=jnp.where(kept[:, None] < 0, 0, beliefs / beliefs.sum(axis=1, keepdims=True)),
-        weights=jnp.where(kept < 0, 0, weights[kept] / chances[kept]),
+        weights=jnp.where(kept < 0, 0, weights[kept] / probabilities[kept]),
     )
 
 
@@ -53,7 +53,7 @@ def first_alike(keys: Array, real: Array) -> Array:
 
 
 def _inclusion(weights: Array, size: int) -> Array:
-    """Return chances in proportion to the weights that sum to `size`, the heaviest being certain."""
+    """Return probabilities in proportion to the weights that sum to `size`, the heaviest being certain."""
 
     def lowered(_: Array, threshold: Array) -> Array:
         certain = weights > threshold

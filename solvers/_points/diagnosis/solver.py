@@ -1,4 +1,4 @@
-"""Point-based value iteration for diagnosis, on any model that has hidden states."""
+"""Point-based value iteration (Pineau, Gordon and Thrun 2003) for diagnosis, on a model's hidden states."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Literal, overload
@@ -7,22 +7,24 @@ import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pomdpcls._base import Clock, InputError, is_number, require_whole
+from pomdpcls._base import Clock, InputError, and_list, is_number, require_whole
+from pomdpcls._base.arrays import Floats
 from pomdpcls._base.devices import choose_devices
 from pomdpcls._costs.features import BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.alpha import AlphaStepper, TaggedVectors, usable
+from pomdpcls._policies.alpha import AlphaStepper
 from pomdpcls._policies.policy import Policy, Solution
+from pomdpcls._policies.tagged import TaggedVectors, usable
 from pomdpcls.models._base import Model, form_of, hidden_states_of
-from pomdpcls.models._forms import BeliefForm, CaseForm
+from pomdpcls.models._forms import BeliefForm, CaseForm, HiddenStates
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._rdbc.pomdp import PAPER_DISCOUNT, with_terminal_state
 from pomdpcls.solvers._impartial import impartially
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
+from pomdpcls.solvers._points.diagnosis.cost import expected_cost
 from pomdpcls.solvers._points.diagnosis.exact import exact_plans
 from pomdpcls.solvers._points.diagnosis.paper import PaperPlanner
-from pomdpcls.solvers._points.diagnosis.paper_cost import expected_cost
 from pomdpcls.solvers._points.diagnosis.plans import dependencies, verdict_plans
 from pomdpcls.solvers._points.diagnosis.sweeper import Sweeper
 from pomdpcls.solvers._points.diagnosis.tagged import dynamics_of
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 MOST_CELLS = 20_000_000  # of states × tests × results × classes, and of the paper's transitions
 MOST_BELIEFS = 16_384
 _BATCH_CELLS = 2**22  # a batch of beliefs is cut down to fit arrays of this size
+_PATH_CELLS = 2**21  # of results × states, over the paths of one depth that the expected cost follows
+_FOR_A_DIAGNOSIS = ("mode", "beliefs", "sweeps", "discount", "max_steps", "expect_gaps")  # options
 _PAPER_PATHS = 1024  # with repeats the paths multiply at every step, so the expected cost is sampled anyway
 
 
@@ -49,6 +53,8 @@ class PBVI:
     beliefs : beliefs backed up at each depth; the paper's mode has no depths, and takes twice as many
     sweeps : how many times beliefs are sampled along the current policy and backed up
     discount, max_steps : in the paper's mode, the discount, and the tests after which a verdict is forced
+    expect_gaps : plan for tests to be unavailable as often as in an RDBC's training cases
+        It always does if that model takes a `missing` result as informative.
     time_limit : seconds; then, or on Ctrl-C, the best policy so far is returned. The first sweep always ends.
     device : "cpu", "gpu", "gpu:1" and so on; by default all of JAX's default devices
     """
@@ -59,6 +65,7 @@ class PBVI:
     sweeps: int = 4
     discount: float = PAPER_DISCOUNT
     max_steps: int = 30
+    expect_gaps: bool = False
     time_limit: float | None = None
     device: str | None = None
     random_state: int | None = 0
@@ -73,38 +80,62 @@ class PBVI:
         """Return a policy and its expected cost under the model.
 
         A `POMDP`, which has its own costs, goes to `PointBased`, for 60 seconds unless there is a time limit.
+        It takes only `time_limit`, `device` and `random_state`.
         """
         if isinstance(model, POMDP) == (costs is not None):
             raise InputError(
                 "PBVI solves a POMDP alone, or a fitted model with its costs; for an MDP use ValueIteration"
             )
         if isinstance(model, POMDP):
-            from pomdpcls.solvers._points.general.solver import PointBased
-
-            limit = PointBased.time_limit if self.time_limit is None else self.time_limit
-            return PointBased(time_limit=limit, device=self.device, seed=self.random_state or 0).solve(model)
+            return self._solve_pomdp(model)
         assert costs is not None
         self._check_options()
         return impartially(self._solve, model, costs)
 
+    def _solve_pomdp(self, pomdp: POMDP) -> "POMDPSolution":
+        from pomdpcls.solvers._points.general.solver import PointBased
+
+        if refused := [name for name in _FOR_A_DIAGNOSIS if getattr(self, name) != getattr(PBVI, name)]:
+            raise InputError(
+                f"for a POMDP, PBVI cannot honour {and_list(refused)}: use PointBased, which has a "
+                "precision and a horizon, and give the model its discount"
+            )
+        limit = PointBased.time_limit if self.time_limit is None else self.time_limit
+        return PointBased(time_limit=limit, device=self.device, seed=self.random_state or 0).solve(pomdp)
+
     def _solve(self, model: Model, costs: CostSpec) -> Solution:
-        plan = self._plan_as_paper if self.mode == "paper" else self._plan
         # NumPy's products here are small, and its idle threads would spin on the cores that JAX needs.
         with Clock(self.time_limit).listening() as clock, threadpool_limits(1, "blas"), jax.enable_x64(True):
-            solution = plan(*self._space(model, costs), clock)
+            form, hidden, tariff = self._checked(model, costs)
+            gaps = self._gaps(model, hidden)
+            space = BeliefSpace(hidden, tariff, np.random.default_rng(self.random_state), gaps)
+            paper = self.mode == "paper"
+            solution = (
+                self._plan_as_paper(form, space, clock)
+                if paper
+                else self._plan(form, hidden, gaps, space, clock)
+            )
         return replace(solution, seconds=clock.seconds)
 
-    def _plan(self, form: CaseForm | BeliefForm, space: BeliefSpace, clock: Clock) -> Solution:
-        dynamics = dynamics_of(space, choose_devices(self.device))
-        batch, hidden = self._batch(space), space.hidden
+    def _plan(
+        self,
+        form: CaseForm | BeliefForm,
+        hidden: HiddenStates,
+        gaps: Floats,
+        space: BeliefSpace,
+        clock: Clock,
+    ) -> Solution:
+        dynamics, batch = dynamics_of(space, choose_devices(self.device)), self._batch(space)
         verdicts = verdict_plans(
-            space.tariff, (hidden.labels @ space.moves.outcomes).T, hidden.emissions.shape[2]
+            space.tariff, (hidden.labels @ space.moves.outcomes).T, len(space.moves.charged)
         )
         exact = exact_plans(space, dynamics, verdicts, batch, clock)
-        sweeper = Sweeper(space, dynamics, verdicts, batch)
-        plans, optimal = exact or sweeper.run(self.sweeps, clock), exact is not None
-        alpha = TaggedVectors(*hidden, -plans.vectors, plans.actions, plans.mask, plans.want, 0)
-        policy = Policy(AlphaStepper(space.tariff, form.fallback(space.tariff), alpha))
+        plans, optimal = (
+            exact or Sweeper(space, dynamics, verdicts, batch).run(self.sweeps, clock),
+            exact is not None,
+        )
+        alpha = TaggedVectors(*hidden, -plans.vectors, plans.actions, plans.mask, plans.want, 0, gaps)
+        policy = Policy(stepper := AlphaStepper(space.tariff, form.fallback(space.tariff), alpha))
         if isinstance(form, CaseForm):  # its hidden states are the training rows, which no policy may hold
             from pomdpcls.solvers._trees.plan import unrolled
             from pomdpcls.solvers._trees.problem import CaseProblem
@@ -112,10 +143,10 @@ class PBVI:
             plan = unrolled(problem := CaseProblem(form, space.tariff, "PBVI"), policy)
             policy, cost = problem.policy(plan.finished()), plan.cost() + problem.shift
         elif optimal:
-            open_ = usable(alpha.mask, alpha.want, space.root().states[0])
+            (open_,) = usable(alpha.mask, alpha.want, space.root().states)
             cost = float((alpha.vectors[open_] @ hidden.start).min()) + space.shift
         else:
-            cost = sweeper.expected_cost(_paths(space)) + space.shift
+            cost = expected_cost(stepper, space, space, _paths(space))
         planner = "PBVI on every reachable belief" if optimal else "PBVI on sampled beliefs"
         return Solution(policy, cost, cost if optimal else None, optimal, planner=planner)
 
@@ -126,13 +157,13 @@ class PBVI:
         plans = planner.plans
         free = np.zeros((len(plans.actions), dependencies(space.tariff).shape[1]), dtype=np.uint32)
         alpha = TaggedVectors(*mind.hidden, plans.vectors(), plans.actions, free, free, int(self.max_steps))
+        stepper = AlphaStepper(space.tariff, form.fallback(space.tariff), alpha)
+        cost = expected_cost(stepper, space, mind, min(_paths(space), _PAPER_PATHS))
         return Solution(
-            Policy(AlphaStepper(space.tariff, form.fallback(space.tariff), alpha)),
-            expected_cost(alpha, space, mind, min(_paths(space), _PAPER_PATHS)) + space.shift,
-            planner=f"PBVI on the paper's POMDP, with discount {self.discount:g}",
+            Policy(stepper), cost, planner=f"PBVI on the paper's POMDP, with discount {self.discount:g}"
         )
 
-    def _space(self, model: Model, costs: CostSpec) -> tuple[CaseForm | BeliefForm, BeliefSpace]:
+    def _checked(self, model: Model, costs: CostSpec) -> tuple[CaseForm | BeliefForm, HiddenStates, Tariff]:
         hidden = hidden_states_of(model)
         form = form_of(model) if hidden is None else BeliefForm(hidden)
         tariff = Tariff(costs, model.columns_, model.classes_)
@@ -146,7 +177,16 @@ class PBVI:
                 f"{len(hidden.start):,} hidden states are too many for PBVI with {len(tariff.moves)} tests: "
                 "fit an RDBC with fewer, or use auto"
             )
-        return form, BeliefSpace(hidden, tariff, np.random.default_rng(self.random_state))
+        return form, hidden, tariff
+
+    def _gaps(self, model: Model, hidden: HiddenStates) -> Floats:
+        """Return the probability (columns, states) of having no result, with which to plan."""
+        gaps = model.gaps_
+        if gaps is None or not (self.expect_gaps or gaps.informative):
+            return np.zeros(hidden.emissions.shape[:2])
+        if self.mode == "paper" or hidden.transitions is not None:
+            raise InputError("PBVI plans for missing results only in a mixture, and not in the paper's mode")
+        return gaps.probabilities
 
     def _batch(self, space: BeliefSpace) -> int:
         _, states, results = space.hidden.emissions.shape
@@ -174,7 +214,7 @@ def _crowding(space: BeliefSpace) -> int:
 def _paths(space: BeliefSpace) -> int:
     """Return how many paths of one depth the expected cost may follow."""
     _, states, results = space.hidden.emissions.shape
-    return max(64, min(8192 // _crowding(space) ** 3, _BATCH_CELLS // (results * states)))
+    return max(64, min(16384 // _crowding(space), _PATH_CELLS // (results * states)))
 
 
 def _check_paper(form: CaseForm | BeliefForm, tariff: Tariff) -> None:

@@ -12,10 +12,10 @@ from pomdpcls._base.devices import QUICKER_COMPILING
 from pomdpcls.solvers._points.diagnosis.beliefs import Level, Moves
 from pomdpcls.solvers._points.diagnosis.plans import TaggedPlans
 from pomdpcls.solvers._points.diagnosis.sampling import first_alike, first_level, next_level
-from pomdpcls.solvers._points.diagnosis.tagged import back_up, best_usable
-from pomdpcls.solvers._points.dynamics import Dynamics, advance
+from pomdpcls.solvers._points.diagnosis.tagged import Candidates, back_up, best_usable
+from pomdpcls.solvers._points.dynamics import Dynamics
 
-_MOST_CANDIDATES = 24  # moves tried at a sampled belief
+_MOST_CANDIDATES = 8  # moves tried at a sampled belief
 _EXPLORATION = 0.3
 _RESUMPTION = 0.5  # the share that goes on testing where the current policy stops
 
@@ -28,11 +28,11 @@ class Store(NamedTuple):
     nearness: Any  # (plans,) of those that won at a belief in the last sweep, the least depth; otherwise inf
 
 
-class Luck(NamedTuple):
+class RandomDraws(NamedTuple):
     """A sweep's random numbers."""
 
     power: Any  # () to which the moves' promise is raised
-    whims: Any  # (depths, beliefs, moves) factors on that
+    perturbations: Any  # (depths, beliefs, moves) factors on that
     draws: Any  # (depths,) from 0 to 1
 
 
@@ -40,25 +40,25 @@ class _Visit(NamedTuple):
     """A level, ready for its backup."""
 
     level: Level
-    prices: Array  # (beliefs, moves) infinite for the moves that are not tried
+    candidates: Candidates
     values: Array  # (beliefs,) of the best plan so far
     incumbents: Array  # (beliefs,) and that plan
 
 
 @partial(jax.jit, donate_argnames="store", compiler_options=QUICKER_COMPILING)
-def sweep(dynamics: Dynamics, moves: Moves, root: Level, store: Store, luck: Luck) -> Store:
+def sweep(dynamics: Dynamics, moves: Moves, root: Level, store: Store, drawn: RandomDraws) -> Store:
     """Improve the plans. The best at the root never gets worse."""
-    depths, width, _ = luck.whims.shape
+    depths, width, _ = drawn.perturbations.shape
 
     def sample(state: tuple[Array, Level, _Visit]) -> tuple[Array, Level, _Visit]:
         depth, level, visits = state
-        visit, level = _visit(
-            dynamics, moves, store, level, Luck(luck.power, luck.whims[depth], luck.draws[depth])
-        )
+        now = RandomDraws(drawn.power, drawn.perturbations[depth], drawn.draws[depth])
+        visit, level = _visit(dynamics, moves, store, level, now)
         return depth + 1, level, jax.tree.map(lambda every, one: every.at[depth].set(one), visits, visit)
 
     level = first_level(root, width)
-    blank = _Visit(level, jnp.zeros(level.unread.shape), level.weights, jnp.zeros(width, int))
+    tried = jnp.zeros((width, _candidates(moves)), jnp.int32)
+    blank = _Visit(level, Candidates(tried, tried.astype(float)), level.weights, jnp.zeros(width, int))
     visits = jax.tree.map(lambda part: jnp.zeros((depths, *part.shape), part.dtype), blank)
     deepest, _, visits = lax.while_loop(
         lambda s: (s[0] < depths) & s[1].weights.any(), sample, (jnp.array(0), level, visits)
@@ -73,31 +73,30 @@ def sweep(dynamics: Dynamics, moves: Moves, root: Level, store: Store, luck: Luc
 
 def _best(dynamics: Dynamics, store: Store, level: Level) -> tuple[Array, Array]:
     values, plans = best_usable(
-        store.plans, store.count, level.beliefs[:, None], level.states, dynamics.devices
+        store.plans, store.count, level.beliefs[:, None], level.states[:, None], dynamics.devices
     )
     return values[:, 0], plans[:, 0]
 
 
-def _visit(dynamics: Dynamics, moves: Moves, store: Store, level: Level, luck: Luck) -> tuple[_Visit, Level]:
+def _visit(
+    dynamics: Dynamics, moves: Moves, store: Store, level: Level, drawn: RandomDraws
+) -> tuple[_Visit, Level]:
     """Go on from a level, mostly by the planned move and otherwise by a promising one."""
-    joint, prices, (values, incumbents) = (
-        moves.joint(level),
-        moves.prices(level),
-        _best(dynamics, store, level),
-    )
-    every = jnp.arange(prices.shape[1])[None]
-    planned = store.plans.actions[incumbents, None] - moves.outcomes.shape[1] == every
-    promise = moves.promise(level, joint, prices) ** luck.power * luck.whims
+    joint, prices = moves.joint(level), moves.prices(level)
+    values, incumbents = _best(dynamics, store, level)
+    planned = store.plans.actions[incumbents, None] - moves.outcomes.shape[1] == jnp.arange(prices.shape[1])
+    promise = moves.promise(level, joint, prices) ** drawn.power * drawn.perturbations
     exploring = jnp.where(planned.any(axis=1, keepdims=True), _EXPLORATION, _RESUMPTION)
-    shares = (planned + exploring * promise / promise.sum(axis=1, keepdims=True).clip(1e-300)) * jnp.isfinite(
-        prices
-    )
-    if prices.shape[1] > _MOST_CANDIDATES:
-        tried = (lax.top_k(shares.astype(jnp.float32), _MOST_CANDIDATES)[1][:, :, None] == every).any(axis=1)
-        prices, shares = jnp.where(tried, prices, jnp.inf), shares * tried
-    return _Visit(level, prices, values, incumbents), next_level(
-        dynamics, moves, level, every, shares, joint, luck.draws
-    )
+    shares = planned + exploring * promise / promise.sum(axis=1, keepdims=True).clip(1e-300)
+    shares *= jnp.isfinite(prices)
+    tried = lax.top_k(shares.astype(jnp.float32), _candidates(moves))[1].sort(axis=1)
+    shares, prices, joint = (part[jnp.arange(len(tried))[:, None], tried] for part in (shares, prices, joint))
+    onward = next_level(dynamics, moves, level, tried, shares, joint, drawn.draws)
+    return _Visit(level, Candidates(tried, prices), values, incumbents), onward
+
+
+def _candidates(moves: Moves) -> int:
+    return min(len(moves.tests), _MOST_CANDIDATES)
 
 
 def _improve(dynamics: Dynamics, moves: Moves, store: Store, visit: _Visit, depth: Array) -> Store:
@@ -111,7 +110,14 @@ def _improve(dynamics: Dynamics, moves: Moves, store: Store, visit: _Visit, dept
     distance = distance.at[plans.successors[visit.incumbents]].min(3 - weights[:, None].astype(jnp.float32))
     pool = lax.top_k(-distance, verdicts + 2 * len(weights))[1]
     new, values = back_up(
-        dynamics, moves, plans.take(pool), len(pool), level.beliefs, level.states, visit.prices
+        dynamics,
+        moves,
+        plans.take(pool),
+        len(pool),
+        level.beliefs,
+        level.states,
+        visit.candidates,
+        jnp.float32,
     )
     new = new._replace(successors=pool[new.successors].astype(int))
     better = values > visit.values + 1e-12 * abs(visit.values)
@@ -125,32 +131,3 @@ def _improve(dynamics: Dynamics, moves: Moves, store: Store, visit: _Visit, dept
     )
     winners = jnp.where(better, rows[alike], visit.incumbents)
     return Store(plans, count + kept.sum(), nearness.at[winners].set(depth.astype(jnp.float32)))
-
-
-@partial(jax.jit, static_argnames="width", compiler_options=QUICKER_COMPILING)
-def mean_cost(dynamics: Dynamics, moves: Moves, root: Level, store: Store, draws: Array, width: int) -> Array:
-    """Return the policy's expected cost: exact while no depth has more than `width` paths, and else unbiased.
-
-    Each step adds its price and the change in the cost of stopping, so only these small terms are sampled.
-    """
-
-    def stopping(masses: Array) -> Array:
-        return (masses @ moves.outcomes).min(axis=-1)
-
-    def step(state: tuple[Array, Level, Array]) -> tuple[Array, Level, Array]:
-        depth, level, total = state
-        made = store.plans.actions[_best(dynamics, store, level)[1]] - moves.outcomes.shape[1]
-        going, made, each = made >= 0, made.clip(0), jnp.arange(width)
-        predicted = advance(dynamics, level.beliefs, None, made)
-        joint = jnp.einsum(
-            "nrs,nsc->nrc", dynamics.observations[0, made], predicted[:, :, None] * moves.labels
-        )
-        prices = moves.price_list.prices(level.done)[each, moves.tests[made]]
-        changes = prices + stopping(joint).sum(axis=1) - stopping(level.beliefs @ moves.labels)
-        onward = next_level(
-            dynamics, moves, level, made[:, None], going[:, None], joint[:, None], draws[depth]
-        )
-        return depth + 1, onward, total + level.weights @ jnp.where(going, changes, 0)
-
-    start = jnp.array(0), first_level(root, width), stopping(root.beliefs @ moves.labels)[0]
-    return lax.while_loop(lambda state: state[1].weights.any(), step, start)[2]

@@ -7,7 +7,7 @@ from pomdpcls._base import Clock
 from pomdpcls._base.devices import replicate
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
 from pomdpcls.solvers._points.diagnosis.plans import TaggedPlans
-from pomdpcls.solvers._points.diagnosis.sweep import Luck, Store, mean_cost, sweep
+from pomdpcls.solvers._points.diagnosis.sweep import RandomDraws, Store, sweep
 from pomdpcls.solvers._points.dynamics import Dynamics
 
 _MOST_DEPTH = 48  # of sampled beliefs; a plan goes deeper only by leading to another
@@ -36,21 +36,18 @@ class Sweeper:
             if number and clock.expired():
                 break
             # The first sweep has no plan to depart from, so it keeps close to the most promising moves.
-            whims = (
+            perturbations = (
                 random.standard_normal(self._shape, np.float32) ** 2
                 if number
                 else np.ones(self._shape, np.float32)
             )
             self._store = sweep(
-                *self._fixed, self._store, Luck(1.0 if number else 8.0, whims, random.random(len(whims)))
+                *self._fixed,
+                self._store,
+                RandomDraws(1.0 if number else 8.0, perturbations, random.random(len(perturbations))),
             )
         self._put(plans := self._fetch())
         return plans
-
-    def expected_cost(self, paths: int) -> float:
-        """Return the mean cost of a case, following up to so many paths at each depth."""
-        draws = self._space.random.random(len(self._space.tariff.columns) + 1)
-        return float(mean_cost(*self._fixed, self._store, draws, paths))
 
     def _put(self, plans: TaggedPlans) -> None:
         while len(plans.actions) > self._room - self._most_new:

@@ -1,6 +1,6 @@
 """The backup of a diagnosis, on the device: a plan may follow a move only in the cost states of its tag."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -28,7 +28,7 @@ def dynamics_of(space: BeliefSpace, devices: Devices) -> Dynamics:
 def best_usable(
     plans: TaggedPlans, count: Any, rows: Array, states: Array, devices: Devices
 ) -> tuple[Array, Array]:
-    """The highest product of each of `rows` (N, R, S) with a plan that its cost state (N, words) allows.
+    """The highest product of each of `rows` (N, R, S) with a plan that its cost state (N, R, words) allows.
 
     Return it with that plan, both (N, R). Rows of zeros, and plans past `count`, take next to no time.
     """
@@ -40,7 +40,7 @@ def best_usable(
     def some_rows(tile: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
         which = lax.dynamic_slice_in_dim(order, tile * height, height)
         factors, tags = (part.at[which].get(mode="clip") for part in (rows, states))
-        factors, tags = factors.reshape(height * results, -1), tags.repeat(results, axis=0)
+        factors, tags = factors.reshape(height * results, -1), lax.collapse(tags, 0, 2)
 
         def some_plans(part: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
             first = jnp.minimum(part * span, len(plans.actions) - span)
@@ -55,14 +55,27 @@ def best_usable(
             values, places = highest(scores, 0)
             return jnp.maximum(values, best[0]), jnp.where(values > best[0], first + places, best[1])
 
-        nothing = jnp.full(len(factors), -jnp.inf), jnp.zeros(len(factors), int)
+        nothing = jnp.full(len(factors), -jnp.inf, rows.dtype), jnp.zeros(len(factors), int)
         values, places = (
-            p.reshape(height, results) for p in lax.fori_loop(0, -(-count // span), some_plans, nothing)
+            p.reshape(height, results)
+            for p in lax.fori_loop(0, _tiles(count, len(plans.actions), span), some_plans, nothing)
         )
         return found[0].at[which].set(values, mode="drop"), found[1].at[which].set(places, mode="drop")
 
-    nothing = jnp.zeros((size, results)), jnp.zeros((size, results), int)
-    return lax.fori_loop(0, -(-live.sum() // height), some_rows, nothing)
+    nothing = jnp.zeros((size, results), rows.dtype), jnp.zeros((size, results), int)
+    return lax.fori_loop(0, _tiles(live.sum(), size, height), some_rows, nothing)
+
+
+def _tiles(used: Any, room: int, tile: int) -> Any:
+    """Return the tiles in use: a constant if there is only one, so that a GPU need not wait for the host."""
+    return 1 if room <= tile else -(-used // tile)
+
+
+class Candidates(NamedTuple):
+    """The moves that are tried at each belief, in rising order. Both fields are (beliefs, some)."""
+
+    moves: Any
+    prices: Any  # infinite for one that is not open
 
 
 def back_up(
@@ -72,29 +85,46 @@ def back_up(
     count: Any,
     beliefs: Array,
     states: Array,
-    prices: Array,
+    candidates: Candidates,
+    rough: Any = np.float64,
 ) -> tuple[TaggedPlans, Array]:
     """Return the best plan at each belief that makes a move and then follows the `pool`, and its value.
 
-    The value is -inf where all prices are infinite.
+    Plans are ranked in a `rough` type, and their vectors are exact. The value is -inf where no move is open.
     """
 
-    def on_device(common: tuple[Dynamics, Moves, TaggedPlans, Any], rows: tuple[Array, ...]) -> Any:
-        (dynamics, moves, pool, count), (beliefs, states, prices) = common, rows
+    def on_device(common: tuple[Dynamics, Moves, TaggedPlans, Any], rows: tuple[Any, ...]) -> Any:
+        (dynamics, moves, pool, count), (beliefs, states, (tried, prices)) = common, rows
+        each = jnp.arange(len(beliefs))
+        prices = jnp.full((len(each), len(moves.tests)), jnp.inf).at[each[:, None], tried].set(prices)
 
         def rank(predicted: Array, likelihoods: Array) -> tuple[Array, Array]:
-            joint, after = predicted[:, :, None] * likelihoods, states[:, None] | moves.marks
-            found = best_usable(
-                pool, count, lax.collapse(joint, 0, 2), lax.collapse(after, 0, 2), dynamics.devices
+            joint = predicted[each[:, None], tried, None].astype(rough) * likelihoods[0].astype(rough)[tried]
+            after, ranked = (
+                states[:, None, None] | moves.marks[tried],
+                pool._replace(vectors=pool.vectors.astype(rough)),
             )
-            return found[0].reshape(joint.shape[:3]), found[1].reshape(joint.shape[:3])
+            found = best_usable(
+                ranked, count, lax.collapse(joint, 0, 2), lax.collapse(after, 0, 2), dynamics.devices
+            )
+            values, places = (
+                jnp.zeros((*prices.shape, joint.shape[2]), part.dtype)
+                .at[each[:, None], tried]
+                .set(part.reshape(joint.shape[:3]))
+                for part in found
+            )
+            return values, places
 
-        made, values, successors = choose(dynamics, beliefs, rank, -prices)
-        paid = jnp.take_along_axis(prices, made[:, None], axis=1)
+        made, values, successors = choose(dynamics, beliefs, rank, -moves.expected(beliefs, prices))
+        open_ = jnp.isfinite(values)
+        paid = jnp.where(open_, prices[each, made], 0)[:, None] * moves.present.T[made]
         vectors = plan_values(dynamics, pool.vectors[successors], made) - paid
         mask = jnp.bitwise_or.reduce(pool.mask[successors], axis=1) | moves.dependencies[made]
-        return TaggedPlans(
+        plans = TaggedPlans(
             vectors, made.astype(int) + moves.outcomes.shape[1], mask, mask & states, successors
-        ), values
+        )
+        return plans, jnp.where(open_, (beliefs * vectors).sum(axis=1), -jnp.inf)
 
-    return over_rows(on_device, dynamics.devices)((dynamics, moves, pool, count), (beliefs, states, prices))
+    return over_rows(on_device, dynamics.devices)(
+        (dynamics, moves, pool, count), (beliefs, states, candidates)
+    )

@@ -87,14 +87,16 @@ def _graph(axes: Axes, model: POMDP, boxes: dict[GraphNode, tuple[float, float, 
 
 
 def _values(axes: Axes, model: POMDP, policy: AlphaVectors, pair: Any) -> None:
-    chances, beliefs = np.linspace(0, 1, 501), np.zeros((501, model.shape[1]))
-    beliefs[:, pair] = np.column_stack([chances, 1 - chances])
+    probabilities, beliefs = np.linspace(0, 1, 501), np.zeros((501, model.shape[1]))
+    beliefs[:, pair] = np.column_stack([probabilities, 1 - probabilities])
     values, best = policy.highest(beliefs)
     values, actions = np.where(values > -1e90, values, np.nan), policy.actions[best]
     for action in np.unique(actions):
         line = np.where(actions == action, values if model.values == "reward" else -values, np.nan)
         name = spoken(model.action_names[action], "action")
-        axes.plot(chances, line, ".-", ms=2, lw=2, color=COLOURS[action % len(COLOURS)], label=f" {name}")
+        axes.plot(
+            probabilities, line, ".-", ms=2, lw=2, color=COLOURS[action % len(COLOURS)], label=f" {name}"
+        )
     axes.legend(frameon=False, fontsize=SMALL)
     axes.set(
         xlabel=f"chance of {spoken(model.state_names[pair[0]], 'state')}", ylabel=f"total {model.values}"

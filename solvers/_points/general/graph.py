@@ -45,9 +45,9 @@ class GraphNode:
         return found
 
 
-def _rough(chances: Floats | float) -> Any:
+def _rough(probabilities: Floats | float) -> Any:
     """Drop the last bits, which differ between processors, so that all order and print a graph alike."""
-    return np.round(chances, 12)
+    return np.round(probabilities, 12)
 
 
 def spoken(name: str, kind: str) -> str:
@@ -77,7 +77,7 @@ def graph_of(model: POMDP, policy: AlphaVectors, depth: int | None) -> list[Grap
     """Return the nodes, the nearest to the start first. Beliefs that agree to six digits are one."""
     if depth is not None:
         require_whole("the depth", depth, 1)
-    bayes, (chances, starts) = BayesFilter(model.transitions, model.observations), model.starts
+    bayes, (probabilities, starts) = BayesFilter(model.transitions, model.observations), model.starts
     nodes, links, turns = dict[tuple[int, bytes], GraphNode](), [], itertools.count()
 
     def key(belief: Floats, step: int) -> tuple[int, bytes]:
@@ -92,14 +92,14 @@ def graph_of(model: POMDP, policy: AlphaVectors, depth: int | None) -> list[Grap
         heapq.heappush(pending, (-_rough(reach), next(turns), reach, step, way))
 
     pending: list[Any] = []
-    for row, chance in enumerate(chances):
+    for row, chance in enumerate(probabilities):
         queue(chance, 0, None, 0, row)
     while pending and len(nodes) < _MOST_NODES:
         _, _, reach, step, way = heapq.heappop(pending)
         if key(belief := arrive(*way), step) in nodes:
             continue
         action = int(policy(belief, step))
-        view = printable(view_of(model, belief)) if not step and len(chances) > 1 else ""
+        view = printable(view_of(model, belief)) if not step and len(probabilities) > 1 else ""
         node = GraphNode(
             step, spoken(model.action_names[action], "action"), belief_in_words(model, belief), view
         )

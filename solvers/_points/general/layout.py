@@ -1,102 +1,168 @@
-"""How a model's states lie for the solver: all together, or once for each step of a horizon."""
+"""How states lie for the two bounds: in blocks, of which no belief spans two.
 
-from typing import Any
+Most models are one block. A horizon has one for each step, and a last for the terminal values. A MOMDP (Ong,
+Png, Hsu and Lee 2010) has one for each *region*, the states that share a value of the observed variable. An
+action may then lead to several, which the observation tells apart. Each is a *branch*, with transitions of
+its own and with only the observations that it can show.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from pomdpcls._base.arrays import Floats, Indices, padded
-from pomdpcls.solvers._points.general.opening import Opening
-from pomdpcls.solvers._points.general.policy import AlphaVectors
-from pomdpcls.solvers._points.general.pomdp import HostPOMDP, Plans
-from pomdpcls.solvers._points.general.state import Layer
+from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls.models._pomdp.tables import MAX_CELLS
+from pomdpcls.solvers._points.dynamics import SparseTransitions
+from pomdpcls.solvers._points.general import settings
+from pomdpcls.solvers._points.general.reduction.problem import PlainProblem
 
-_SMALLEST = (4, 16, 8)  # actions, states, observations: small models share one compiled shape
+
+class Layer(NamedTuple):
+    """Beliefs that are backed up together, each over its block's states. One of zeros stands for none."""
+
+    beliefs: Any  # (N, S)
+    blocks: Any  # (N,)
+
+    def take(self, rows: Any) -> "Layer":
+        """Return some of the beliefs."""
+        return Layer(self.beliefs[rows], self.blocks[rows])
+
+    def by_block(self) -> Iterator[tuple[int, Indices]]:
+        """Yield each block with its rows, on the host."""
+        return ((block, np.flatnonzero(self.blocks == block)) for block in np.unique(self.blocks).tolist())
+
+
+class _Branch(NamedTuple):
+    target: int  # a region
+    moves: sparse.csr_array  # (width, width)
+    signals: Indices  # the observations that it can show
+
+
+def lay_out(problem: PlainProblem, regions: Indices | None = None) -> "Layout":
+    """Return the layout by `regions`, unless their padded tables would pass the size limit."""
+    if regions is not None and (layout := Layout(problem, regions)).cells <= 2 * MAX_CELLS:
+        return layout
+    return Layout(problem, np.zeros(problem.states, np.intp))
 
 
 class Layout:
-    """One block of all the states. Padding adds copies of the last action, and things that never happen.
+    """The host's beliefs have `width` states and `slots` outcomes; the device's have the padded `shape`.
 
-    The host's beliefs have `width` states and `slots` outcomes; the device's have the padded `shape`.
+    Padding adds copies of the last action, and things that never happen.
     """
 
-    branches = 1  # the most blocks that one action may lead to
+    def __init__(self, problem: PlainProblem, regions: Indices) -> None:
+        """`regions` has -1 for a state that is never reached. With a horizon there is one region."""
+        order, sizes = regions.argsort(kind="stable"), np.bincount(regions[regions >= 0])
+        self.problem, self._regions, self.width = problem, regions, int(sizes.max())
+        self.members = np.split(order[(regions < 0).sum() :], sizes.cumsum()[:-1])
+        self._states = np.array([padded(states, self.width) for states in self.members])
+        self._real, self._places = np.arange(self.width) < sizes[:, None], np.zeros(problem.states, np.int32)
+        self._places[self._states[self._real]] = self._real.nonzero()[1]
 
-    def __init__(self, problem: HostPOMDP) -> None:
-        self.problem, shape = problem, problem.observations.shape
-        self.shape = tuple(np.maximum(shape, _SMALLEST).tolist()) if problem.states <= _SMALLEST[1] else shape
-        self.width, self.slots = shape[1:]
-        self._actions = np.arange(self.shape[0]).clip(max=problem.actions - 1)
-        self.nexts = np.zeros((1, self.shape[0]), np.intp)  # (blocks, actions × branches)
+        ways = [
+            [self._branches(states, action) for action in range(problem.actions)] for states in self.members
+        ]
+        self.branches = max(len(branches) for region in ways for branches in region)
+        signals = max(len(branch.signals) for region in ways for branches in region for branch in branches)
+        self.shape, self.slots = (problem.actions, self.width, signals), self.branches * signals
+        if len(sizes) == 1 and self.width <= settings.SMALLEST_SHAPE[1]:
+            self.shape = tuple(np.maximum(self.shape, settings.SMALLEST_SHAPE).tolist())
+        self.actions = np.arange(self.shape[0]).clip(max=problem.actions - 1)  # the model's, for the device's
+
+        none, self._ways = sparse.csr_array((self.width, self.width)), list[list[_Branch]]()
+        for number, region in enumerate(ways):  # each action gets equally many branches
+            spare = [_Branch(number, none, np.arange(0))] * self.branches
+            self._ways.append([way for a in self.actions for way in (region[a] + spare)[: self.branches]])
+        # (regions, ways, signals) the model's observation in each place, or -1
+        self.signals = np.array([[padded(way.signals + 1, signals) - 1 for way in own] for own in self._ways])
+        self._targets = np.array([[way.target for way in own] for own in self._ways])
+        horizon = problem.horizon or 0
+        # (blocks, ways) the block to which each branch of each action leads
+        self.nexts = np.concatenate([self._targets + min(step + 1, horizon) for step in range(horizon + 1)])
+
+    def _branches(self, states: Indices, action: int) -> list[_Branch]:
+        rows, model, found = self.problem.model.transitions[action][states], self.problem.model, []
+        sources, regions = np.arange(len(states)).repeat(np.diff(rows.indptr)), self._regions[rows.indices]
+        for target in np.unique(regions).tolist():
+            ends = rows.indices[own := regions == target]
+            firsts = np.searchsorted(sources[own], np.arange(self.width + 1))
+            moves = sparse.csr_array((rows.data[own], self._places[ends], firsts), (self.width, self.width))
+            # One region keeps the model's own numbers for observations, as its policy graph does.
+            shown = model.observations[action, np.unique(ends)].any(axis=0) | (len(self.members) == 1)
+            found.append(_Branch(target, moves, np.flatnonzero(shown)))
+        return found
 
     @property
+    def cells(self) -> int:
+        """The size of the device's largest table."""
+        return self._targets.size * max(self.width, *(way.moves.nnz for own in self._ways for way in own))
+
+    @cached_property
     def starts(self) -> Layer:
         """The beliefs in which a run may begin."""
-        return self.locate(self.problem.starts, 0)
+        return self.locate(self.problem.model.starts[1], 0)
+
+    @cached_property
+    def _shown(self) -> Floats:
+        """The probability (regions, ways, width, signals) of each observation."""
+        shown = np.empty((*self.signals.shape, self.width)).swapaxes(2, 3)  # the device's order in memory
+        actions = self.actions.repeat(self.branches)[:, None, None]
+        for table, targets, signals in zip(shown, self._targets, self.signals[:, :, None], strict=True):
+            table[:] = self.problem.model.observations[actions, self._states[targets, :, None], signals]
+            table *= signals >= 0
+        return shown
+
+    @cached_property
+    def _filter(self) -> BayesFilter:
+        """Its actions are the branches of all the regions."""
+        dense = self.problem.is_dense and len(self.members) == 1
+        moves = [way.moves.toarray() if dense else way.moves for own in self._ways for way in own]
+        return BayesFilter(moves, self._shown.reshape(len(moves), *self._shown.shape[2:]))
 
     def tables(self) -> tuple[Any, Floats, Floats]:
         """Return the transitions, observations and rewards for the device."""
         problem, (actions, states, _) = self.problem, self.shape
-        moves: Any = [problem.moves[action] for action in self._actions]
-        if states != problem.states or not problem.is_sparse:
-            moves = np.array([problem.transitions[action].toarray() for action in self._actions])
-            moves = padded(moves, (actions, states, states))
-        rewards = padded((problem.rewards - problem.toll)[self._actions], (actions, states))
-        return moves, padded(problem.observations[self._actions], self.shape), rewards
+        moves, rewards = (
+            [[way.moves for way in own] for own in self._ways],
+            problem.rewards - problem.step_penalty,
+        )
+        if len(moves) > 1 or not (problem.is_dense or states <= settings.SMALLEST_SHAPE[1]):
+            return SparseTransitions.of(moves), self._shown, self.by_block([rewards])
+        dense = padded(np.array([matrix.toarray() for matrix in moves[0]]), (actions, states, states))
+        return dense, padded(self._shown, (1, *self.shape)), self.by_block([rewards])
 
     def by_block(self, stages: list[Floats]) -> Floats:
         """Lay out values (A, S), which are given for each step of a horizon, as (blocks, actions, states)."""
-        return padded(np.array(stages)[:, self._actions], (len(self.nexts), *self.shape[:2]))
+        regions = list(zip(self._states, self._real, strict=True))
+        blocks = [
+            values[self.actions[:, None], states] * real for values in stages for states, real in regions
+        ]
+        return padded(np.array(blocks), (len(blocks), *self.shape[:2]))
 
     def locate(self, beliefs: Any, step: int) -> Layer:
         """Return beliefs, dense or sparse, over their blocks' states. Any that no block holds is dropped."""
-        dense = beliefs.toarray() if sparse.issparse(beliefs) else beliefs
-        return Layer(dense, np.zeros(len(dense), np.intp))
+        rows = sparse.coo_array(beliefs)
+        blocks, placed = np.zeros(rows.shape[0], np.intp), np.zeros((rows.shape[0], self.width))
+        blocks[rows.row], placed[rows.row, self._places[rows.col]] = self._regions[rows.col], rows.data
+        return Layer(placed[blocks >= 0], blocks[blocks >= 0] + (step if self.problem.horizon else 0))
 
     def rewards_at(self, layer: Layer, actions: Indices) -> Floats:
         """Return what each belief's action earns at once."""
-        return (layer.beliefs * self.problem.rewards[actions]).sum(axis=1)
+        states = self._states[layer.blocks % len(self.members)]
+        return (layer.beliefs * self.problem.rewards[actions[:, None], states]).sum(axis=1)
 
     def outcomes(self, layer: Layer, actions: Indices) -> tuple[Indices, Indices, Floats, Layer]:
-        """Return the row, slot, chance and next belief of everything that can follow."""
-        rows, seen, chances, beliefs = self.problem.outcomes(layer.beliefs, actions)
-        return rows, seen, chances, Layer(beliefs, self.nexts[layer.blocks[rows], 0])
-
-    def unpadded(self, plans: Plans) -> Plans:
-        """Return plans in the model's own sizes."""
-        problem, (vectors, actions, successors) = self.problem, plans
-        return Plans(vectors[:, : problem.states], self._actions[actions], successors[:, : problem.signals])
-
-    def policy(self, plans: Plans, blocks: Indices, opening: Opening) -> AlphaVectors:
-        """Return a closed set of plans, in the order of their `blocks`, as a policy for the model."""
-        vectors, actions, successors = self.unpadded(plans)
-        graph = None if opening.follows is None else successors
-        return AlphaVectors(vectors, actions, graph, allowed=self.problem.model.allowed)
-
-    def plans_of(self, policy: AlphaVectors) -> tuple[Plans, Indices] | None:
-        """Undo `policy`. A successor that is not known is negative."""
-        if type(policy) is not AlphaVectors:
-            return None
-        count, (_, states, signals) = len(policy.actions), self.shape
-        successors = np.full((count, 1), -1) if policy.successors is None else policy.successors
-        successors = np.pad(successors, ((0, 0), (0, signals - successors.shape[1])), mode="edge")
-        blocks = np.zeros(count, np.intp) if policy.steps is None else policy.steps
-        return Plans(padded(policy.vectors, (count, states)), policy.actions, successors), blocks
-
-
-class StagedLayout(Layout):
-    """A block for each step of the horizon, and a last one that holds the terminal values."""
-
-    def __init__(self, problem: HostPOMDP, horizon: int) -> None:
-        super().__init__(problem)
-        self.nexts = self.nexts + np.arange(1, horizon + 2).clip(max=horizon)[:, None]
-
-    def locate(self, beliefs: Any, step: int) -> Layer:
-        beliefs, blocks = super().locate(beliefs, step)
-        return Layer(beliefs, blocks + step)
-
-    def policy(self, plans: Plans, blocks: Indices, opening: Opening) -> AlphaVectors:
-        count = np.searchsorted(blocks, self.problem.horizon or 0)
-        vectors, actions, successors = (field[:count] for field in self.unpadded(plans))
-        graph = None if opening.follows is None else np.where(successors < count, successors, -1)
-        return AlphaVectors(vectors, actions, graph, blocks[:count], self.problem.model.allowed)
+        """Return the row, slot, probability and next belief of everything that can follow."""
+        rows, branches = np.indices((len(actions), self.branches)).reshape(2, -1)
+        blocks, ways = layer.blocks[rows], actions[rows] * self.branches + branches
+        taken = blocks % len(self.members) * self.nexts.shape[1] + ways
+        predicted = self._filter.predict(layer.beliefs[rows], taken)
+        probabilities = self._filter.evidence(predicted, taken)
+        at, seen = np.nonzero(probabilities > 1e-300)
+        after = Layer(self._filter.correct(predicted[at], taken[at], seen), self.nexts[blocks[at], ways[at]])
+        return rows[at], branches[at] * probabilities.shape[1] + seen, probabilities[at, seen], after

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy import sparse
 
 from pomdpcls._base import InputError, PathLike, warn, write_atomically
 from pomdpcls._base.arrays import Bools, Floats, Indices
-from pomdpcls.solvers._points.general.vector_files import read_alpha, read_sarsop, require_writable
+from pomdpcls.solvers._points.general.vector_files import read_vectors, require_writable
 
 NO_PROMISE = -1e100  # what a vector holds for a state in which its plan must not be followed
 
@@ -46,6 +45,7 @@ class AlphaVectors:
     steps: np.ndarray | None = None  # (K,) with a horizon, the step at which each applies, in rising order
     allowed: np.ndarray | None = None  # (A, S) if the model bars some actions
     takes_sparse: ClassVar[bool] = True  # a batch of beliefs may be a sparse matrix
+    gives_indices: ClassVar[bool] = True  # even of actions whose names are numbers
 
     def __repr__(self) -> str:
         return f"AlphaVectors({len(self.actions)} vectors over {self.states} states)"
@@ -105,10 +105,8 @@ class AlphaVectors:
 
     @staticmethod
     def read(path: PathLike) -> "AlphaVectors":
-        """Read pomdp-solve's `.alpha` file or, if the name ends in `.policy`, SARSOP's."""
-        if Path(path).suffix.lower() != ".policy":
-            return AlphaVectors(*read_alpha(path))
-        members, tables, actions, states = read_sarsop(path)
+        """Read pomdp-solve's `.alpha` file or SARSOP's policy, whatever the file's ending."""
+        members, tables, actions, states = read_vectors(path)
         if len(members) == 1 and len(members[0]) == states:
             return AlphaVectors(tables[0], actions)
         return BlockVectors(

@@ -16,6 +16,7 @@ from pomdpcls.solvers._points.general.policy_arrays import by_view, pack_policy,
 from pomdpcls.solvers._points.general.vector_files import write_sarsop
 
 KIND = "pomdp-solution"
+BEFORE_FIRST_BACKUP = " before the first backup"
 _FIGURES: dict[str, Any] = {"lower": float, "upper": float, "seconds": float, "stopped": str, "method": str}
 
 
@@ -32,14 +33,16 @@ class Progress(NamedTuple):
 class POMDPSolution:
     """A policy, and bounds on the optimal value at the start belief, in the model's own units.
 
-    The policy earns at least `lower` or, in a cost model, pays at most `upper`.
+    The policy earns at least `lower` or, in a cost model, pays at most `upper`. `stopped` is "precision",
+    "time limit", "interrupt", "memory limit", or "done" for QMDP. If the policy is still the blind one, it
+    ends in " before the first backup".
     """
 
     policy: AlphaVectors
     lower: float
     upper: float
     seconds: float  # compilation included
-    stopped: str  # "precision", "time limit", "interrupt", "memory limit", or "done" for QMDP
+    stopped: str
     model: POMDP | None = field(default=None, repr=False)
     history: tuple[Progress, ...] = field(default=(), repr=False)
     terminal_values: Floats | None = field(default=None, repr=False)
@@ -93,12 +96,14 @@ class POMDPSolution:
     def _promise(self) -> str:
         if np.isnan(self.lower):
             sign = 1 if self._model.values == "reward" else -1
-            chances, starts = self._model.starts
-            value = sign * chances @ self.policy.value(starts)
+            probabilities, starts = self._model.starts
+            value = sign * probabilities @ self.policy.value(starts)
             return (
                 f"Its vectors claim a total {self._model.values} of {value:.7g}, which simulating can check."
             )
-        return bounds_in_words(self._model.values, self.lower, self.upper)
+        blind = "The solve ended before its first backup, so this policy is blind to what it observes. "
+        bounds = bounds_in_words(self._model.values, self.lower, self.upper)
+        return blind + bounds if self.stopped.endswith(BEFORE_FIRST_BACKUP) else bounds
 
 
 def bounds_in_words(values: str, lower: float, upper: float) -> str:

@@ -1,7 +1,10 @@
-"""An anytime solver for any POMDP: a policy, and true bounds on the optimal value."""
+"""An anytime point-based solver for any POMDP: PBVI's backups below, and HSVI's upper bound above.
+
+`reduction` turns the model into a plain problem, `layout` puts its states into blocks, and `schedule` runs
+the `lower` and the `upper` bound on them by the numbers in `settings`.
+"""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 import jax
@@ -10,27 +13,33 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from pomdpcls._base import Clock, InputError, require_whole, warn
-from pomdpcls._base.devices import Devices, choose_devices
+from pomdpcls._base.devices import choose_devices
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.tables import MAX_CELLS
 from pomdpcls.models._runs import end_values
-from pomdpcls.solvers._points.general.block_layout import lay_out
-from pomdpcls.solvers._points.general.lower import LowerBound
-from pomdpcls.solvers._points.general.opening import opening_of
-from pomdpcls.solvers._points.general.openness import setting_of
+from pomdpcls.solvers._points.general import settings
+from pomdpcls.solvers._points.general.layout import lay_out
+from pomdpcls.solvers._points.general.lower.plans import as_policy
+from pomdpcls.solvers._points.general.lower.seed import Seed
 from pomdpcls.solvers._points.general.policy import AlphaVectors
-from pomdpcls.solvers._points.general.pomdp import HostPOMDP
-from pomdpcls.solvers._points.general.search import Search, expansions
-from pomdpcls.solvers._points.general.seed import Seed
-from pomdpcls.solvers._points.general.solution import POMDPSolution, Progress, is_for, require_fit
-from pomdpcls.solvers._points.general.supports import for_originals
+from pomdpcls.solvers._points.general.reduction import reduced
+from pomdpcls.solvers._points.general.reduction.allowed import settled
+from pomdpcls.solvers._points.general.reduction.problem import PlainProblem
+from pomdpcls.solvers._points.general.reduction.values import in_view, informed_bound, iterated, qmdp
+from pomdpcls.solvers._points.general.schedule import Schedule
+from pomdpcls.solvers._points.general.solution import (
+    BEFORE_FIRST_BACKUP,
+    POMDPSolution,
+    Progress,
+    is_for,
+    require_fit,
+)
 
 METHODS = ("guided", "pbvi", "qmdp")
 MAX_HORIZON = 10_000
 _LARGEST_VALUE = 1e30  # leaves float32 room for sums
-_MOST_INFORMED = 5 * 10**7  # products in a step of the informed bound; a larger model goes without it
 _BLIND = (
-    "this is the blind policy, which repeats one action whatever it observes: {} before the first round, "
+    "this is the blind policy, which repeats one action whatever it observes: {} before the first backup, "
     "while the solver was compiling. Give it more time"
 )
 
@@ -48,7 +57,7 @@ class PointBased:
     method : "guided" samples beliefs along the best policy so far. The baselines are "pbvi", which expands
         beliefs as Pineau, Gordon and Thrun (2003) do, and "qmdp" (Littman, Cassandra and Kaelbling 1995).
     device : "cpu", "gpu", "gpu:1" and so on; by default, all devices of the kind that JAX prefers
-    seed : a solve that stops at its precision gives the same result for the same seed
+    seed : on a CPU, a solve that stops at its precision gives the same result for the same seed
     """
 
     time_limit: float | None = 60.0
@@ -76,7 +85,7 @@ class PointBased:
         *,
         start: POMDPSolution | AlphaVectors | None = None,
     ) -> POMDPSolution:
-        """Solve a model. `progress` is called after each round.
+        """Solve a model. `progress` is called after each sweep.
 
         A solve goes on from `start` if that is a solution of the same problem, and ends no worse. Any other
         policy only shows it which beliefs to back up first.
@@ -105,21 +114,24 @@ class PointBased:
         # Idle BLAS threads spin, and would take a CPU's cores from the backups.
         threads = 1 if devices[0].platform == "cpu" else None
         with clock.listening(), threadpool_limits(threads, "blas"), jax.enable_x64(True):
-            model, habit, copy = setting_of(pomdp, self.horizon)
             if self.method == "qmdp":
-                problem, earned = HostPOMDP(pomdp, self.horizon, terminal), -np.inf
-                policy, lower, upper = self._qmdp(problem, clock)
-                late = "interrupt" if clock.interrupted else "time limit"
-                stopped = late if problem.cut_short else "done"
+                settled(pomdp, self.horizon)  # refuses a belief without an open action
+                earned = -np.inf
+                policy, lower, upper, stopped = self._qmdp(
+                    PlainProblem.of(pomdp, self.horizon, terminal), clock
+                )
             else:
-                problem = HostPOMDP(model, self.horizon, terminal if copy is None else terminal[copy.origins])
-                opening = opening_of(problem, habit, self.precision, devices, clock)
-                seed = Seed(lay_out(problem), opening, None if copy else guide, same is not None, self.seed)
-                plans, upper, stopped = self._point_based(seed, possible, devices, clock, report)
-                policy, lower = plans.policy(), plans.value
-                policy = policy if copy is None else for_originals(policy, copy, pomdp)
+                reduction = reduced(pomdp, self.horizon, terminal, self.precision, devices, clock)
+                layout, initial = lay_out(reduction.problem, reduction.regions), reduction.initial
+                seed = Seed(layout, initial, None if reduction.copy else guide, same is not None, self.seed)
+                schedule = Schedule(seed, self.method == "guided", self.precision, devices, clock, self.seed)
+                stopped = schedule.run(possible, report)
+                lower, upper = schedule.lower.value, schedule.upper.value
+                policy = reduction.restored(as_policy(schedule.lower.plans(), layout, initial))
                 policy = same.policy if same is not None and earned > lower else policy
-                if not plans.rounds and stopped != "precision" and same is None:
+                informed = schedule.lower.sweeps or (same and not same.stopped.endswith(BEFORE_FIRST_BACKUP))
+                if not informed and stopped != "precision":
+                    stopped += BEFORE_FIRST_BACKUP
                     warn(_BLIND.format("Ctrl-C came" if clock.interrupted else "the time limit ended"))
         report(lower, upper, len(policy.actions), last=True)
         lower, upper, _, seconds = history[-1]
@@ -143,87 +155,24 @@ class PointBased:
         if abs(pomdp.rewards).max() > _LARGEST_VALUE / (self.horizon or 1 / ((1 - pomdp.discount) or 1e-9)):
             raise InputError(f"totals could pass {_LARGEST_VALUE:g}: give the rewards in larger units")
 
-    def _bound(
-        self, problem: HostPOMDP, clock: Clock, *steps: Callable, side: int = 1, spare: Callable = bool
-    ) -> list[np.ndarray]:
-        """The (A, S) values of the last of `steps` at each stage; each is a first guess for the next."""
-        if problem.horizon:
-            return problem.stages(steps[-1])
-        values = None
-        for step in steps:
-            guess, values = values, problem.iterate(step, side, self.precision / 10, clock, values, spare)
-            values = values if guess is None else np.minimum(guess, values)
-        return [np.asarray(values)]
-
-    def _informed(self, problem: HostPOMDP, clock: Clock, spare: Callable = bool) -> list[np.ndarray]:
-        affordable = problem.actions * problem.observations.size <= _MOST_INFORMED
-        steps = problem.mdp_step, *[problem.informed_step] * affordable
-        return self._bound(problem, clock, *steps, spare=spare)
-
-    def _qmdp(self, problem: HostPOMDP, clock: Clock) -> tuple[AlphaVectors, float, float]:
+    def _qmdp(self, problem: PlainProblem, clock: Clock) -> tuple[AlphaVectors, float, float, str]:
         """QMDP's vectors promise too much: its lower bound is the worst that can follow its first action."""
-        stages = self._bound(problem, clock, problem.mdp_step)[: problem.horizon]
-        steps, actions = np.indices((len(stages), problem.actions)).reshape(2, -1)
-        policy = AlphaVectors(
-            np.concatenate(stages), actions, None, steps if problem.horizon else None, problem.model.allowed
+        tolerance, (probabilities, starts) = (
+            self.precision * settings.INFORMED_TOLERANCE,
+            problem.model.starts,
         )
-        worst = self._bound(problem, clock, problem.worst_step, side=-1)[0][policy(problem.starts)]
-        lower = problem.chances @ (problem.starts * worst).sum(axis=1)
-        return policy, float(lower), problem.at_start(self._informed(problem, clock)[0])
-
-    def _point_based(
-        self,
-        seed: Seed,
-        known: float,
-        devices: Devices,
-        clock: Clock,
-        report: Callable[[float, float, int], None],
-    ) -> tuple[LowerBound, float, str]:
-        """The device raises the lower bound, round by round, while the host lowers the upper from `known`."""
-        lower, layout = LowerBound(seed, devices, clock, self.seed, self.method == "guided"), seed.layout
-        compiling = _in_background(lower.compile)
-        informed = layout.by_block(self._informed(layout.problem, clock, lambda: not compiling.done()))
-        upper, sweeps = Search(lower, informed, clock, self.seed), expansions(layout, clock, self.seed)
-        upper.value = min(upper.value, known)
-        while not (ending := self._ending(lower, upper.value, clock)) and not wait([compiling], 0.02).done:
-            report(lower.value, upper.value, lower.size)
-        if not ending:
-            compiling.result()
-            lower.aim_at(informed)
-            lower.suggest(seed.layers[::-1])
-        while not ending:
-            if not lower.walking and not lower.is_busy:
-                lower.suggest(next(sweeps))
-            gap = upper.value - lower.value
-            upper.tighten(seconds=lower.begin_rounds(gap))
-            lower.end_rounds(gap)
-            report(lower.value, upper.value, lower.size)
-            ending = self._ending(lower, upper.value, clock)
-        if ending == "precision" and lower.walking and lower.rounds:
-            spare = self._goal(upper.value) - (upper.value - lower.value)
-            lower.iterate_policy(self.precision / 100, loss=min(spare, self.precision / 100))
-        return lower, upper.value, ending
-
-    def _goal(self, upper: float) -> float:
-        return max(0.999 * self.precision, 1e-12 * abs(upper))
-
-    def _ending(self, lower: LowerBound, upper: float, clock: Clock) -> str:
-        """Say why the solve must end, if it must."""
-        if upper - lower.value <= self._goal(upper):
-            return "precision"
-        if lower.is_full:
-            return "memory limit"
-        return "interrupt" if clock.interrupted else "time limit" if clock.spent() else ""
+        best = iterated(problem, qmdp(problem), tolerance, clock, above=True)
+        worst = iterated(problem, in_view(problem, lambda values: values.min(axis=0)), tolerance, clock)
+        informed, stages = informed_bound(problem, tolerance, clock), best.stages[: problem.horizon]
+        steps, actions = np.indices((len(stages), problem.actions)).reshape(2, -1)
+        when = steps if problem.horizon else None
+        policy = AlphaVectors(np.concatenate(stages), actions, None, when, problem.model.allowed)
+        lower = probabilities @ (starts * worst.stages[0][policy(starts)]).sum(axis=1)
+        done = best.converged and worst.converged and informed.converged
+        stopped = "done" if done else "interrupt" if clock.interrupted else "time limit"
+        return policy, float(lower), problem.at_start(informed.stages[0]), stopped
 
 
 def _as_rewards(pomdp: POMDP, lower: float, upper: float) -> tuple[float, float]:
     """Turn bounds on costs into bounds on rewards, or back."""
     return (lower, upper) if pomdp.values == "reward" else (0.0 - upper, 0.0 - lower)
-
-
-def _in_background(job: Callable[[], None]) -> Future[None]:
-    """Compiling cannot be cut short, so it runs beside the first bounds, and the time limit need not wait."""
-    worker = ThreadPoolExecutor(1)
-    future = worker.submit(job)
-    worker.shutdown(wait=False)
-    return future

@@ -9,17 +9,20 @@ import numpy as np
 
 from pomdpcls._base import InputError, PathLike, decode, naming, read_bytes, write_atomically
 from pomdpcls._base.arrays import Floats, Indices
-from pomdpcls.models._pomdp.markup import children, fault, numbers, only, parse_xml
+from pomdpcls.models._pomdp.markup import children, fault, is_xml, numbers, only, parse_xml
 from pomdpcls.models._pomdp.tables import MAX_NAMES
 from pomdpcls.models._pomdp.tokens import INDEX, MAX_BYTES, NUMBER, Tokens, quoted
 
 MOST_NUMBERS = 80_000_000  # in a file
+_HEAD = 100_000  # bytes, past the comments with which a file of the older form begins
+_OLDER_FORM = re.compile(rb"^\s{0,80}(# This file is a POMDP policy|[{\s]{0,80}\w{1,40}\s*=>)", re.MULTILINE)
 _PLANE = re.compile(
     r"action\s*=>\s*(\d{1,9})\s*,\s*(?:observed state val\s*=>\s*(\d{1,9})\s*,\s*)?"
     r"numEntries\s*=>\s*(\d{1,9})\s*,\s*entries\s*=>\s*\[([^\[\]]*)\]"
 )
 
 Plane = tuple[int, int, Indices, Floats]  # an action, an observed value, hidden states, and their values
+Parts = tuple[list[Indices], list[Floats], Indices, int]  # sets of states, their vectors, all actions, states
 
 
 def require_writable(count: int) -> None:
@@ -31,9 +34,22 @@ def require_writable(count: int) -> None:
         )
 
 
-def read_alpha(path: PathLike) -> tuple[Floats, Indices]:
+def is_sarsop(data: bytes) -> bool:
+    """Tell whether a file, or its start, is in either form of SARSOP's policies."""
+    return is_xml(data) or _OLDER_FORM.search(data, 0, _HEAD) is not None
+
+
+def read_vectors(path: PathLike) -> Parts:
+    """Read a file of any of the three forms."""
+    with naming(path):
+        if is_sarsop(data := read_bytes(path, MAX_BYTES)):
+            return _read_sarsop(data)
+    vectors, actions = _read_alpha(Tokens(path, data))
+    return [np.arange(vectors.shape[1])], [vectors], actions, vectors.shape[1]
+
+
+def _read_alpha(tokens: Tokens) -> tuple[Floats, Indices]:
     """Return the vectors and their actions. Each has a line with its action, and then a line of values."""
-    tokens = Tokens(path)
     actions: list[int] = []
     vectors: list[np.ndarray] = []
     for line, group in itertools.groupby(iter(tokens.take, ""), lambda _: tokens.line):
@@ -51,17 +67,14 @@ def read_alpha(path: PathLike) -> tuple[Floats, Indices]:
     return np.array(vectors), np.array(actions)
 
 
-def read_sarsop(path: PathLike) -> tuple[list[Indices], list[Floats], Indices, int]:
-    """Return sets of states, a table of vectors for each, all their actions, and the number of states."""
-    with naming(path):
-        data, groups = read_bytes(path, MAX_BYTES), dict[tuple[int, bytes], list[Plane]]()
-        is_xml = data.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<")
-        planes, views = _xml_planes(parse_xml(data)) if is_xml else (list(_text_planes(decode(data))), 0)
-        if not planes:
-            raise InputError("it holds no vectors, so it is none of SARSOP's policy files")
-        width = 1 + max(int(states[-1]) for _, _, states, _ in planes)
-        if (total := width * (views or 1 + max(view for _, view, _, _ in planes))) > MAX_NAMES:
-            raise InputError(f"its {total:,} states are past the size limit of {MAX_NAMES:,}")
+def _read_sarsop(data: bytes) -> Parts:
+    planes, views = _xml_planes(parse_xml(data)) if is_xml(data) else (list(_text_planes(decode(data))), 0)
+    if not planes:
+        raise InputError("it holds no vectors, so it is none of SARSOP's policy files")
+    width = 1 + max(int(states[-1]) for _, _, states, _ in planes)
+    if (total := width * (views or 1 + max(view for _, view, _, _ in planes))) > MAX_NAMES:
+        raise InputError(f"its {total:,} states are past the size limit of {MAX_NAMES:,}")
+    groups: dict[tuple[int, bytes], list[Plane]] = {}
     for plane in planes:
         groups.setdefault((plane[1], plane[2].tobytes()), []).append(plane)
     members = [view * width + group[0][2] for (view, _), group in groups.items()]

@@ -1,4 +1,10 @@
-"""The two orders of search, run to their end or to a limit."""
+"""The two orders of search, run to their end or to a limit.
+
+Best-first is the dissertation's: a shared AND/OR graph with optimistic and realistic values. It departs from
+the text in one place: under Laplace a state with no cases is solved at once, since no test can help it. If
+depth-first search does not finish within three quarters of a limit, best-first search takes the rest,
+starting from greedy trees.
+"""
 
 from typing import NamedTuple
 

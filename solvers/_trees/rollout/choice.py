@@ -20,14 +20,14 @@ def prefers_score(trees: TreePlanner, tree: Node, scores: ScorePlanner, chain: C
     saving = cost - chain.cost + _PER_PART * min(cost, chain.cost) * (tree.leaves - stages) / evidence.mass
     if stages == 1 or (evidence.smoothed and abs(saving) >= _CLEAR * cost):
         return stages > 1 and saving > 0
-    book, savings, weights = evidence.filled, [], []
+    table, savings, weights = evidence.filled, [], []
     for group, rows in evidence.trials():
         if trees.clock.expired():
             break
         savings.append(
-            trees.main(group, QUICK).paid(book, rows) - scores.paid(scores.main(group, True), book, rows)
+            trees.main(group, QUICK).paid(table, rows) - scores.paid(scores.main(group, True), table, rows)
         )
-        weights.append(book.weights[rows])
+        weights.append(table.weights[rows])
     if savings:
         paired, shares = np.concatenate(savings), np.concatenate(weights) / sum(map(np.sum, weights))
         variance = np.sum((shares * (paired - shares @ paired)) ** 2)

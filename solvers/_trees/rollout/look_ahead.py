@@ -1,4 +1,4 @@
-"""Growing a tree by look-ahead: each promising move is tried with a greedy tree below it."""
+"""A rollout algorithm (Bertsekas, Tsitsiklis and Wu 1997): promising moves are tried with greedy trees."""
 
 import heapq
 import itertools
@@ -88,13 +88,13 @@ class LookAhead:
         stop = score_moves(work, BasePolicy(self.evidence.open_moves(group), 0.0, 0.0), rows, done)
         gains, spends, sides = work.scores.copy(), work.spends.copy(), work.sides.copy()
         opens_a_door = self._unlocks & ~done[self.evidence.tariff.move_tests] & np.isfinite(gains)
-        hopeful = (spends + leaf_cost < stop) & ((gains > 1e-9 * stop) | opens_a_door)
+        promising = (spends + leaf_cost < stop) & ((gains > 1e-9 * stop) | opens_a_door)
         ranked, sample = self._ranked(gains, spends, group), rows[:most_rows].copy()
         sampled = weights[sample].sum()
         least_saving = max(leaf_cost * sampled / weights[rows].sum(), self._least_saving)
         base = BasePolicy(ranked[:_ROLLOUT_MOVES], least_saving, _PRICE_WEIGHT)
         best, least = LEAF, score_moves(work, base._replace(moves=ranked[:0]), sample, done)
-        for move in ranked[hopeful[ranked]][:tries]:
+        for move in ranked[promising[ranked]][:tries]:
             value = roll_out(work, base, sample, done, np.array([move]))
             if value < least - (best != LEAF) * base.leaf_cost:  # a near tie goes to the better-ranked move
                 best, least = int(move), value
@@ -108,7 +108,7 @@ class LookAhead:
         self, group: Group, base: BasePolicy, rows: Any, gains: Any
     ) -> Iterator[tuple[float, int, tuple[int, ...]]]:
         """Yield the value, first move and tests of a round that grows by the test that does most for it."""
-        tariff, book = self.evidence.tariff, self.evidence.model
+        tariff, table = self.evidence.tariff, self.evidence.model
         telling = sorted(base.moves[np.isfinite(gains[base.moves])].tolist(), key=lambda move: -gains[move])
         tests = dict.fromkeys(tariff.moves[move].test for move in telling)
         slow = [test for test in tests if tariff.delays[test] and not group.done[test]][:_ROUND_TESTS]
@@ -116,7 +116,7 @@ class LookAhead:
         def tried(round: tuple[int, ...]) -> tuple[float, int, tuple[int, ...]]:
             first = next(move for move in telling if tariff.moves[move].test in round)
             after = roll_out(self._work, base, rows, group.done | tariff.mask(round), np.array([first]))
-            return book.weights[rows] @ book.prices(first, rows, group.done, round) + after, first, round
+            return table.weights[rows] @ table.prices(first, rows, group.done, round) + after, first, round
 
         chosen, values = tuple[int, ...](), list[float]()
         while slow := [

@@ -8,7 +8,7 @@ import numpy as np
 
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree
-from pomdpcls.solvers._trees.evidence import Book, Evidence, Group
+from pomdpcls.solvers._trees.evidence import CaseTable, Evidence, Group
 
 
 @dataclass(eq=False)
@@ -104,15 +104,15 @@ class Node:
         needed = any(tariff.requires[tariff.move_tests[n.move], test] for n in node.below() if n.kids)
         return node if needed and not self.group.done[test] else self.like(node.kids[0])
 
-    def paid(self, book: Book, rows: Indices) -> Floats:
+    def paid(self, table: CaseTable, rows: Indices) -> Floats:
         """Return what any rows would cost from here on."""
-        costs = book.costs[rows, self.verdict]
+        costs = table.costs[rows, self.verdict]
         if self.kids:
-            sides = self.sides[book.slots[rows, self.column]]
+            sides = self.sides[table.slots[rows, self.column]]
             for side, kid in [*enumerate(self.kids), (OFF_PLAN, self.spare)]:
                 if kid and (here := sides == side).any():
-                    costs[here] = kid.paid(book, rows[here])
-            costs += book.prices(self.move, rows, self.group.done, self.round)
+                    costs[here] = kid.paid(table, rows[here])
+            costs += table.prices(self.move, rows, self.group.done, self.round)
         return costs
 
 

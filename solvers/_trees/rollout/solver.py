@@ -7,7 +7,8 @@ from pomdpcls._base import Clock, InputError, locate, require_whole
 from pomdpcls._costs.features import BY_CASE, BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Policy, Solution
-from pomdpcls._policies.score import MOST_CLASSES, ScoreStepper
+from pomdpcls._policies.score import ScoreStepper
+from pomdpcls._policies.stages import MOST_CLASSES
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls.models._base import Model
 from pomdpcls.solvers._impartial import impartially
@@ -60,7 +61,7 @@ class Rollout:
             trees = TreePlanner(Evidence(problem, model.origin_), clock)
             policy, planner = self._plan(form, trees, exact)
         cost, lower = mean_cost(policy.stepper, problem.cases), None
-        if exact is not None and not isinstance(policy.stepper, ScoreStepper):  # which has its own bins
+        if exact is not None and not policy.stepper.own_bins:
             lower = min(_cost_of(problem, exact), cost)
         optimal = lower is not None and bool(cost <= lower + problem.tolerance + 1e-13 * abs(problem.shift))
         return Solution(policy, cost, lower, optimal, clock.seconds, planner)

@@ -1,4 +1,9 @@
-"""From a grown tree to one that can be handed over: small, borne out, and ready for unavailable tests."""
+"""From a grown tree to one that can be handed over: small, borne out, and ready for unavailable tests.
+
+A split stays only if real cases take every branch and it saves cost on them. A plan for an unavailable test
+looks at results that are known from the start only if that saves two standard errors on the real cases, so
+that a lost sample does not end in a verdict from the history alone on slight grounds.
+"""
 
 from dataclasses import replace
 
@@ -60,12 +65,12 @@ class TreePlanner:
 
     def smallest(self, best: Node) -> Node:
         """Return the smallest pruning whose extra cost is slight, or lost in the noise of the real cases."""
-        prunings, (book, rows) = Prunings(best), (self.evidence.real, best.group.real)
-        extra, paid = prunings.costs - prunings.costs.min(), best.paid(book, rows)
+        prunings, (table, rows) = Prunings(best), (self.evidence.real, best.group.real)
+        extra, paid = prunings.costs - prunings.costs.min(), best.paid(table, rows)
         leaves = int(np.argmax(extra <= _SLACK * best.cost))
         while leaves > 1:
             fewer = int(np.argmin(extra[: leaves - leaves // 8]))
-            noise = self.evidence.noise(rows, prunings.of(fewer).paid(book, rows) - paid)
+            noise = self.evidence.noise(rows, prunings.of(fewer).paid(table, rows) - paid)
             if extra[fewer] > _NOISE * noise:
                 break
             leaves = fewer

@@ -1,4 +1,8 @@
-"""Planning a score: how many stages, when to stop, and what to do without one of the tests."""
+"""Planning a score: how many stages, when to stop, and what to do without one of the tests.
+
+Points come from a logistic regression on the totals so far and the new result, and the totals at which to
+stop from backward induction.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -8,10 +12,10 @@ import numpy as np
 
 from pomdpcls._base import Clock
 from pomdpcls._base.arrays import Bools, Floats, Indices, sum_by
-from pomdpcls._policies.score import GO_ON, NEVER, Points, Score, Stage
+from pomdpcls._policies.stages import GO_ON, NEVER, Points, Score, Stage
 from pomdpcls._policies.tree import LEAF
 from pomdpcls._tables.bins import MISSING, Column
-from pomdpcls.solvers._trees.evidence import Book, Evidence, Group
+from pomdpcls.solvers._trees.evidence import CaseTable, Evidence, Group
 from pomdpcls.solvers._trees.score.rules import Rules
 from pomdpcls.solvers._trees.score.stages import ChainSearch, Start, bare_stage, stages_from
 
@@ -62,10 +66,10 @@ class ScorePlanner:
             chains.append(self._chain(start, search._replace(wait_share=_SHARED_WAIT)))
         return min(chains, key=lambda chain: chain.charged(self._stage_cost))
 
-    def paid(self, chain: Chain, book: Book, rows: Indices) -> Floats:
+    def paid(self, chain: Chain, table: CaseTable, rows: Indices) -> Floats:
         """Return what any rows would cost under a main chain."""
         totals = np.tile(self._score.start, (len(rows), 1))
-        return self._paid(chain.stages, book, rows, totals, self.evidence.everyone.done)
+        return self._paid(chain.stages, table, rows, totals, self.evidence.everyone.done)
 
     def finish(self, chain: Chain) -> Score:
         """Return a main chain as a score, with its figures and its plans for unavailable tests."""
@@ -78,17 +82,23 @@ class ScorePlanner:
 
     def _chain(self, start: Start, search: ChainSearch) -> Chain:
         """Fit stages from first to last. Then, for each length of chain, set rules from last to first."""
-        evidence, book, group = self.evidence, self.evidence.model, start.group
+        evidence, table, group = self.evidence, self.evidence.model, start.group
         rows, totals = group.rows[: 3 * search.rows], start.totals[: 3 * search.rows]
-        shares, costs = book.weights[rows] / book.weights[rows].sum(), book.costs[rows]
-        rule_cost = _RULE_COST * search.stage_cost
-        steps, rules = list[Priced](), Rules(totals, shares, costs, rule_cost)
+        shares, costs = table.weights[rows] / table.weights[rows].sum(), table.costs[rows]
+
+        def rules_at(totals: Points, unit: float) -> Rules:
+            def risks(totals: Points) -> Floats:
+                return self._score.probabilities(totals, unit) @ evidence.regrets
+
+            return Rules(totals, shares, costs, _RULE_COST * search.stage_cost, risks)
+
+        steps, rules = list[Priced](), rules_at(totals, start.unit)
         chains, earlier = [_ruled(steps, [], rules)], list[Rules]()
         for stage in stages_from(evidence, self._score, start, search):
-            codes = stage.column.codes(book.values[rows, evidence.tariff.moves[stage.move].column])
-            steps.append((stage, book.prices(stage.move, rows, group.done), codes >= 0))
+            codes = stage.column.codes(table.values[rows, evidence.tariff.moves[stage.move].column])
+            steps.append((stage, table.prices(stage.move, rows, group.done), codes >= 0))
             totals, group = stage.added(totals, codes), evidence.after(group, stage.move)
-            rules = Rules(totals, shares, costs, rule_cost)
+            rules = rules_at(totals, stage.unit)
             chains += [
                 _ruled(way, earlier, rules) for way in (steps, *self._in_rounds(steps, start.group, rows))
             ]
@@ -116,21 +126,21 @@ class ScorePlanner:
             yield priced
 
     def _paid(
-        self, stages: Sequence[Stage], book: Book, rows: Indices, totals: Points, done: Bools
+        self, stages: Sequence[Stage], table: CaseTable, rows: Indices, totals: Points, done: Bools
     ) -> Floats:
         """Return each row's cost if a stage without a result, or that the costs rule out, is skipped."""
         tariff, costs, going = self.evidence.tariff, np.zeros(len(rows)), np.arange(len(rows))
         for stage in stages[:-1]:
             test, column = tariff.moves[stage.move]
             if tariff.allows(done, stage.round or [test]):
-                codes = stage.column.codes(book.values[rows[going], column])
-                costs[going] += book.prices(stage.move, rows[going], done, stage.round)
+                codes = stage.column.codes(table.values[rows[going], column])
+                costs[going] += table.prices(stage.move, rows[going], done, stage.round)
                 totals, done = stage.added(totals, codes), done | tariff.mask([test, *stage.round])
                 rules = stage.rules(totals)
                 stops = (rules != GO_ON) & (codes >= 0)
-                costs[going[stops]] += book.costs[rows[going[stops]], stage.verdicts[rules[stops]]]
+                costs[going[stops]] += table.costs[rows[going[stops]], stage.verdicts[rules[stops]]]
                 going, totals = going[~stops], totals[~stops]
-        costs[going] += book.costs[rows[going], stages[-1].verdicts[stages[-1].rules(totals)]]
+        costs[going] += table.costs[rows[going], stages[-1].verdicts[stages[-1].rules(totals)]]
         return costs
 
     def _finished(self, stages: list[Stage], start: Start, chance: float, first: int) -> list[Stage]:
@@ -157,19 +167,19 @@ class ScorePlanner:
         """Return a stage with its figures, less the rules that stop no real case, and who goes on."""
         evidence, group, ways = self.evidence, start.group, len(stage.verdicts)
         figures, going, tested = list[Floats](), [], stage.move != LEAF
-        for book, rows, totals in (
+        for table, rows, totals in (
             (evidence.real, group.real, start.real),
             (evidence.model, group.rows, start.totals),
         ):
             codes = np.zeros(len(rows), np.int8)
             if tested:
-                codes = stage.column.codes(book.values[rows, evidence.tariff.moves[stage.move].column])
+                codes = stage.column.codes(table.values[rows, evidence.tariff.moves[stage.move].column])
             totals, present = stage.added(totals, codes), codes >= 0
             rules = np.where(present, stage.rules(totals), GO_ON)
             if tested and not figures:
                 borne_out = [evidence.supports(rows[rules == rule]) for rule in range(ways - 1)]
                 stage = stage._replace(margins=np.where(borne_out, stage.margins, NEVER))
-            figures.append(sum_by(rules[present] % ways, book.counts[rows[present]], ways))
+            figures.append(sum_by(rules[present] % ways, table.counts[rows[present]], ways))
             goes = (rules == GO_ON) & (present | skipping)
             going.append((rows[goes], totals[goes]))
         (real, real_totals), (rows, totals) = going
@@ -181,12 +191,12 @@ class ScorePlanner:
 
     def _spare(self, rest: list[Stage], start: Start, chance: float) -> list[Stage] | None:
         """Return a chain for cases that must do without a test, if it beats going on with the `rest`."""
-        book, group, rows = self.evidence.model, start.group, start.group.rows[: 3 * _FEW_ROWS]
+        table, group, rows = self.evidence.model, start.group, start.group.rows[: 3 * _FEW_ROWS]
         if not len(rows) or not self.evidence.supports(group.real):
             return None
-        stage_cost = self._stage_cost * self.evidence.mass / (4 * chance * book.weights[group.rows].sum())
-        costs = self._paid(rest, book, rows, start.totals[: len(rows)], group.done)
-        if (skipping := np.average(costs, weights=book.weights[rows])) <= stage_cost:
+        stage_cost = self._stage_cost * self.evidence.mass / (4 * chance * table.weights[group.rows].sum())
+        costs = self._paid(rest, table, rows, start.totals[: len(rows)], group.done)
+        if (skipping := np.average(costs, weights=table.weights[rows])) <= stage_cost:
             return None
         chain = self._chain(start, ChainSearch(stage_cost, _MOST_SPARE_STAGES, _FEW_ROWS, 0.5))
         return chain.stages if chain.charged(stage_cost) + stage_cost / 2 < skipping else None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pomdpcls._base.arrays import Codes, Floats, Indices, sum_by
-from pomdpcls._policies.score import Points
+from pomdpcls._policies.stages import Points
 from pomdpcls._tables.bins import Column
 from pomdpcls._tables.rounding import as_printed, round_step
 
@@ -32,10 +32,10 @@ class Regression:
         """`targets` (rows, classes) weigh each row in each class. The `reference` class gets no points."""
         self._logs, self._targets = (np.ascontiguousarray(part.T) for part in (unit * totals, targets))
         self._unit, self._reference, self._weights = unit, reference, targets.sum(axis=1)
-        self.loss, chances = self._loss(self._logs)
-        self._slopes = self._targets - self._weights * chances
-        self._curves = self._weights * chances * (1 - chances) + 1e-12
-        self._leanings = self._logs - (chances * self._logs).sum(axis=0)
+        self.loss, probabilities = self._loss(self._logs)
+        self._slopes = self._targets - self._weights * probabilities
+        self._curves = self._weights * probabilities * (1 - probabilities) + 1e-12
+        self._leanings = self._logs - (probabilities * self._logs).sum(axis=0)
 
     def gains(self, slots: Codes, columns: tuple[Column, ...]) -> Floats:
         """Estimate what each column would take off the loss, by one Newton step: as a line, or in bands."""
@@ -93,11 +93,13 @@ class Regression:
         if not 1e-6 * max(abs(low), abs(high), 1e-290) < high - low < 1e290:
             return None
         place = np.where(present, (values.clip(low, high) - low) / (high - low) - 0.5, 0.0)
-        scale, (base, slope, absent), loss, chances = self._regress(np.array([present, 6 * place, ~present]))
+        scale, (base, slope, absent), loss, probabilities = self._regress(
+            np.array([present, 6 * place, ~present])
+        )
         unit, finest = scale * self._unit, np.diff(np.unique(known)).min()
         slope, middle = slope * 6 / (high - low) / unit, (low + high) / 2
         # Steps are spent where the verdict is still in doubt.
-        weights = (self._weights * (1 - chances.max(axis=0)))[present] + 1e-12
+        weights = (self._weights * (1 - probabilities.max(axis=0)))[present] + 1e-12
         doubtful = np.quantile(known.clip(low, high), [0.001, 0.999], weights=weights, method="inverted_cdf")
         low, high = doubtful if np.ptp(doubtful) > 1e-3 * (high - low) else (low, high)
         # With several classes, the steepest gets a few points a step so that the others can be told apart.
@@ -128,14 +130,16 @@ class Regression:
         ridge = np.append(4.0, np.full(classes * width, _RIDGE))
 
         def judged(theta: Floats) -> tuple[float, Floats]:
-            loss, chances = self._loss(theta[0] * old + theta[1:].reshape(classes, width) @ features)
-            return (loss + ridge @ (theta - prior) ** 2 / 2 if theta[0] >= _LEAST_SCALE else np.inf), chances
+            loss, probabilities = self._loss(theta[0] * old + theta[1:].reshape(classes, width) @ features)
+            return (
+                loss + ridge @ (theta - prior) ** 2 / 2 if theta[0] >= _LEAST_SCALE else np.inf
+            ), probabilities
 
-        theta, (loss, chances) = prior, judged(prior)
+        theta, (loss, probabilities) = prior, judged(prior)
         for _ in range(12):
-            excess, masses = weights * chances - self._targets, weights * chances
+            excess, masses = weights * probabilities - self._targets, weights * probabilities
             gradient = np.append((excess * old).sum(), excess @ features.T) + ridge * (theta - prior)
-            means = np.vstack([(chances * old).sum(axis=0), *(chances[:, None] * features)])
+            means = np.vstack([(probabilities * old).sum(axis=0), *(probabilities[:, None] * features)])
             weighed = means * weights
             blocks = (weighed[1:] @ features.T).reshape(classes, width, width)
             hessian = block_diag((masses * old**2).sum(), *blocks) + np.diag(ridge) - weighed @ means.T
@@ -143,12 +147,12 @@ class Regression:
             step, before = np.linalg.solve(hessian, gradient), loss
             for length in 0.5 ** np.arange(8):
                 if (trial := judged(theta - length * step))[0] < loss:
-                    theta, (loss, chances) = theta - length * step, trial
+                    theta, (loss, probabilities) = theta - length * step, trial
                     break
             if before - loss <= 1e-3 * loss:
                 break
         logs = theta[1:].reshape(classes, width).T
-        return float(theta[0]), logs - logs[:, [self._reference]], loss, chances
+        return float(theta[0]), logs - logs[:, [self._reference]], loss, probabilities
 
     def _loss(self, logs: Floats) -> tuple[float, Floats]:
         logs = logs - logs.max(axis=0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdpcls._base.arrays import Floats, Indices
-from pomdpcls._policies.score import NEVER, Points, Score, Stage
+from pomdpcls._policies.stages import NEVER, Points, Score, Stage
 from pomdpcls._tables.bins import Column
 from pomdpcls.solvers._trees.evidence import Evidence, Group
 from pomdpcls.solvers._trees.score.points import Regression
@@ -43,30 +43,30 @@ def bare_stage(move: int, column: Column, points: Points, unit: float) -> Stage:
 
 def stages_from(evidence: Evidence, score: Score, start: Start, search: ChainSearch) -> Iterator[Stage]:
     """Yield the test that saves most for its price, again and again, fitted where it could still pay."""
-    book, tariff, group, unit = evidence.model, evidence.tariff, start.group, start.unit
+    table, tariff, group, unit = evidence.model, evidence.tariff, start.group, start.unit
     rows, totals, commonest = (
         group.rows[: search.rows],
         start.totals[: search.rows],
         int(score.prior.argmax()),
     )
-    sampled = book.weights[rows].sum()
-    stakes = evidence.stakes * book.weights[group.rows].sum() / sampled
+    sampled = table.weights[rows].sum()
+    stakes = evidence.stakes * table.weights[group.rows].sum() / sampled
     for _ in range(search.most):
-        shares, targets = book.weights[rows] / sampled, book.counts[rows] * stakes
+        shares, targets = table.weights[rows] / sampled, table.counts[rows] * stakes
         regression = Regression(totals, unit, targets, commonest)
         risks = (score.probabilities(totals, unit) @ evidence.regrets).min(axis=1)
-        savings = regression.gains(book.slots[rows], tariff.columns)[tariff.move_columns]
+        savings = regression.gains(table.slots[rows], tariff.columns)[tariff.move_columns]
         savings *= shares @ risks / max(regression.loss, 1e-9)  # from nats to money
         firsts, prices = _offers(evidence, group, search.wait_share)
         spends = prices * (shares @ (risks[:, None] > prices))
-        hopeful = (savings > search.stage_cost / 2 + _HOPELESS * spends) & (prices < risks.max())
-        if not hopeful.any():
+        promising = (savings > search.stage_cost / 2 + _HOPELESS * spends) & (prices < risks.max())
+        if not promising.any():
             return
         merits = savings / (prices * shares.sum() + search.stage_cost + 1e-300) ** search.thrift
-        best = np.where(hopeful, merits, -1).argmax()
+        best = np.where(promising, merits, -1).argmax()
         move, going = int(firsts[best]), risks > prices[best]
         rows, totals, column = rows[going], totals[going], tariff.moves[move].column
-        if np.isnan(values := book.values[rows, column]).all():
+        if np.isnan(values := table.values[rows, column]).all():
             return
         fit = Regression(totals, unit, targets[going], commonest).fit(tariff.columns[column], values)
         yield (stage := bare_stage(move, fit.column, fit.points, fit.unit))

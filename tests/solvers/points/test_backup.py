@@ -84,7 +84,9 @@ def test_only_plans_whose_tags_fit_are_ranked_across_tiles(monkeypatch):
     mask, want, states = (random.integers(0, 4, (n, 2), dtype=np.uint32) << 30 for n in (11, 11, 23))
     mask[0] = 0
     plans = TaggedPlans(vectors, np.zeros(11, int), mask, mask & want, np.zeros((11, 2), int))
-    values, chosen = jax.jit(tagged.best_usable, static_argnums=4)(plans, 11, rows, states, choose_devices())
+    values, chosen = jax.jit(tagged.best_usable, static_argnums=4)(
+        plans, 11, rows, states[:, None].repeat(2, 1), choose_devices()
+    )
     fits = (states[:, None] & mask == plans.want).all(axis=2)
     scores = np.where(fits[:, None], rows @ vectors.T, -np.inf)
     np.testing.assert_allclose(values, scores.max(axis=2))

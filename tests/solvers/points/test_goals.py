@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from pomdps import DeadEnd, endless_value, puzzle, random_pomdp, solve_rounds, tiger, tree_value
+from pomdps import DeadEnd, endless_value, puzzle, random_pomdp, solve_sweeps, tiger, tree_value
 from small_models import random_costs, random_rdbc
 
 from pomdpcls import InputError
 from pomdpcls.models import MDP, POMDP, rock_sample
 from pomdpcls.solvers import PBVI, AOStar, PointBased, ValueIteration
-from pomdpcls.solvers._points.general import layout, opening, openness
+from pomdpcls.solvers._points.general import settings as tuned
 
 
 @pytest.fixture(autouse=True)
 def few_shapes(monkeypatch):
     """Pad further than usual, so that random models share their compiled code."""
-    monkeypatch.setattr(layout, "_SMALLEST", (4, 32, 8))
-    monkeypatch.setattr(opening, "_SPANS", (25,))
+    monkeypatch.setattr(tuned, "SMALLEST_SHAPE", (4, 32, 8))
+    monkeypatch.setattr(tuned, "SPANS", (25,))
 
 
 def repair(discount):
@@ -35,7 +35,7 @@ def test_a_repair_costs_what_walds_best_test_costs_within_a_few_rounds(discount)
     leads = np.arange(1, 9)  # of one reading over the other, at which to stop: the gambler's ruin
     wrong = 1 / (1 + (0.85 / 0.15) ** leads)
     best = (100 * wrong + leads * (1 - 2 * wrong) / 0.7).min()
-    solution = solve_rounds(repair(discount), 25)
+    solution = solve_sweeps(repair(discount), 25)
     assert solution.stopped == "precision"
     assert solution.lower - 1e-9 <= best <= solution.upper + 30 * (1 - discount) < best + 2e-3
 
@@ -121,13 +121,13 @@ def test_a_belief_with_no_open_action_is_named_with_the_way_to_it():
 def test_a_prize_at_the_end_of_free_steps_is_found_and_not_put_off():
     rocks = rock_sample(4, [(0, 3), (3, 0)])
     model = POMDP(rocks.transitions, rocks.observations, rocks.rewards, 1, rocks.start)
-    solution = solve_rounds(model, 15)
+    solution = solve_sweeps(model, 15)
     assert 19.9 < solution.lower <= 20 <= solution.upper  # half of the rocks are worth 10, and so is leaving
     assert model.simulate(solution.policy, steps=500, episodes=400).mean() == pytest.approx(20, abs=1.2)
 
 
 def test_too_many_supports_are_refused_with_a_way_out(monkeypatch):
-    monkeypatch.setattr(openness, "MOST_SUPPORTS", 1)
+    monkeypatch.setattr(tuned, "MOST_SUPPORTS", 1)
     with pytest.raises(InputError, match="size limit of 1 sets .* a large cost instead"):
         PointBased().solve(doors())
 

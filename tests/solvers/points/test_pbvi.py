@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pomdps import tiger
 from small_models import TESTS, brute_force_optimum, random_costs, random_rdbc, true_cost
 
 from pomdpcls import CostSpec, Policy
@@ -74,7 +75,13 @@ def test_on_sampled_beliefs_the_policy_keeps_every_rule_and_costs_what_it_says(s
     model, costs = random_rdbc(seed, chain=True), random_costs(seed, feature)
     solution = PBVI(beliefs=1, sweeps=4, random_state=seed).solve(model, costs)
     assert true_cost(model, solution.policy) == pytest.approx(solution.expected_cost)
-    assert solution.optimal or solution.lower_bound is None
+    optimum = brute_force_optimum(model, costs)
+    assert (
+        optimum - 1e-9
+        <= solution.expected_cost
+        <= min(solution.policy.session().verdict_costs.values()) + 1e-9
+    )
+    assert solution.lower_bound in (None, pytest.approx(optimum))
 
 
 @pytest.fixture(scope="module")
@@ -193,3 +200,9 @@ def test_thinning_keeps_the_heaviest_and_is_unbiased():
         assert len(kept) == 8 and kept[0] == 0
         seen[kept] += weights[kept] / chances / 2000
     np.testing.assert_allclose(seen, weights, atol=0.005)
+
+
+@pytest.mark.parametrize("option", [{"mode": "paper"}, {"beliefs": 9}, {"sweeps": 9}, {"discount": 0.5}])
+def test_for_a_pomdp_an_option_of_a_diagnosis_is_refused(option):
+    with pytest.raises(InputError, match=f"for a POMDP, PBVI cannot honour {[*option][0]}: use PointBased"):
+        PBVI(**option).solve(tiger())

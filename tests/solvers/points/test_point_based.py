@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pomdps import TIGER_VALUE, promise_excess, random_pomdp, solve_rounds, tiger, tree_value
+from pomdps import TIGER_VALUE, promise_excess, random_pomdp, solve_sweeps, tiger, tree_value
 
 from pomdpcls._base.errors import DataWarning, InputError
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.rock_sample import rock_sample
-from pomdpcls.solvers._points.general import lower
+from pomdpcls.solvers._points.general import schedule
 from pomdpcls.solvers._points.general.policy import AlphaVectors
 from pomdpcls.solvers._points.general.solver import PointBased
 
@@ -63,7 +63,7 @@ def test_qmdp_acts_as_if_the_state_were_about_to_show_and_its_bounds_are_true(ho
 @pytest.mark.slow
 def test_a_sparse_float32_solve_cut_short_earns_its_lower_bound():
     model = rock_sample(3, [(0, 0), (1, 2), (2, 1)])
-    solution = solve_rounds(model, 5, precision=0)
+    solution = solve_sweeps(model, 5, precision=0)
     assert solution.stopped == "interrupt"
     assert 12 < solution.lower < solution.upper  # walking straight out earns 9.025
     assert promise_excess(model, solution.policy) < 1e-10
@@ -85,16 +85,16 @@ def test_float32_gives_way_to_float64_for_a_precision_that_it_cannot_reach():
 
 
 def test_a_limit_too_short_for_any_backup_still_gives_true_bounds():
-    with pytest.warns(DataWarning, match="blind policy.*the time limit ended before the first round"):
+    with pytest.warns(DataWarning, match="blind policy.*the time limit ended before the first backup"):
         solution = PointBased(time_limit=1e-9).solve(tiger())
-    assert solution.stopped == "time limit"
+    assert solution.stopped == "time limit before the first backup" and "is blind" in solution.describe()
     assert solution.lower == pytest.approx(-20) and solution.upper > TIGER_VALUE
     assert promise_excess(tiger(), solution.policy) < 1e-10
 
 
 def test_a_policy_that_outgrows_its_memory_ends_the_solve(monkeypatch):
-    usual = lower.choose_shape
-    monkeypatch.setattr(lower, "choose_shape", lambda *given: usual(*given)._replace(pool=32, archive=40))
+    usual = schedule.choose_shape
+    monkeypatch.setattr(schedule, "choose_shape", lambda *given: usual(*given)._replace(pool=32, archive=40))
     solution = PointBased().solve(tiger())
     assert solution.stopped == "memory limit"
     assert -20 < solution.lower < TIGER_VALUE < solution.upper
@@ -137,7 +137,7 @@ def test_bounds_overlap_sarsops_and_are_earned_on_the_small_standard_models(shar
     rows = csv.DictReader((shared / "pomdp/bounds.csv").read_text().splitlines())
     for row in (row for row in rows if row["lower"] and int(row["states"]) <= 12):
         model = POMDP.read(shared / f"pomdp/{row['name']}.pomdp")
-        solution, printing = solve_rounds(model, 5), 1e-5 * abs(float(row["upper"]))
+        solution, printing = solve_sweeps(model, 5), 1e-5 * abs(float(row["upper"]))
         assert solution.lower <= float(row["upper"]) + printing, row["name"]
         assert solution.upper >= float(row["lower"]) - printing, row["name"]
         assert promise_excess(model, solution.policy) < 1e-9, row["name"]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pomdps import TIGER_VALUE, promise_excess, puzzle, random_pomdp, solve_rounds, tiger, tree_value
+from pomdps import TIGER_VALUE, promise_excess, puzzle, random_pomdp, solve_sweeps, tiger, tree_value
 
 from pomdpcls import DataWarning, InputError
 from pomdpcls._base.container import read_container, write_container
@@ -107,9 +107,11 @@ def test_the_last_bits_of_a_chance_do_not_reorder_the_graph(nudge):
     assert told([0.5 + nudge, 0.5 - nudge]) == told([0.5, 0.5])
 
 
-def test_sarsops_format_keeps_every_bit(tmp_path):
-    solved().write_sarsop(tmp_path / "tiger.policy")
-    copy = AlphaVectors.read(tmp_path / "tiger.policy")
+@pytest.mark.parametrize("name", ["tiger.policy", "tiger.out", "tiger.alpha"])
+@pytest.mark.parametrize("write", [POMDPSolution.write_sarsop, lambda found, path: found.policy.write(path)])
+def test_either_format_keeps_every_bit_under_any_name(tmp_path, write, name):
+    write(solved(), tmp_path / name)
+    copy = AlphaVectors.read(tmp_path / name)
     np.testing.assert_array_equal(copy.vectors, solved().policy.vectors)
     np.testing.assert_array_equal(copy.actions, solved().policy.actions)
     with pytest.raises(InputError, match="no horizon"):
@@ -151,10 +153,10 @@ def test_a_solve_goes_on_from_a_solution_of_the_same_problem_and_trusts_no_other
 
 @pytest.mark.slow
 def test_a_policy_in_blocks_is_stored_passed_to_sarsop_and_improved(tmp_path):
-    first = reloaded(solve_rounds(ROCKS, 2), tmp_path)
+    first = reloaded(solve_sweeps(ROCKS, 2), tmp_path)
     first.write_sarsop(tmp_path / "rocks.policy")
     assert AlphaVectors.read(tmp_path / "rocks.policy").value(ROCKS.start) == pytest.approx(first.lower)
-    later = solve_rounds(ROCKS, 4, start=first)
+    later = solve_sweeps(ROCKS, 4, start=first)
     assert first.lower == later.history[0].lower < later.lower <= later.upper <= first.upper
     assert promise_excess(ROCKS, later.policy) < 1e-10
 
@@ -172,7 +174,7 @@ def test_a_policy_in_blocks_is_stored_passed_to_sarsop_and_improved(tmp_path):
 )
 def test_bounds_overlap_sarsops_on_its_own_files_and_are_earned(shared, name, lower, upper):
     model = POMDP.read(shared / f"pomdpx/{name}.pomdpx")
-    solution = solve_rounds(model, 3, time_limit=100)
+    solution = solve_sweeps(model, 3, time_limit=100)
     assert solution.lower <= upper and solution.upper >= lower
     totals = model.simulate(solution.policy, steps=150, episodes=100)
     assert totals.mean() >= solution.lower - 0.4 * totals.std() - 0.01

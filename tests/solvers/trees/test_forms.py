@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from pomdpcls import Cases, CostSpec, InputError, Policy
-from pomdpcls._policies.score import NEVER
+from pomdpcls._policies.stages import NEVER
 from pomdpcls._tables.bins import Column
 from pomdpcls.models import EmpiricalModel, SmoothedModel
 from pomdpcls.solvers import AOStar, Rollout
@@ -85,6 +85,26 @@ def test_a_session_and_a_saved_copy_agree_with_the_table(form, classes, tmp_path
         assert list(session.probabilities.values()) == pytest.approx(probabilities[row])
 
 
+@pytest.mark.parametrize(
+    "outcomes",
+    [
+        {"p": {"q": 300}, "q": {"p": 70}},
+        {"p": {"q": 300, "refer": 20}, "q": {"p": 70, "refer": 20}},
+        {"p": {"q": 100, "r": 100}, "q": {"p": 100, "r": 100}, "r": {"p": 400, "q": 400}},
+    ],
+    ids=["two classes", "a referral", "three classes"],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_scores_verdict_is_the_cheapest_under_its_own_probabilities(outcomes, seed):
+    costs = CostSpec(dict.fromkeys("abcde", 0.5), outcomes)
+    cases = Cases.from_table(*evidence_that_adds_up(len(outcomes), 200, seed), costs, bins="adaptive:16")
+    policy = Rollout(form="score").solve(SmoothedModel(2000).fit(cases), costs).policy
+    X, table = evidence_that_adds_up(len(outcomes), 3000, 9)[0], pd.DataFrame(outcomes).T.fillna(0)
+    risks = pd.DataFrame(policy.predict_proba(X), columns=policy.classes) @ table
+    given = risks.to_numpy()[np.arange(len(X)), risks.columns.get_indexer(policy.predict(X))]
+    assert given == pytest.approx(risks.min(axis=1).to_numpy())
+
+
 @pytest.mark.parametrize("form", FOLLOW)
 def test_an_unlisted_result_is_paid_for_and_counts_as_unavailable(form):
     policy, X = planned(form, 3), evidence_that_adds_up(3, 300, 3)[0]
@@ -148,7 +168,8 @@ def test_both_forms_keep_to_every_kind_of_cost_whatever_is_unavailable(seed, fea
 def test_stopping_rules_are_the_best_of_all_margins_and_verdicts(seed):
     random = np.random.default_rng(seed)
     totals, costs, ahead = random.integers(0, 5, (40, 3)), random.random((40, 4)), random.random(40)
-    margins, _, paid = Rules(totals, np.full(40, 1 / 40), costs, 0.0).stopping(ahead, np.ones(40, bool))
+    rules = Rules(totals, np.full(40, 1 / 40), costs, 0.0, lambda totals: np.ones((*totals.shape[:-1], 4)))
+    margins, _, paid = rules.stopping(ahead, np.ones(40, bool))  # to the score, all verdicts cost the same
     best = 0.0
     for leader in range(3):
         rows = [row for row in range(40) if list(totals[row]).index(max(totals[row])) == leader]

@@ -24,6 +24,13 @@ def with_waits(seed, *features, **options):
     return Plain(problem.rows, problem.costs | {"waiting": {"cost": random.uniform(0.2, 2)}})
 
 
+def conjunction():
+    """Two slow results, which cost 7 together and 9 in turn."""
+    rows = [{"a": a, "b": b, "y": "pq"[a == b == "u"]} for a in "uv" for b in "uv"] * 10
+    costs = {"tests": {name: {"cost": 1.0, "wait": 5.0} for name in "ab"}, "waiting": {"cost": 1.0}}
+    return Plain(rows, costs | {"outcomes": {"p": {"q": 100.0}, "q": {"p": 100.0}}})
+
+
 def optimum(problem):
     """A test that has been ordered shows all its columns. One without any result costs nothing, nor waits."""
     tests, rate = problem.tests, problem.costs["waiting"]["cost"]
@@ -60,6 +67,21 @@ def optimum(problem):
     return split(range(len(problem.rows)), frozenset(problem.known)) / len(problem.rows)
 
 
+def plain_cost(problem, policy, row):
+    """Lead a row through a session, and bill it by the plain rules. A round waits for its slowest result."""
+    session, done, waits = policy.session(), [], {}
+    while not session.done:
+        test, result = session.test, row[session.column] or None
+        if result and test not in done and test not in problem.known:
+            done.append(test)
+            waits[session.round] = max(waits.get(session.round, 0), problem.tests[test]["wait"])
+        session.observe(result)
+    paid = sum(problem.price(done[:n], test, row) for n, test in enumerate(done))
+    return (
+        paid + problem.costs["waiting"]["cost"] * sum(waits.values()) + problem.outcome(row, session.verdict)
+    )
+
+
 @given(st.integers(0, 10_000), st.sets(st.sampled_from(FEATURES), max_size=5), st.integers(2, 3))
 def test_ao_star_finds_the_best_rounds(seed, features, classes):
     problem = with_waits(seed, *features, classes=classes)
@@ -74,7 +96,9 @@ def test_ao_star_finds_the_best_rounds(seed, features, classes):
 def test_auto_keeps_to_the_costs_and_bills_a_table_as_it_does_each_case(seed, form, tmp_path):
     problem = with_waits(seed, *FEATURES[seed % 3 :: 3], "missing", rows=120)
     solution = Rollout(form=form).solve(problem.model, problem.spec)
-    assert solution.expected_cost >= optimum(problem) - 1e-9 or "panel" in problem.tests
+    plain = [plain_cost(problem, solution.policy, row) for row in problem.rows]
+    assert solution.expected_cost == pytest.approx(np.mean(plain))
+    assert optimum(problem) - 1e-9 <= solution.expected_cost
     solution.policy.save(tmp_path / "p")
     policy = Policy.load(tmp_path / "p")
     found = policy.diagnose(problem.X)
@@ -89,12 +113,17 @@ def test_auto_keeps_to_the_costs_and_bills_a_table_as_it_does_each_case(seed, fo
         )
 
 
-def test_auto_reaches_the_optimum_of_small_problems():
+@pytest.mark.parametrize(("exact", "worst"), [(True, 1.01), (False, 1.05)])
+def test_auto_finds_the_rounds_that_pay_with_or_without_its_exact_search(monkeypatch, exact, worst):
+    if not exact:
+        monkeypatch.setattr("pomdpcls.solvers._trees.rollout.solver._exact_plan", lambda *_: None)
+    problem = conjunction()
+    together = Rollout().solve(problem.model, problem.spec)
+    assert together.policy.session().round == ("a", "b")
+    assert together.expected_cost == pytest.approx(7) == optimum(problem)
     problems = [with_waits(seed, "groups", rows=200) for seed in range(8)]
-    ratios = [
-        Rollout().solve(problem.model, problem.spec).expected_cost / optimum(problem) for problem in problems
-    ]
-    assert 1 - 1e-9 <= min(ratios) <= max(ratios) < 1.01
+    ratios = [Rollout().solve(each.model, each.spec).expected_cost / optimum(each) for each in problems]
+    assert 1 - 1e-9 <= min(ratios) <= max(ratios) < worst
 
 
 def gaussians(rate, rows=1500, tests=6):

@@ -100,7 +100,7 @@ def test_a_lattice_that_will_not_fit_is_refused_with_its_size_and_the_method_to_
 
 def test_the_limit_on_a_lattice_follows_the_devices_memory(monkeypatch):
     X, y, costs = data.load("spect")
-    monkeypatch.setattr("pomdpcls.solvers._trees.lattice.solver.memory_of", lambda device: 48 * 10**9)
+    monkeypatch.setattr("pomdpcls.solvers._trees.lattice.planner.memory_of", lambda device: 48 * 10**9)
     with pytest.raises(InputError, match="1,000,000,000 states on this device"):
         ValueIteration().solve(EmpiricalModel().fit(Cases.from_table(X, y, costs)), costs)
 

@@ -1,0 +1,28 @@
+"""Reading a model from a file, whose content and not its ending says what format it has."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from pomdpcls._base import InputError, PathLike, naming, read_bytes
+from pomdpcls._base.container import first_line
+from pomdpcls.models._pomdp import pomdpx, tokens
+from pomdpcls.models._pomdp.markup import is_xml
+from pomdpcls.models._pomdp.reader import read_cassandra
+from pomdpcls.models._pomdp.tables import check_objective
+
+T = TypeVar("T")
+
+
+def read_model(
+    path: PathLike, pomdp: Callable[..., T] | None, mdp: Callable[..., T] | None, discount: float | None
+) -> T:
+    """Return what `pomdp` makes of a file's tables, or `mdp` if it has no observations."""
+    check_objective(discount or 0, "reward")
+    overrides = {} if discount is None else {"discount": discount}
+    with naming(path):
+        data = read_bytes(path, (pomdpx if is_xml(first_line(path)) else tokens).MAX_BYTES)
+        if is_xml(data):
+            if pomdp is None:
+                raise InputError("a POMDPX file holds a POMDP: read it with POMDP.read")
+            return pomdp(**pomdpx.read_pomdpx(data) | overrides)
+    return read_cassandra(tokens.Tokens(path, data), pomdp, mdp, overrides)

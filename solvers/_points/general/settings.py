@@ -1,0 +1,91 @@
+"""Every tuned number of the general solver, with its reason. `benchmarks/pomdp.py --set` tries other values.
+
+None of them bears on whether a bound is true.
+"""
+
+# The reduction
+DENSE_SHARE = 0.03  # of nonzero transitions, above which a dense product is the faster
+PATIENT = 0.999  # a discount above which iteration is too slow, so that runs which end are treated as goals
+SPANS = 25, 50, 100, 200, 400, 1000  # effective horizons of models with goals: few, since each compiles anew
+ITERATION_SHARE = 1 / 5  # of the time limit, for each of the first bounds
+INITIAL_TOLERANCE = 0.01  # of the precision: the initial plans may turn out to be optimal
+INFORMED_TOLERANCE = 0.1  # of the precision: trials lower this bound anyway
+MOST_INFORMED_PRODUCTS = 5e7  # in a step of the fast informed bound, which then takes a tenth of a second
+FEWEST_BLIND_SWEEPS, BLIND_CELLS = 20, 4e8  # the blind policies get about a second
+SWEEP_OVERHEAD_CELLS = 10_000  # what calling NumPy costs a tiny model
+MOST_FACTORING_WORK = 1e10  # operations in an LU factoring; past them an iterative solve is the faster
+STEP_PENALTY = 0.01  # of the precision, paid at each step, so that a policy never puts off a prize for ever
+DELAY_PENALTY = 1e-4  # of the prize: as little as float32 can show the walkers
+MOST_SUPPORTS = 5000  # that are listed where barred actions need them; a stated limit
+FEW_SUPPORTS = 500  # that are listed only to see whether a run can idle
+MOST_LOOKS_FOR_NODES, MOST_LOOKS_FOR_REGIONS = 2**17, 2**14  # about ten seconds, and one
+FEWEST_STATES_FOR_REGIONS, FEWEST_REGIONS = 200, 4  # below these one dense product beats gathering blocks
+FEWEST_STATES_IN_A_SEEN_REGION = 8  # where an action has branches, each is a product of its own
+
+# The sizes of a sweep
+SMALLEST_SHAPE = 4, 16, 8  # actions, states and observations: tiny models share one compiled program
+EXACT_STATES = 32  # up to which float64 costs no more than float32
+WIDE = 256  # states in a block, from which each is ranked by a product of its own
+WALKERS, WIDE_WALKERS, GPU_FACTOR = 16, 8, 8  # enough to fill a core's vector units; a GPU takes more
+MOST_GIVEN = 8  # beliefs from the upper bound's trials in a layer, as many as a trial's first beam
+POOL_WORK, POOL_SECONDS = 1e9, 160  # twice the plans pay once there is four times the time, up to so long
+FEWEST_PRODUCTS = 8000  # for each plan in a backup; fewer are hidden by the fixed costs
+TINY_POOL, BLOCK_POOL, MOST_POOL = 256, 128, 4096  # plans in use: in a tiny model, in a block, and at all
+WIDE_POOL_DIVISOR, FEWEST_WIDE_POOL = 16, 32  # the blocks of a MOMDP share the work
+GPU_BLOCK_POOL, GPU_POOL = 512, 8192
+PLANS_A_STATE = 96  # in a GPU's first pool: 8,192 suited hallway2's 92 states on an H100
+TINY_ARCHIVE = 2**16  # plans
+ARCHIVE_CELLS, FEWEST_SECONDS = 2**22, 8  # that a CPU fills in a second; short solves share one shape
+MOST_POLICY_CELLS, MOST_GPU_CELLS = 2**26, 2**29  # 512 MB and 4 GB of vectors
+USUAL_MEMORY = 2**32  # bytes, of a card that does not say
+ARCHIVE_SHARE, RANKING_SHARE = 1 / 8, 1 / 16  # of a card, which others may share
+MOST_RANKING_BYTES = 2**31  # by which one product fills the largest card
+DEPTH_SPANS, DEPTHS = 2.5, (64, 2500)  # layers: room for the longest walk, or for two trials
+FEWEST_STATES_FOR_NARROW, NARROW_SHARE = 128, 1 / 4  # beliefs on so few of so many states skip their zeros
+FEWEST_NARROW_STATES = 16  # one vector register
+CACHED_CELLS = 2**20  # up to which one product with all the plans is as quick as skipping zeros
+STRIDE = 8  # steps between a GPU's words with the host; a sweep then wastes 4 on average, of 25 or more
+
+# Walks
+WALK_SPANS, WIDE_WALK_SPANS = 1.25, 2  # effective horizons; wide blocks get few sweeps, so each goes further
+FIRST_WALK, DEEPENING = 150, 5  # steps: a long horizon is reached gradually, by so many more each time
+GUIDED_SHARE = 0.25  # of the walkers follow the upper bound; in the first sweep all do
+STRAYING, GUIDED_STRAYING = 0.05, 0.3  # how often a walker takes an action at random
+RESTART_GAP = 1e-3  # of the gap at the start: where less is left to gain, a walker starts afresh
+# A walker drops states that are less likely than this share of its likeliest; more, to keep beliefs narrow.
+BELIEF_CUTOFF, NARROW_CUTOFF = 1e-12, 1e-3
+GUIDE_RUNS, GUIDE_STEPS = 32, 60  # of an earlier policy, to find its beliefs
+
+# The schedule
+MARGIN = 0.002  # the share of the gap that may be lost by refusing plans that gain little
+PROGRESS = 1e-5  # of the gap: a sweep that gains less has stalled
+STALLS_FOR_UPPER, STALLED_SHARE = 4, 4  # after so many the policy is likely optimal: trials get more time
+STALLS_FOR_FLOAT64 = 8  # after so many, rounding may be what holds the policy back
+LOOK_SPACING = 1 / 4  # of the sweeps so far, between the host's looks at the plans, each of which copies them
+FULL = 0.9  # of the archive in use after a look, at which the solve ends
+CROWDED, GROWTH = 0.75, 4  # a pool of which one sweep uses this share grows by this factor, if it may
+GROWTH_PAUSES = 3  # that must fit in the time left, for compiling again to pay
+FIRST_POLICY_ITERATION, POLICY_ITERATION_WAIT = 4, 6  # sweeps before the first attempt, and after a success
+POLICY_ITERATION_CELLS = 10**8 / 3  # that each sweep lets policy iteration spend
+TRAILS, TRIAL_STEPS = 4, 10  # sweeps whose beliefs shape a controller; steps in which a poor one shows itself
+FINAL_LOSS = 0.01  # of the precision, that the finished policy may give up to become a small controller
+TURN = 0.03  # seconds of sweeps that are sent at once, so that a fast device need not wait for the host
+FETCHING = 4e7  # numbers a second, at the least, when the policy is fetched at the end
+PROBE = 0.8  # of its estimate, that a device which was ready early is next taken to need
+
+# The upper bound
+FIRST_TRIAL = 25  # steps; later ones are deeper by `DEEPENING`
+BEAM, BEAM_CELLS, TRIALS_A_WIDENING = (
+    8,
+    2**14,
+    4,
+)  # beliefs at each step of a trial, which grow wider and deeper
+CORNERS, MOST_STATES_FOR_CORNERS = 32, 512  # backed up after each trial; in larger models too few to matter
+SETTLING_TOLERANCE, SETTLING_SWEEPS = 0.01, 200  # of the gap, for value iteration on the sampled points
+SHORTLIST = 3  # points whose share of a belief is found exactly
+POINT_CELLS, MOST_POINTS, MOST_POINT_STEPS = (
+    2**24,
+    2**15,
+    16,
+)  # the points; each step of a horizon adds as many
+EXPANSION_CELLS = 2**23  # in the beliefs of PBVI's expansion

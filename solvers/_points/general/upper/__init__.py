@@ -1,0 +1,1 @@
+"""The upper bound: a sawtooth on the host, lowered by HSVI's trials."""
