@@ -15,6 +15,7 @@ class CostFeature(StrEnum):
     BUDGET = "a budget"
     CAP = "a cap on tests"
     WAITING = "a cost of waiting"
+    DIRECTIONS = "the rules rises and falls"
 
 
 LIMITS = frozenset({CostFeature.BUDGET, CostFeature.CAP})

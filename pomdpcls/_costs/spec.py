@@ -1,15 +1,18 @@
 """The cost specification: what every test and every verdict costs, checked once."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from pomdpcls._base import InputError, PathLike, find, fold, naming, write_atomically
 from pomdpcls._base.entries import amount, listed, named, options, price, spelled
+from pomdpcls._costs.columns import read_columns
 from pomdpcls._costs.file import read_toml, toml_text
+from pomdpcls._costs.rules import read_rules
 
 _TEST_KEYS = ("cost", "group", "known", "reveals", "requires", "extra", "wait")
 _RULE_KEYS = ("cost", "when", "at_most", "above", "equals", "when_class")
-_SECTIONS = ("tests", "groups", "outcomes", "limits", "waiting")
+_SECTIONS = ("tests", "groups", "outcomes", "limits", "waiting", "rules", "columns")
 _LIMITS = ("budget", "max_tests")
 _RECODED = (
     '. Tools such as cross_val_predict(method="predict_proba") recode the classes as 0, 1 and so on: '
@@ -24,10 +27,14 @@ class CostSpec:
     `reveals`, `requires`, `extra` and `wait`. `outcomes` maps a true class to the cost of each verdict: a
     number (negative for a reward) or the name of a column that holds it per case. `groups` maps a
     group to the fee paid with its first test. `budget` and `max_tests` bound every single case.
-    `waiting` is the cost of each unit of time spent waiting for results.
+    `waiting` is the cost of each unit of time spent waiting for results. `rules` and `columns` are the cost
+    file's tables of those names: what a protocol must do, and what its results mean.
     """
 
-    waiting: float | None = None  # also for costs that were pickled without it
+    # These also serve costs that were pickled without them.
+    waiting: float | None = None
+    rules: Mapping[str, Any] = {}
+    columns: Mapping[str, Mapping[str, Any]] = {}
 
     def __init__(
         self,
@@ -38,6 +45,8 @@ class CostSpec:
         budget: float | None = None,
         max_tests: int | None = None,
         waiting: float | None = None,
+        rules: Mapping[str, Any] | None = None,
+        columns: Mapping[Any, Mapping[str, Any]] | None = None,
     ) -> None:
         fees = named({} if groups is None else groups, "groups")
         self.groups = {name: price(fee, f"the fee of group {name!r}") for name, fee in fees.items()}
@@ -52,6 +61,10 @@ class CostSpec:
         self.max_tests = None if max_tests is None else int(max_tests)
         self.waiting = None if waiting is None else price(waiting, "the cost of waiting")
         self._check_references()
+        self.rules = read_rules(
+            {} if rules is None else rules, self.tests, self.result_columns, verdicts_of(self)
+        )
+        self.columns = read_columns({} if columns is None else columns, self.result_columns)
 
     @classmethod
     def read(cls, path: PathLike) -> "CostSpec":
@@ -80,7 +93,10 @@ class CostSpec:
         tests = {name: t["cost"] if len(t) == 1 else dict(t) for name, t in self.tests.items()}
         outcomes = {name: dict(row) for name, row in self.outcomes.items()}
         waiting = {} if self.waiting is None else {"cost": self.waiting}
-        tables = dict(zip(_SECTIONS, (tests, dict(self.groups), outcomes, limits, waiting), strict=True))
+        said = copy.deepcopy((self.rules, self.columns))
+        tables = dict(
+            zip(_SECTIONS, (tests, dict(self.groups), outcomes, limits, waiting, *said), strict=True)
+        )
         return {name: table for name, table in tables.items() if table}
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 from pomdpcls._base import InputError, fold, locate
 from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._costs.features import BARS, CostFeature
+from pomdpcls._costs.rules import DIRECTIONS
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._tables.bins import Column
 from pomdpcls._tables.spellings import positions
@@ -121,6 +122,7 @@ class Tariff:
         """Raise if the costs use a feature that is not among the `supported`."""
         if others := [feature for feature in CostFeature if feature in self.features - set(supported)]:
             able = "auto or ao-star" if self.delays.any() else "auto, ao-star or voi-l"
+            able = "auto" if CostFeature.DIRECTIONS in others else able
             raise InputError(f"{solver} cannot honour {' or '.join(others)}; use {able}")
 
     def listed(self, done: Bools) -> Floats:
@@ -275,6 +277,7 @@ class Tariff:
             CostFeature.BUDGET: self.costs.budget is not None,
             CostFeature.CAP: self.costs.max_tests is not None,
             CostFeature.WAITING: self.delays.any(),
+            CostFeature.DIRECTIONS: self.costs.rules.keys() & DIRECTIONS,
         }
         return frozenset(feature for feature, used in uses.items() if used)
 

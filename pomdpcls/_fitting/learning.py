@@ -83,7 +83,15 @@ def _scale_prices(costs: CostSpec, factor: float) -> CostSpec:
         entry["cost"] = scaled(entry["cost"])
     fees = {name: scaled(fee) for name, fee in costs.groups.items()}
     limits = {"budget": scaled(costs.budget), "max_tests": costs.max_tests}
-    return CostSpec(tests, costs.outcomes, fees, **limits, waiting=scaled(costs.waiting))
+    return CostSpec(
+        tests,
+        costs.outcomes,
+        fees,
+        **limits,
+        waiting=scaled(costs.waiting),
+        rules=costs.rules,
+        columns=costs.columns,
+    )
 
 
 def scale_errors(costs: CostSpec, factor: float, only: Any = None) -> CostSpec:

@@ -46,7 +46,8 @@ def save_stepper(stepper: Stepper, path: PathLike) -> None:
     content |= {name: part for name, part in optional.items() if part}
     # It is written in the oldest format that holds it, which more programs can read.
     waits = "waiting" in content["costs"] or any("wait" in test for test in tariff.costs.tests.values())
-    version = max(plan.version, 3 if waits or stepper.former else 1)
+    explained = tariff.costs.rules or tariff.costs.columns
+    version = max(plan.version, 5 if explained else 3 if waits or stepper.former else 1)
     write_container(path, "policy", content, present_fields(stepper.fallback) | plan.arrays, version)
 
 

@@ -200,7 +200,7 @@ def test_a_plan_without_an_end_is_refused(saved, tmp_path, form, name, place, va
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (sealed(b"{}\n", b"pomdpcls policy 5\n"), "newer pomdpcls.*upgrade"),
+        (sealed(b"{}\n", b"pomdpcls policy 99\n"), "newer pomdpcls.*upgrade"),
         (sealed(b"{}\n", b"pomdpcls model 1\n"), "a model file, and a policy file is needed"),
         (sealed(b"[" * 100_000 + b"\n"), "not a valid policy file"),
         (sealed(b'{"arrays": {"a": {"type": "|O", "shape": [1]}}}\n12345678'), "unknown type"),
