@@ -109,7 +109,7 @@ class Source(NamedTuple):
 
         X, y = self.cases(costs)
         with naming(self.name):
-            X = settled(X, costs.result_columns, read_classes(y)[1])
+            X = settled(X, costs.result_columns, read_classes(y)[1], costs.columns)
         return bundled.Dataset(X, y, costs)
 
     def groups(self, table: pd.DataFrame, name: str | None) -> pd.Series | None:

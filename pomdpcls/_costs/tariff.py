@@ -7,11 +7,11 @@ import numpy as np
 
 from pomdpcls._base import InputError, fold, locate
 from pomdpcls._base.arrays import Bools, Floats, Indices
+from pomdpcls._costs.columns import explained
 from pomdpcls._costs.features import BARS, CostFeature
 from pomdpcls._costs.rules import DIRECTIONS
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._tables.bins import Column
-from pomdpcls._tables.spellings import positions
 
 
 class Move(NamedTuple):
@@ -70,7 +70,7 @@ class Tariff:
     """
 
     def __init__(self, costs: CostSpec, columns: Sequence[Column], classes: Sequence[Any]) -> None:
-        self.costs, self.columns, self.classes = costs, tuple(columns), tuple(classes)
+        self.costs, self.columns, self.classes = costs, explained(columns, costs.columns), tuple(classes)
         self.tests = tuple(costs.tests)
         entries = list(costs.tests.values())
         self._positions = {fold(column.name): position for position, column in enumerate(columns)}
@@ -284,10 +284,10 @@ class Tariff:
 
 def _value_of(column: Column, result: str, where: str) -> float:
     if column.categories:
-        [position] = positions([result], column.categories)
+        [position] = column.positions([result])
         complaint = f"{where}: {column.name!r} is never {result!r}"
         return locate(result, column.categories, complaint) if position is None else position
     try:
-        return float(result)
+        return float(column.meaning.coded([result])[0])
     except ValueError:
         raise InputError(f"{where}: {column.name!r} holds numbers, not {result!r}") from None

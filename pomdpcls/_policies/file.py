@@ -41,6 +41,7 @@ def save_stepper(stepper: Stepper, path: PathLike) -> None:
     optional = {name: getattr(stepper, name) for name in ("reason", "assumption", "layout")}
     optional |= {
         "spans": pack_spans(tariff.columns),
+        "usual": pack_spans(tariff.columns, "usual"),
         "former": stepper.former and stepper.former.costs.to_dict(),
     }
     content |= {name: part for name, part in optional.items() if part}
@@ -75,6 +76,7 @@ def _stepper(stored: Stored) -> Stepper:
     require(len(content["costs"]["tests"]) <= _MOST_TESTS, "too many tests")
     costs = CostSpec.from_dict(content["costs"])
     columns = with_spans(unpack_columns(content["columns"]), content.get("spans", {}))
+    columns = with_spans(columns, content.get("usual", {}), "usual")
     tariff = Tariff(costs, columns, unpack_classes(content["classes"]))
     former = (
         Tariff(CostSpec.from_dict(content["former"]), columns, tariff.classes)

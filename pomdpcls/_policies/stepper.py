@@ -197,6 +197,17 @@ class Stepper(ABC):
         """Return the bins under which the move's result is read."""
         return self.tariff.columns[move.column]
 
+    def buying(self, values: Callable[[int], Floats]) -> Values:
+        """Return what buys results from whole columns. An impossible one is refused once it is bought."""
+
+        def buy(position: int, rows: Indices) -> Floats:
+            column, bought = self.tariff.columns[position], values(position)[rows]
+            if (wrong := column.impossible(bought)).any():
+                raise Stranded(column.meaning.refusal(bought[wrong][0], column.name), rows[wrong][:1])
+            return bought
+
+        return buy
+
     def endings(self, rows: int, values: Values) -> Iterator[Ending]:
         """Run many cases, a step for each distinct path."""
         pending = [(self.start(), np.arange(rows))]

@@ -15,7 +15,9 @@ from pomdpcls._tables.cuts import learn_column
 from pomdpcls._tables.frequencies import as_counts
 from pomdpcls._tables.kinds import settled
 from pomdpcls._tables.labels import read_amounts, read_labels, read_partly_labelled, read_weights
+from pomdpcls._tables.meaning import Meaning
 from pomdpcls._tables.spellings import priced_results
+from pomdpcls._tables.usual import with_usual
 
 
 class Priced(Protocol):
@@ -23,6 +25,10 @@ class Priced(Protocol):
 
     tests: dict[str, Any]
 
+    @property
+    def rules(self) -> Mapping[str, Any]: ...
+    @property
+    def columns(self) -> Mapping[str, Mapping[str, Any]]: ...
     @property
     def result_columns(self) -> list[str]: ...
     @property
@@ -120,7 +126,9 @@ def prepared(
     table: pd.DataFrame, classes: Indices, costs: Priced | None, weights: Any
 ) -> tuple[pd.DataFrame, Floats | None]:
     """Settle what belongs to the whole table: each column's kind, and what the weights mean."""
-    table = settled(_sized(table, costs), _result_names(table, costs), classes)
+    table = settled(
+        _sized(table, costs), _result_names(table, costs), classes, costs.columns if costs else {}
+    )
     if weights is None:
         return table, None
     read_weights(weights, len(table))
@@ -165,11 +173,14 @@ def _cut(
     if not weights.all():
         table, labels, weights = table[weights > 0], labels[weights > 0], weights[weights > 0]
     names, priced = _result_names(table, costs), priced_results(costs.tests if costs else {})
+    for flag in costs.rules.get("never", ()) if costs else ():
+        priced.setdefault(flag["when"], []).extend(flag.get("equals", ()))
     masses, columns, values = labels * weights[:, None], [], []
     for name in names:
-        series = column_of(table, name)
-        columns.append(learn_column(name, series, masses, bins, priced.get(name, ())))
-        values.append(columns[-1].values(series))
+        series, meaning = column_of(table, name), Meaning.of(costs.columns.get(name, {}) if costs else {})
+        column = learn_column(name, series, masses, bins, meaning.coded(priced.get(name, ())))
+        values.append(column.values(series))
+        columns.append(with_usual(column, values[-1], weights).with_meaning(meaning))
     amounts = read_amounts(table, costs.amount_columns if costs else [])
     return Cases(tuple(columns), classes, np.stack(values, axis=1), labels, weights, amounts)
 

@@ -135,7 +135,7 @@ def holds_numbers(series: pd.Series) -> bool:
     counts, folded = np.bincount(indices[indices >= 0], minlength=len(spellings)), list(map(fold, spellings))
     if not DASHES.isdisjoint(folded):  # which only a scale of grades keeps
         return False
-    numeric = ~np.isnan(_parsed(list(map(str, spellings))))  # truth values are categories
+    numeric = ~np.isnan(parsed(list(map(str, spellings))))  # truth values are categories
     neutral = np.array([word in MISSING_AMONG_NUMBERS for word in folded], dtype=bool)
     return bool(counts[numeric].sum() > counts[~numeric & ~neutral].sum())
 
@@ -152,14 +152,14 @@ def numbers(series: pd.Series, truths: bool = False) -> Floats:
         values = as_typed(values.astype(stored)) if is_narrow(stored) else values
     else:
         indices, spellings = words(series, ())
-        parsed = _parsed([bare(word) if truths and fold(word) in TRUTHS else word for word in spellings])
-        for index in np.flatnonzero(np.isnan(parsed)):
+        found = parsed([bare(word) if truths and fold(word) in TRUTHS else word for word in spellings])
+        for index in np.flatnonzero(np.isnan(found)):
             if fold(spellings[index]) not in MISSING_AMONG_NUMBERS:
                 raise InputError(
                     f"{cell(series, indices == index)}: {spellings[index]!r} is not a "
                     "number; correct it, or leave the cell empty if there is no result"
                 )
-        values = np.append(parsed, np.nan)[indices]
+        values = np.append(found, np.nan)[indices]
     if np.isinf(values).any():
         raise InputError(f"{cell(series, np.isinf(values))}: the value is infinite")
     return values
@@ -171,10 +171,12 @@ def any_results(series: pd.Series) -> Floats:
         return numbers(series)
     indices, spellings = words(series, ())
     unknown = [fold(word) in UNKNOWN for word in spellings]
-    return np.append(np.where(unknown, np.nan, np.nan_to_num(_parsed(spellings))), np.nan)[indices]
+    return np.append(np.where(unknown, np.nan, np.nan_to_num(parsed(spellings))), np.nan)[indices]
 
 
-def _parsed(spellings: list[Any]) -> Floats:
+def parsed(spellings: list[Any]) -> Floats:
+    """Return the number that each word spells, or NaN."""
+
     def parse(word: Any) -> float:
         try:
             return float(word if isinstance(word, bool | np.bool_) else str(word).replace("_", "?"))

@@ -1,7 +1,8 @@
 """Settling, on a whole table, what each column holds, so that no split of its rows can read it otherwise."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,22 @@ from pomdpcls._base import fold, warn
 from pomdpcls._base.arrays import Indices
 from pomdpcls._tables.bins import MOST_RESULTS
 from pomdpcls._tables.columns import cell, holds_numbers, merged_words, numbers, position_of, words
+from pomdpcls._tables.meaning import Meaning
 from pomdpcls._tables.spellings import DASHES, is_slip
 
 
-def settled(table: pd.DataFrame, names: Iterable[str], classes: Indices) -> pd.DataFrame:
-    """Return the table with the named columns as numbers or as categories, each in its commonest spelling."""
-    table, textual = table.copy(deep=False), ~table.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
+def settled(
+    table: pd.DataFrame, names: Iterable[str], classes: Indices, meanings: Mapping[str, Mapping[str, Any]]
+) -> pd.DataFrame:
+    """Return the table with the named columns as numbers or as categories, each in its commonest spelling.
+
+    `meanings` is the costs' `[columns]`. Codes for no result become gaps, and labels become codes.
+    """
+    table = table.copy(deep=False)
+    for name, entry in meanings.items():
+        position = position_of(table, name)
+        table.isetitem(position, Meaning.of(entry).checked(table.iloc[:, position]))
+    textual = ~table.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
     for name in names if textual.any() else ():
         if textual[position := position_of(table, name)]:
             series = table.iloc[:, position]

@@ -25,15 +25,16 @@ def unpack_columns(packed: Any) -> tuple[Column, ...]:
     return tuple(_column(**entry) for entry in packed)
 
 
-def pack_spans(columns: Sequence[Column]) -> dict[str, Any]:
-    """Return the least and the greatest number that each column held in training."""
-    return {column.name: column.span for column in columns if column.span}
+def pack_spans(columns: Sequence[Column], which: str = "span") -> dict[str, Any]:
+    """Return the ends of the numbers that each column held in training: of all, or of the "usual" ones."""
+    return {column.name: getattr(column, which) for column in columns if getattr(column, which)}
 
 
-def with_spans(columns: Sequence[Column], packed: Any) -> tuple[Column, ...]:
+def with_spans(columns: Sequence[Column], packed: Any, which: str = "span") -> tuple[Column, ...]:
     """Return the columns with what `pack_spans` described."""
-    spans = {name: (float(least), float(most)) for name, (least, most) in packed.items()}
-    return tuple(replace(column, span=spans.get(column.name, ())) for column in columns)
+    spans: dict[str, Any] = {name: (float(least), float(most)) for name, (least, most) in packed.items()}
+    require(all(-math.inf < least <= most < math.inf for least, most in spans.values()), "a range is wrong")
+    return tuple(replace(column, **{which: spans.get(column.name, ())}) for column in columns)
 
 
 def pack_classes(classes: Sequence[Any]) -> list[Any]:

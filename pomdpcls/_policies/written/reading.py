@@ -10,6 +10,7 @@ from pomdpcls._base.entries import amount, listed, named, options, spelled
 from pomdpcls._costs.spec import CostSpec, verdicts_of
 from pomdpcls._policies.protocol import BOUNDS, EXITS, MOST_STEPS, TOTAL, Protocol, Rule, WrittenStep
 from pomdpcls._tables.bins import MOST_RESULTS, Column
+from pomdpcls._tables.meaning import Meaning
 from pomdpcls._tables.spellings import priced_results, sameness, spelling
 
 MOST_BYTES = 10_000_000
@@ -93,7 +94,8 @@ class _StepReader:
         when, on_total = self._subject(terms.pop("when", None) or own[0], where)
         if on_total and (effect == "add" or terms.keys() - BOUNDS.keys()):
             raise InputError(f"{where}: a total can only be held against bounds, in a rule")
-        return Rule(when, _terms(terms, where), **outcome, on_total=on_total)
+        meaning = Meaning() if on_total else Meaning.of(self._costs.columns.get(when, {}))
+        return Rule(when, _terms(terms, meaning, where), **outcome, on_total=on_total)
 
     def _subject(self, name: Any, where: str) -> tuple[str, bool]:
         totals = list(self.start) if self._scored else []
@@ -112,7 +114,7 @@ class _StepReader:
         return {total: amount(points, f"add in {where}") for total, points in parts.items()}
 
 
-def _terms(terms: dict[str, Any], where: str) -> dict[str, Any]:
+def _terms(terms: dict[str, Any], meaning: Meaning, where: str) -> dict[str, Any]:
     if not terms or (len(terms) > 1 and terms.keys() & _KINDS):
         raise InputError(f"{where} needs bounds ({', '.join(BOUNDS)}), or else one of {', '.join(_KINDS)}")
     if not isinstance(terms.get("unavailable", True), bool):
@@ -124,7 +126,8 @@ def _terms(terms: dict[str, Any], where: str) -> dict[str, Any]:
             results = listed(value)
             if not results:
                 raise InputError(f"{where}: {key} lists no result")
-            terms[key] = [spelling(r) if isinstance(r, str | bool) else _number(r, where) for r in results]
+            results = [spelling(r) if isinstance(r, str | bool) else _number(r, where) for r in results]
+            terms[key] = meaning.coded(results)
     return terms
 
 
