@@ -3,6 +3,7 @@
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
@@ -80,6 +81,24 @@ class Rule(NamedTuple):
         return _plain(subject | dict(self.terms) | ({"then": self.then} if self.then else {"add": add}))
 
 
+class Figures(NamedTuple):
+    """What is known of the cases that end one way."""
+
+    probabilities: Floats  # (classes,) at totals of 0
+    counts: Floats | None = None  # (classes,) the real cases
+    per_point: Mapping[str, Floats] = {}  # by total, what a point adds to each class's log odds
+
+
+@dataclass(eq=False)
+class Fork:
+    """Figures that depend on a case's results: those of the first condition that fits.
+
+    Paths that go on alike share their steps, so an exit alone cannot tell their figures apart.
+    """
+
+    ways: list[tuple[Rule, "Figures | Fork"]] = field(default_factory=list)
+
+
 class WrittenStep(NamedTuple):
     """Order tests, add points for their results, and go where the first rule that fits leads."""
 
@@ -89,6 +108,7 @@ class WrittenStep(NamedTuple):
     otherwise: str = ""  # each of these three is a step, a verdict, or empty if the step does not say
     unavailable: str = ""
     ruled_out: str = ""  # if the costs do not allow its tests
+    figures: Mapping[int, Figures | Fork] = {}  # by position in `exits`; no file holds them
 
     @property
     def exits(self) -> tuple[str, ...]:

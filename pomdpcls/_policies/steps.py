@@ -34,6 +34,8 @@ class Line:
     probabilities: Floats | None = None
     counts: Floats | None = None  # the real cases of each class
     ordered: tuple[int, ...] | None = None  # the tests so far, if all its cases have had the same
+    at_most: tuple[int, ...] | None = None  # otherwise, those that any of them may have had
+    wait: float = 0.0  # the longest that its cases have waited
     points: Sequence[tuple[str, str]] = ()  # results, and what they add
     branches: Sequence["Line"] = ()
     cut_short: bool = False  # it has branches that are not shown

@@ -29,12 +29,12 @@ def describe(stepper: Stepper, depth: int | None = None, spares: bool = True) ->
     def add(text: str, cells: Sequence[str] = (), cost: str = "") -> None:
         rows.append([text, *cells, *[""] * (len(figures) - len(cells)), cost])
 
-    add("", figures, "test cost")
+    add("", figures, "cost of tests and waiting" if tariff.delays.any() else "test cost")
     for root in (root for root in sheet.roots if spares or not root.spare):
         for text in ["", f"{root.heading}:"] if root.heading else []:
             add(text)
         for text, line in _outline(root, "", "   " if sheet.has_cards else ""):
-            add(text, _figures(tariff, line), _cost(tariff, line, itemised=not sheet.has_cards))
+            add(text, _figures(tariff, line), cost_of(tariff, line, itemised=not sheet.has_cards))
             for results, points in line.points:
                 add(f"     {results}: {points}")
     opening = [textwrap.fill(sheet.opening, 100)] if sheet.opening else []
@@ -71,11 +71,18 @@ def _figures(tariff: Tariff, line: Line) -> list[str]:
     return ["" if line.share is None else per_cent(line.share), *classes, *counts]
 
 
-def _cost(tariff: Tariff, line: Line, itemised: bool) -> str:
-    """Return what has been spent, where a path ends."""
-    if line.ordered is None or (line.verdict is None and not line.cut_short):
+def cost_of(tariff: Tariff, line: Line, itemised: bool = False) -> str:
+    """Return what the tests and the wait for them have cost, where a path ends."""
+    tests = line.at_most if line.ordered is None else line.ordered
+    if tests is None or (line.verdict is None and not line.cut_short):
         return ""
-    prices, total = bill(tariff, line.ordered)
-    counts = Counter(map(money, prices))
-    items = (f"{count} × {price}" if count > 1 else price for price, count in counts.items())
-    return f"{total} = {' + '.join(items)}" if itemised and len(prices) > 1 else total
+    prices, waiting = bill(tariff, tests)[0], tariff.waiting * line.wait
+    least, extras = sum(prices) + waiting, tariff.most_extra[tariff.bought(tests)].sum()
+    if line.ordered is None:
+        total = f"at most {money(least + extras)}"
+    else:
+        total = money(least) + f" to {money(least + extras)}" * bool(extras)
+    counts = Counter(map(money, prices if itemised else [sum(prices)]))
+    items = [f"{count} × {price}" if count > 1 else price for price, count in counts.items()]
+    items += [f"{money(waiting)} for a wait of {line.wait:g}"] * bool(waiting)
+    return f"{total} = {' + '.join(items)}" if waiting or (itemised and len(prices) > 1) else total

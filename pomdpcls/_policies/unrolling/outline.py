@@ -53,6 +53,7 @@ class _Unrolled(Line):
         self.improvised = state.place is None or (not unroller.finite and MISSING in codes and not share)
         self.share, self.counts = None if self.improvised else share, counts
         self.probabilities, self.ordered = state.probabilities, state.ordered
+        self.wait = unroller.tariff.wait(state.ordered, state.rounds)
 
     def nodes(self) -> Iterator["_Unrolled"]:
         yield self

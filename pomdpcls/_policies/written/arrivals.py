@@ -13,6 +13,9 @@ class Arrival(NamedTuple):
     surely: frozenset[int] = frozenset()  # the tests that they have all paid for
     maybe: frozenset[int] = frozenset()  # and those that some have
     present: frozenset[str] = frozenset()  # the columns in which they all have a result
+    asked: frozenset[int] = frozenset()  # the tests that were ordered for them all, with a result or without
+    shortest: float = 0.0  # of their waits
+    longest: float = 0.0
 
     def lacking(self, step: WrittenStep) -> list[str]:
         """Return the results for want of which a case may take the step's `unavailable` exit."""
@@ -31,13 +34,27 @@ class Arrival(NamedTuple):
             after.append(present | own)
             present |= own if step.needs(rule.when) else set()
         present |= {rule.when for rule in step.rules if rule.takes_gaps}
-        exits = []
+        exits, asked = [], self.asked | tests
+        longest = self.longest + tariff.waits[[*tests - self.asked]].max(initial=0)
         for columns in (*after, present):
             told = {move.test for move in tariff.moves if tariff.columns[move.column].name in columns}
             paid = tests if step.unavailable and not step.on_results else tests & told
-            exits.append(Arrival(self.surely | paid, self.maybe | tests, columns))
+            shortest = self.shortest + tariff.waits[[*paid - self.maybe]].max(initial=0)
+            exits.append(Arrival(self.surely | paid, self.maybe | tests, columns, asked, shortest, longest))
         lone = len(tariff.moves_of([*tests])) == 1 and len(step.columns) <= 1
-        return [*exits, self if lone else self._replace(maybe=self.maybe | tests), self]
+        lacking = self if lone else self._replace(maybe=self.maybe | tests, longest=longest)
+        return [*exits, lacking._replace(asked=asked), self]
+
+    def joined(self, other: "Arrival") -> "Arrival":
+        """Return the past of these cases and those together."""
+        return Arrival(
+            self.surely & other.surely,
+            self.maybe | other.maybe,
+            self.present & other.present,
+            self.asked & other.asked,
+            min(self.shortest, other.shortest),
+            max(self.longest, other.longest),
+        )
 
 
 def arrivals(protocol: Protocol, tariff: Tariff) -> dict[str, Arrival]:
@@ -47,8 +64,5 @@ def arrivals(protocol: Protocol, tariff: Tariff) -> dict[str, Arrival]:
         step = protocol.steps[name]
         for target, new in zip(step.exits, found[name].leaving(step, tariff), strict=True):
             if target in protocol.steps:
-                old = found.get(target, new)
-                found[target] = Arrival(
-                    old.surely & new.surely, old.maybe | new.maybe, old.present & new.present
-                )
+                found[target] = found.get(target, new).joined(new)
     return found

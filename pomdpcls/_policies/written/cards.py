@@ -2,15 +2,25 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pomdpcls._base import and_list, find, printable
 from pomdpcls._base.arrays import Floats
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.protocol import OTHERWISE, RULED_OUT, UNAVAILABLE, Protocol, Rule, WrittenStep
+from pomdpcls._policies.protocol import (
+    OTHERWISE,
+    RULED_OUT,
+    UNAVAILABLE,
+    Figures,
+    Protocol,
+    Rule,
+    WrittenStep,
+)
 from pomdpcls._policies.steps import Extent, Instruction, Line, Sheet, Steps
 from pomdpcls._policies.wording import order_in_words
 from pomdpcls._policies.written.arrivals import Arrival, arrivals
+from pomdpcls._policies.written.scoring import how_to_score, score_names
 
 _SIGNS = {"above": ">", "at_least": "≥", "below": "<", "at_most": "≤"}
 _SILENT = Instruction("no rule, so no verdict")
@@ -26,7 +36,10 @@ class WrittenSteps(Steps):
     _probabilities: Callable[[str, int], Floats]
 
     def protocol(self) -> Protocol:
-        return self._protocol
+        steps = self._protocol.steps.items()
+        return self._protocol._replace(
+            steps={name: step._replace(figures=self._figures(name)) for name, step in steps}
+        )
 
     def sheet(self, extent: Extent) -> Sheet:
         steps, pasts = self._protocol.steps, arrivals(self._protocol, self._tariff)
@@ -40,35 +53,46 @@ class WrittenSteps(Steps):
         return Sheet(cards, notes, self._opening())
 
     def totals(self, place: Any) -> str:
-        totals = zip(self._protocol.start, place.totals, strict=True)
-        text = ", ".join(f"{name} {total:g}" for name, total in totals)
+        totals = zip(self._scores.values(), place.totals, strict=True)
+        text = ", ".join(f"{name} {total:g} points" for name, total in totals)
         return printable(text) if self._protocol.keeps_totals else ""
 
+    @cached_property
+    def _scores(self) -> dict[str, str]:
+        return score_names(self._protocol)
+
+    def _figures(self, name: str) -> dict[int, Figures]:
+        """Return the figures of those exits of a step that some past case took."""
+        if self._counts is None:
+            return {}
+        counts = self._counts[name]
+        exits = (exit for exit in range(OTHERWISE, len(counts) + OTHERWISE) if counts[exit].any())
+        return {exit: Figures(self._probabilities(name, exit), counts[exit]) for exit in exits}
+
     def _opening(self) -> str:
-        start = self._protocol.start
         text = f"Start at {self._protocol.first}, and take the first line that fits."
-        if self._protocol.keeps_totals:
-            text += f" Points begin at: {', '.join(f'{name} {points:g}' for name, points in start.items())}."
-            text += " Of equal totals, the first in this list counts as the higher." * (len(start) > 1)
-        return printable(text)
+        return printable(f"{text} {how_to_score(self._protocol)}" if self._protocol.keeps_totals else text)
 
     def _card(self, name: str, step: WrittenStep, arrival: Arrival) -> Line:
         tariff = self._tariff
         tests = tariff.bought([*map(tariff.tests.index, step.order)])
-        if new := [test for test in tests if test not in arrival.surely]:
+        if new := [test for test in tests if test not in arrival.asked]:
             names, price = order_in_words(tariff, tuple(arrival.surely), new)
             shared = tariff.members[[*arrival.maybe - arrival.surely]].any(axis=0) & tariff.members[new]
-            title = Instruction("order", names, f"at most {price}" if shared.any() else price)
+            price = f"at most {price}" if shared.any() else price
+            if earlier := [tariff.tests[test] for test in new if test in arrival.maybe]:
+                price += printable(f"; {and_list(earlier)} only if not ordered earlier")
+            title = Instruction("order", names, price)
         elif read := step.columns or step.order:
-            title = Instruction("check", printable(and_list(read)))
+            title = Instruction("check", printable(and_list(read)), "ordered earlier" * bool(tests))
         else:
             title = Instruction("decide")
-        points = [(printable(_condition(rule)), self._added(rule.add)) for rule in step.points]
+        points = [(printable(_condition(rule, self._scores)), self._added(rule.add)) for rule in step.points]
         return Line(title, printable(name), points=points, branches=list(self._exits(name, step, arrival)))
 
     def _exits(self, name: str, step: WrittenStep, arrival: Arrival) -> Iterator[Line]:
         exits, leaving = (
-            list(_exits_in_order(step, arrival.lacking(step))),
+            list(_exits_in_order(step, arrival.lacking(step), self._scores)),
             arrival.leaving(step, self._tariff),
         )
         for number, condition in exits:
@@ -78,14 +102,16 @@ class WrittenSteps(Steps):
             elif target:
                 line.instruction = Instruction("decide", printable(target))
                 line.verdict = find(target, self._tariff.verdicts)
-                line.ordered = tuple(sorted(past.surely)) if past.surely == past.maybe else None
+                line.at_most, line.wait = tuple(sorted(past.maybe)), past.longest
+                if past.surely == past.maybe and past.shortest == past.longest:
+                    line.ordered, line.at_most = line.at_most, None
             if self._counts is not None:
                 counts = self._counts[name][number]
                 if counts.any() and sum(other == number for other, _ in exits) == 1:
                     line.share = counts.sum() / self._counts[self._protocol.first].sum()
                     line.probabilities, line.counts = self._probabilities(name, number), counts
                 else:
-                    line.ordered = None
+                    line.ordered = line.at_most = None
             yield line
 
     def _added(self, add: Mapping[str, float]) -> str:
@@ -93,7 +119,9 @@ class WrittenSteps(Steps):
         return printable(", ".join(f"{name} " * several + f"{n:+g}" for name, n in add.items() if n)) or "0"
 
 
-def _exits_in_order(step: WrittenStep, lacking: list[str]) -> Iterator[tuple[int, str]]:
+def _exits_in_order(
+    step: WrittenStep, lacking: list[str], scores: Mapping[str, str]
+) -> Iterator[tuple[int, str]]:
     """Yield a step's exits with their conditions, so that the first that fits is the right one."""
     if step.ruled_out:
         yield RULED_OUT, "if a limit or a prerequisite rules it out"
@@ -102,7 +130,7 @@ def _exits_in_order(step: WrittenStep, lacking: list[str]) -> Iterator[tuple[int
         yield UNAVAILABLE, f"{' or '.join(first)} unavailable"
     left = [name for name in lacking if name not in first]
     for number, rule in enumerate(step.rules):
-        yield number, _condition(rule)
+        yield number, _condition(rule, scores)
         following = step.rules[number + 1 : number + 2]
         if rule.when in left and all(other.when != rule.when for other in following):
             left.remove(rule.when)
@@ -111,8 +139,8 @@ def _exits_in_order(step: WrittenStep, lacking: list[str]) -> Iterator[tuple[int
         yield OTHERWISE, "otherwise" if step.rules or first or step.ruled_out else "then"
 
 
-def _condition(rule: Rule) -> str:
-    name, terms = rule.when, rule.terms
+def _condition(rule: Rule, scores: Mapping[str, str]) -> str:
+    name, terms = scores[rule.when] if rule.on_total else rule.when, rule.terms
     if "by" in terms:
         return f"{name} leads by {terms['by']:g} or more" if terms["by"] else f"{name} is the highest"
     if "unavailable" in terms:
