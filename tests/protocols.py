@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import tomlkit
 
-from pomdpcls import CostSpec, Policy
+from pomdpcls import CostSpec, InputError, Policy
+from pomdpcls._show.dialogue import Dialogue
 
 GUIDELINE = """
 [screen]
@@ -155,3 +156,69 @@ def by_session(policy, case):
     while not session.done:
         session.observe(None if pd.isna(case[session.column]) else case[session.column])
     return session
+
+
+# A score that orders two tests together and comes back to one of them. Its steps are written out of order.
+JOINT = """
+[screen]
+order = ["TSH", "T4"]
+points = [
+    { when = "TSH", above = 6, add = 2 },
+    { when = "TSH", unavailable = true, add = 0 },
+    { when = "sex", equals = 1, add = 1 },
+    { when = "sex", unavailable = true, add = 0 },
+]
+rules = [{ when = "total", at_least = 3, then = "ill" }]
+otherwise = "second"
+
+[confirm]
+order = "FTI"
+points = [{ at_most = 64, add = 2 }]
+rules = [{ when = "total", at_least = 3, then = "ill" }]
+otherwise = "well"
+unavailable = "well"
+
+[second]
+order = "T4"
+points = [{ at_most = 65, add = 1 }]
+otherwise = "confirm"
+unavailable = "confirm"
+"""
+JOINT_COSTS = {
+    "tests": {
+        "TSH": {"cost": 20, "wait": 4},
+        "T4": {"cost": 10, "wait": 6},
+        "FTI": {"cost": 5, "wait": 24},
+        "sex": {"known": True},
+    },
+    "outcomes": {"ill": {"well": 900}, "well": {"ill": 300}},
+    "waiting": {"cost": 0.5},
+}
+MEANINGS = {
+    "TSH": {"unit": "mU/L", "range": [0, 600], "missing": [-999]},
+    "sex": {"labels": {"0": "female", "1": "male"}},
+}
+
+
+def joint(folder, meanings=False, cases=False):
+    """Load JOINT. Of its 100 past cases the last 10 are ill, and the first 4 and the last lack every test."""
+    policy, n = (
+        written(folder, JOINT, JOINT_COSTS | {"columns": MEANINGS if meanings else {}}),
+        np.arange(100),
+    )
+    X = pd.DataFrame({"TSH": (n + 1) / 10, "T4": 150.0 - n, "FTI": 150.0 - n, "sex": n % 2})
+    X.loc[[0, 1, 2, 3, 99], ["TSH", "T4", "FTI"]] = np.nan
+    return policy.with_cases(X, np.where(n < 90, "well", "ill")) if cases else policy
+
+
+def by_dialogue(policy, case):
+    """Lead a case through the dialogue of `ask`, confirming whatever is questioned."""
+    dialogue = Dialogue(policy)
+    while not dialogue.done:
+        result = case[dialogue.column]
+        typed = "n/a" if pd.isna(result) else "other" if result in ("new", "cigars") else str(result)
+        try:
+            dialogue.answer(typed)
+        except InputError:
+            dialogue.answer(typed)
+    return dialogue

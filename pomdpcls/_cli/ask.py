@@ -45,6 +45,8 @@ def ask(
             print("Stopped without a verdict.")
             return
     print("", dialogue.standing(), *[dialogue.why()] if why else [], sep="\n")
+    for caution in dialogue.cautions():
+        say(caution)
     print(f"Verdict: {printable(dialogue.verdict)}")
 
 

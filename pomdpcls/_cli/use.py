@@ -50,13 +50,17 @@ def export(
     policy: options.PolicyFile,
     output: Annotated[Path, options.output("A .toml, .json, .sql or .html file.")],
     costs: options.PolicyCosts = None,
+    data: options.PastCases = None,
+    target: options.Target = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Write a policy as steps to edit, as JSON or SQL, or as a page that leads a case through."""
-    from pomdpcls._cli.policies import load_all
+    from pomdpcls._cli.inputs import Source
+    from pomdpcls._cli.policies import load_with_cases
 
-    options.check_output(output, policy, costs)
-    [loaded], _ = load_all([policy], costs, None)
-    loaded.export(output)
+    options.check_output(output, policy, costs, data)
+    load_with_cases(policy, costs, Source(data, target, sheet, decimal) if data else None).export(output)
     remark(f"Wrote {output}.")
 
 
@@ -67,6 +71,9 @@ def predict(
     keep: options.Keep = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add each class's probability, as p_CLASS.")
+    ] = False,
+    gaps: Annotated[
+        bool, typer.Option("--gaps", help="Add the number of results behind each verdict, and of gaps.")
     ] = False,
     costs: options.PolicyCosts = None,
     sheet: options.Sheet = None,
@@ -87,7 +94,15 @@ def predict(
     table = read_for([loaded], source).table(loaded.costs)
     kept = [column_of(table, name).convert_dtypes() for name in keep or ()]
     with naming(data):
-        result = loaded.diagnose(table, probabilities=probabilities)
+        result = loaded.diagnose(table, probabilities=probabilities, gaps=True)
+    if past_gaps := (result["gaps"] > 0).sum():
+        blind = ((result["gaps"] > 0) & (result["results"] == 0)).sum()
+        remark(
+            f"{past_gaps} of {len(result)} cases were decided past missing results"
+            + f", {blind} of them on no result at all" * bool(blind)
+            + ("." if gaps else "; --gaps counts them for each case.")
+        )
+    result = result if gaps else result.drop(columns=["results", "gaps"])
     result["test_cost"] = result["test_cost"].round(10)
     if json:
         print_json(pd.concat([*kept, result], axis=1).to_dict("records"))

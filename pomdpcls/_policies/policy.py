@@ -48,20 +48,21 @@ class Policy:
         self.stepper.require_informed()
         return walk_table(self.stepper, X).probabilities_without_ties()
 
-    def diagnose(self, X: Any, *, probabilities: bool = False) -> pd.DataFrame:
+    def diagnose(self, X: Any, *, probabilities: bool = False, gaps: bool = False) -> pd.DataFrame:
         """Return each case's `prediction`, its `tests` in order, their `test_cost`, and any `wait`.
 
         `X` is a table, or a function for one case that is given a column's name when its test is
         ordered and returns the result, or None if it is unavailable. With `probabilities`, each class also
-        has a column, such as `p_sick`, that holds what `predict_proba` gives.
+        has a column, such as `p_sick`, that holds what `predict_proba` gives. With `gaps`, the columns
+        `results` and `gaps` count the results that were asked for and came in, and those that did not.
         """
         if probabilities:
             self.stepper.require_informed()
         walk = walk_case(self.stepper, X) if callable(X) else walk_table(self.stepper, X)
-        if not probabilities:
-            return walk.diagnoses()
-        names = (f"p_{label}" for label in self.classes)
-        return walk.diagnoses().assign(**dict(zip(names, walk.probabilities_without_ties().T, strict=True)))
+        table = walk.diagnoses()
+        if probabilities:
+            table[[f"p_{label}" for label in self.classes]] = walk.probabilities_without_ties()
+        return table.assign(**walk.gaps()) if gaps else table
 
     def evaluate(
         self, X: Any, y: Any, sample_weight: Any = None, *, prevalence: Mapping[Any, float] | None = None

@@ -86,7 +86,9 @@ class Figures(NamedTuple):
 
     probabilities: Floats  # (classes,) at totals of 0
     counts: Floats | None = None  # (classes,) the real cases
-    per_point: Mapping[str, Floats] = {}  # by total, what a point adds to each class's log odds
+    per_point: Mapping[
+        str, Floats
+    ] = {}  # for every total or none, what a point adds to each class's log odds
 
 
 @dataclass(eq=False)

@@ -131,17 +131,15 @@ class Session:
     def observe(self, result: Any) -> None:
         """Take the wanted result. None means that the test is unavailable, and it is not charged.
 
-        A number far outside all those in training is taken, with a warning.
+        So does a code for no result. A label stands for its code, and an impossible result is refused. A
+        number far outside all those in training is taken, with a warning.
         """
         move, (state, _, answers) = self._move, self._trail[-1]
         if move is None:
             raise InputError("the verdict has been reached, so no result is wanted")
         column = self._tariff.columns[move.column]
-        try:
-            value = column.value(result, self._policy.stepper.learned)[0]
-        except InputError:
-            raise InputError(f"{column.name} must be a finite number, not {result!r}") from None
-        if doubt := self._doubt(value):
+        value = column.value(result, self._policy.stepper.learned)[0]
+        if doubt := column.doubt(value):
             warn(doubt)
         answers = (*answers, _Answer(move.column, result, value))
         self._trail.append(self._settled(self._policy.stepper.take(state, move, value), answers))
@@ -169,10 +167,6 @@ class Session:
         if tariff.costs.amount_columns:
             return stepper.fallback
         return stepper.fallback._replace(outcomes=tariff.outcome_matrix())
-
-    def _doubt(self, value: float) -> str:
-        assert self._move is not None
-        return self._tariff.columns[self._move.column].doubt(value)
 
     def _settled(self, state: State, answers: tuple[_Answer, ...]) -> _Point:
         """Go on to the next question; a second look at a result already given needs none."""

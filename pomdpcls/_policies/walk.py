@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pomdpcls._base import InputError, warn
-from pomdpcls._base.arrays import Floats
+from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._policies.stepper import Stepper, Stranded
+from pomdpcls._tables.bins import UNSEEN, Column
 from pomdpcls._tables.columns import as_table, assuming, column_of, has_names
 
 if TYPE_CHECKING:  # learning bins loads scipy, which running a policy does without
@@ -25,8 +26,15 @@ class Walk:
     def __init__(self, stepper: Stepper, index: pd.Index, values: Callable[[int], Floats]) -> None:
         """Run the cases. `values(column)` gives a column's values, and is called only once it is bought."""
         self.tariff, self.index, self._values = stepper.tariff, index, values
+        self._learned, self._asked = stepper.learned, dict[int, list[Indices]]()
+        buy = stepper.buying(values)
+
+        def ask(column: int, rows: Indices) -> Floats:
+            self._asked.setdefault(column, []).append(rows)
+            return buy(column, rows)
+
         try:
-            self.endings = list(stepper.endings(len(index), lambda column, rows: values(column)[rows]))
+            self.endings = list(stepper.endings(len(index), ask))
         except Stranded as error:
             raise InputError(f"row {index[min(error.rows, default=0)]}: {error}") from None
         self.paths = np.empty(len(index), dtype=np.intp)
@@ -73,6 +81,16 @@ class Walk:
         """Return what each case's verdict costs."""
         return self.tariff.outcome_costs(labels, classes, amounts)[np.arange(len(labels)), self.verdicts]
 
+    def gaps(self) -> pd.DataFrame:
+        """Return how many of the results that each case was asked for it had, and how many it lacked."""
+        results, gaps = np.zeros((2, len(self.index)), dtype=np.int64)
+        for column, parts in self._asked.items():
+            rows = np.unique(np.concatenate(parts))
+            lacking = is_gap(self.tariff.columns[column], self._values(column)[rows], self._learned)
+            results[rows] += ~lacking
+            gaps[rows] += lacking
+        return pd.DataFrame({"results": results, "gaps": gaps}, self.index)
+
     def diagnoses(self) -> pd.DataFrame:
         """Return the table of `Policy.diagnose`.
 
@@ -84,6 +102,11 @@ class Walk:
         costs = self.test_costs(np.nan_to_num(self.probabilities(), nan=1.0), self.tariff.classes)
         columns = {"prediction": self.predictions(), "tests": names[self.paths], "test_cost": costs}
         return pd.DataFrame(columns | ({"wait": self.waits()} if self.tariff.waits.any() else {}), self.index)
+
+
+def is_gap(column: Column, values: Floats, learned: bool) -> Bools:
+    """Tell which values told nothing: they are missing, or are words that a `learned` policy never met."""
+    return np.isnan(values) | ((values == UNSEEN) & (learned and bool(column.categories)))
 
 
 def table_for(stepper: Stepper, X: Any) -> pd.DataFrame:

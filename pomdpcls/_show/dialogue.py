@@ -2,11 +2,15 @@
 
 import textwrap
 import warnings
+from functools import cached_property
 from typing import Any
 
 from pomdpcls._base import DataWarning, InputError, aligned, fold, likeliest, money, printable
+from pomdpcls._costs.tariff import Move
 from pomdpcls._policies.session import Session
 from pomdpcls._policies.wording import order_in_words
+from pomdpcls._show.fields import BEYOND_LIMIT, Field, fields_of
+from pomdpcls._show.grounds import grounds
 from pomdpcls._tables.bins import Column
 from pomdpcls._tables.numerals import readings
 from pomdpcls._tables.spellings import MISSING_SPELLINGS, is_slip, positions
@@ -19,9 +23,10 @@ _MOST_OPTIONS = 5
 
 
 class Dialogue(Session):
-    """A session that talks. All but `standing` and `why` are for one that is not yet done."""
+    """A session that talks. All but `standing`, `why` and `cautions` are for one that is not yet done."""
 
     _questioned = ""  # the doubt that the last answer raised
+    _overridden: tuple[str, ...] = ()  # for each answer, the doubt in spite of which it was taken, or ""
 
     def standing(self) -> str:
         """Say how likely each class is, and what has been spent."""
@@ -32,7 +37,16 @@ class Dialogue(Session):
             f"spent so far {money(self.spent)}",
             f"waited {self.waited:g}" if self.waited else "",
         ]
+        if waiting := self.waited * self._tariff.waiting:
+            parts[-1] += f", which costs {money(waiting)}; {money(self.spent + waiting)} in all"
         return "; ".join(filter(None, parts))
+
+    def cautions(self) -> list[str]:
+        """Say what must be known of the verdict: that results were missing, or were taken in doubt."""
+        state, _, answers = self._trail[-1]
+        values = {answer.column: answer.value for answer in answers}
+        overridden = [printable(f"Overridden: {doubt}.") for doubt in self._overridden if doubt]
+        return grounds(self._policy.stepper, values, state.probabilities) + overridden
 
     def request(self) -> str:
         """Say what to order, unless that has been said with the rest of its round."""
@@ -46,6 +60,8 @@ class Dialogue(Session):
             return f"Check {name}, which is known from the start."
         if not self._policy.stepper.charges(state, move):
             return f"Read more of {name}, which is paid for."
+        if move.test not in state.ordered and move.test in self._asked:
+            return f"Read more of {name}, which was ordered earlier and is paid for once it gives a result."
         verb = "Repeat" if move.test in state.ordered else "Order"
         return f"{verb} {name}, which costs {order_in_words(tariff, state.ordered, [move.test])[1]}."
 
@@ -72,48 +88,75 @@ class Dialogue(Session):
         return "\n".join([*lines, *textwrap.wrap(note, 96)])
 
     def prompt(self) -> str:
-        """Name the wanted result, with its choices."""
-        column = self._wanted
-        choices = [*column.categories] or [f"{level:.10g}" for level in column.levels]
-        choices += ["other"] * (bool(column.categories) and not self._policy.stepper.learned)
-        return printable(f"{column.name} ({' / '.join(choices)}): " if choices else f"{column.name}: ")
+        """Name the wanted result, with its choices, or its unit and usual range."""
+        field, column = self._field, self._wanted
+        unlisted = bool(column.categories) and not (self._policy.stepper.learned or column.meaning.is_closed)
+        choices = [*field.choices, *["other"] * unlisted, *["another number"] * bool(field.codes)]
+        hint = "; ".join(filter(None, [" / ".join(choices), field.hint]))
+        return printable(f"{column.name} ({hint}): " if hint else f"{column.name}: ")
 
     def command(self, typed: str) -> str | None:
         """Return the command that an answer is, unless it is a result of that name."""
-        is_command = fold(typed) in ("back", "quit", "why") and positions(
-            [typed], self._wanted.categories
-        ) == [None]
+        is_command = fold(typed) in ("back", "quit", "why") and not _is_named(typed, self._wanted)
         return fold(typed) if is_command else None
 
     def answer(self, typed: str) -> None:
         """Take a result, or raise with what to type instead. A doubtful one must be typed twice."""
         column, before = self._wanted, self._questioned
         result = _result(typed, column, self._policy.stepper.learned)
-        self._questioned = column.doubt(result) if isinstance(result, float) else _slip(result, column)
+        self._questioned = self._field.question(column.value(result, closed=False)[0]) or _slip(
+            result, column
+        )
         if self._questioned not in ("", before):
             raise InputError(f"{self._questioned}. Correct it, or type it again if it is right.")
         with warnings.catch_warnings(action="ignore", category=DataWarning):
             self.observe(result)
-        self._questioned = ""
+        self._overridden, self._questioned = (*self._overridden, self._questioned), ""
+
+    def back(self) -> None:
+        super().back()
+        self._overridden, self._questioned = self._overridden[:-1], ""
+
+    @property
+    def _asked(self) -> set[int]:
+        """The tests that have been asked for, whether or not they gave a result."""
+        return {point.action.test for point in self._trail[:-1] if isinstance(point.action, Move)}
+
+    @cached_property
+    def _fields(self) -> list[Field]:
+        return fields_of(self._policy.stepper)
+
+    @property
+    def _field(self) -> Field:
+        assert self._move is not None
+        return self._fields[self._move.column]
 
     @property
     def _wanted(self) -> Column:
-        assert self._move is not None
-        return self._tariff.columns[self._move.column]
+        return self._field.column
 
 
-def _slip(result: str | None, column: Column) -> str:
-    near = [word for word in column.categories if result and is_slip(result, word)]
-    return (
-        f"{result!r} is not {near[0]!r}" if near and positions([result], column.categories) == [None] else ""
+def _is_named(typed: str, column: Column) -> bool:
+    """Tell whether an answer is one of a column's words: a category, a label, or a code."""
+    meaning = column.meaning
+    codes = [code if isinstance(code, str) else f"{code:.10g}" for code in (*meaning.codes, *meaning.missing)]
+    return any(
+        positions([typed], words) != [None] for words in (column.categories, meaning.labels, codes) if words
     )
+
+
+def _slip(result: Any, column: Column) -> str:
+    if not isinstance(result, str) or _is_named(result, column):
+        return ""
+    near = [word for word in column.categories if is_slip(result, word)]
+    return f"{result!r} is not {near[0]!r}" if near else ""
 
 
 def _result(typed: str, column: Column, closed: bool) -> Any:
     """Return what a user's answer means. If the choices are `closed`, no other word may pass for a result."""
     if fold(typed) in ("", "?", "help"):
         raise InputError(GUIDE)
-    if positions([typed], column.categories) != [None]:
+    if _is_named(typed, column):
         return typed
     if fold(typed) in MISSING_SPELLINGS:
         return None
@@ -123,9 +166,13 @@ def _result(typed: str, column: Column, closed: bool) -> Any:
         raise InputError(
             f'{typed!r} is none of the choices; type one, or "other" for a result that is not listed'
         )
+    if typed[0] in "<>≤≥":
+        raise InputError(f"{typed} is not a number. {BEYOND_LIMIT}")
     numeral = readings(typed)
     if numeral.ambiguous and "," in typed:
         raise InputError(f"{typed} may be {numeral.comma:.10g} or {numeral.point:.10g}; type one of those")
+    if numeral.value(".") is None and column.meaning.is_closed:
+        raise InputError(column.meaning.refusal(typed, column.name))
     if numeral.value(".") is None:
         raise InputError(f'{typed!r} is not a number; type one, or "unavailable"')
     return numeral.value(".")

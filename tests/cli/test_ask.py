@@ -37,6 +37,7 @@ def test_a_case_is_led_to_its_verdict_on_a_terminal_past_slips_and_second_though
         terminal.expect_exact(prompt)
         terminal.sendline(answer)
     terminal.expect_exact("sick 89%, well 11%; spent so far 37.00")  # 0.8 against 0.1, and no second fee
+    terminal.expect_exact("reached past missing results: smoker.")
     terminal.expect_exact("Verdict: sick")
     assert status(terminal) == 0
 

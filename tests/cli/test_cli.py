@@ -112,7 +112,7 @@ def test_predictions_keep_ids_and_hold_no_formula_and_a_new_category_is_reported
     rows = list(csv.reader(io.StringIO(result.out)))
     assert rows[:2] == [["id", "prediction", "tests", "test_cost"], ["0", "well", "'=1+1", "17.0"]]
     assert {row[1] for row in rows[1:]} == {"'@sick", "well"}
-    assert result.err.count("\n") == 1
+    assert result.err.count("warning") == 1
     assert "row 8, column 'smoker': 'cigars' never came up in training" in result.err
     assert json.loads(run("predict p new.csv --json").out)[0]["tests"] == ["=1+1"]
 

@@ -110,8 +110,9 @@ def test_ask_speaks_in_rounds_says_why_and_questions_a_slip(run, monkeypatch):
     out = run("ask round.toml --costs slow.toml --data hypothyroid").out
     assert "Order TSH and FTI together, which cost 20.68 + 21.72 + 6.00 for blood; wait 24." in out
     assert f"negative{'':5}{2000 * 151 / 3163:11.2f}" in out and "the next step" in out
-    assert "-3 is far outside all past results of TSH" in out and out.count("far outside") == 2
-    assert out.endswith("spent so far 48.40; waited 24\nVerdict: negative\n")
+    assert "-3 is far outside all past results of TSH" in out and out.count("Correct it") == 2
+    assert "spent so far 48.40; waited 24, which costs 12.00; 60.40 in all\nOverridden: 9000 is far" in out
+    assert out.endswith("\nVerdict: negative\n")
     monkeypatch.setattr(sys, "stdin", io.StringIO("why\n30\n40\n"))
     out = run("ask g.toml --costs costs.toml").out
     assert "give it past cases" in out and out.endswith("\nspent so far 48.40\nVerdict: hypothyroid\n")

@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
-from browser import page_fixture  # noqa: F401
+from browser import in_browser, page_fixture  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as st
 from protocols import COSTS, GUIDELINE, random_cases, random_protocol, written
@@ -165,33 +165,6 @@ def test_an_export_that_is_not_whole_says_so_and_one_that_cannot_be_made_is_refu
         chained().export(tmp_path / "p.txt")
 
 
-FILL_IN = """(cases) => cases.map((results) => {
-  document.getElementById("again").click();
-  const form = document.getElementById("now");
-  while (form.querySelector("button")) {
-    for (const input of form.querySelectorAll("input[type=text], select")) {
-      const given = results.find(([name]) => name === input.parentNode.firstChild.data)[1];
-      const at = [...input.options ?? []].findIndex((option) => option.text === given);
-      if (given === null) input.parentNode.nextSibling.click();
-      else if (!input.options) input.value = given;
-      else input.selectedIndex = at < 0 ? input.options.length - 1 : at;
-    }
-    form.querySelector("button").click();
-    if (form.querySelector("[role=alert]")?.textContent) return form.textContent;
-  }
-  return [form.querySelector("h2").textContent, document.getElementById("spent").textContent];
-})"""
-
-
-def in_browser(page, policy, cases, folder):
-    policy.export(folder / "p.html")
-    page.goto((folder / "p.html").as_uri())
-    rows = [
-        [[name, None if pd.isna(v) else str(v)] for name, v in case.items()] for _, case in cases.iterrows()
-    ]
-    return page.evaluate(FILL_IN, rows)
-
-
 @pytest.mark.slow
 def test_the_page_gives_the_verdicts_of_predict_on_random_cases_with_gaps(page, tmp_path):
     pairs = [
@@ -208,7 +181,7 @@ def test_the_page_gives_the_verdicts_of_predict_on_random_cases_with_gaps(page, 
         cases = cases[-60:]
         shown, found = in_browser(page, policy, cases, tmp_path), policy.diagnose(cases)
         within = in_sqlite(policy, cases, tmp_path)["prediction"].notna()
-        for (heading, spent), row, stays in zip(shown, found.itertuples(), within, strict=True):
+        for (heading, spent, _), row, stays in zip(shown, found.itertuples(), within, strict=True):
             assert heading == (f"Verdict: {row.prediction}" if stays else "No verdict")
             if stays and not policy.stepper.tariff.extras:
                 waited = f" Waited: {row.wait:g}." if getattr(row, "wait", 0) else ""
@@ -222,7 +195,7 @@ def test_the_page_takes_a_typed_word_for_no_result_as_predict_does(page, tmp_pat
     policy = written(tmp_path, {"s": {"order": "w", "otherwise": "well", "unavailable": "ill"}}, COSTS)
     cases = random_cases(0, 4)[0].assign(w=["N/A", "Not  done.", "unknown", "none"])
     assert policy.predict(cases).tolist() == (verdicts := ["ill", "ill", "ill", "well"])
-    assert [heading for heading, _ in in_browser(page, policy, cases, tmp_path)] == [
+    assert [heading for heading, *_ in in_browser(page, policy, cases, tmp_path)] == [
         f"Verdict: {v}" for v in verdicts
     ]
 
@@ -234,7 +207,7 @@ def test_the_page_stands_alone_fits_a_phone_prints_and_keeps_names_as_text(page,
         page.on(event, lambda happened: events.append(happened))
     page.set_viewport_size({"width": 340, "height": 640})
     shown = in_browser(page, policy, cases, tmp_path)
-    assert [heading for heading, _ in shown] == [f"Verdict: {verdict}" for verdict in policy.predict(cases)]
+    assert [heading for heading, *_ in shown] == [f"Verdict: {verdict}" for verdict in policy.predict(cases)]
     assert [event.url for event in events] == [page.url]
     assert page.locator("img, b").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
@@ -259,8 +232,8 @@ def test_the_page_questions_a_slip_and_goes_back(page, tmp_path):
         page.keyboard.press("Enter")
         assert answer in page.get_by_role("alert").inner_text()
     page.get_by_role("button", name="Next").click()
-    assert page.locator("#now").inner_text() == "Verdict: healthy"
+    assert page.locator("#now h2").inner_text() == "Verdict: healthy"
     page.get_by_role("button", name="Back").click()
-    page.get_by_label("glucose").fill("180,5")
+    page.get_by_label("glucose").fill("170,5")
     page.keyboard.press("Enter")
     assert page.locator("#now").inner_text() == "Verdict: diabetes"

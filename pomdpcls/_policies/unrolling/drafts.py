@@ -82,7 +82,7 @@ def _figures(unroller: Unroller, point: Waypoint, way: _Draft | str | None) -> F
 def _forked(column: Column, figures: Mapping[Results, Figures | Fork]) -> list[tuple[Rule, Figures | Fork]]:
     """Return a condition for each group of results, with its figures."""
     groups = {code: codes for codes in figures for code in codes}
-    odd = {MISSING: {"unavailable": True}, UNSEEN: {"other_than": list(column.categories)}}
+    odd: dict[int, Any] = {MISSING: {"unavailable": True}, UNSEEN: {"other_than": list(column.categories)}}
     ways = [(Rule(column.name, terms), groups.pop(code)) for code, terms in odd.items() if code in groups]
     return [(rule, figures[codes]) for rule, codes in (*ways, *conditions(column, groups))]
 

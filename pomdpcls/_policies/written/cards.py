@@ -21,6 +21,7 @@ from pomdpcls._policies.steps import Extent, Instruction, Line, Sheet, Steps
 from pomdpcls._policies.wording import order_in_words
 from pomdpcls._policies.written.arrivals import Arrival, arrivals
 from pomdpcls._policies.written.scoring import how_to_score, score_names
+from pomdpcls._tables.meaning import Meaning
 
 _SIGNS = {"above": ">", "at_least": "≥", "below": "<", "at_most": "≤"}
 _SILENT = Instruction("no rule, so no verdict")
@@ -54,7 +55,7 @@ class WrittenSteps(Steps):
 
     def totals(self, place: Any) -> str:
         totals = zip(self._scores.values(), place.totals, strict=True)
-        text = ", ".join(f"{name} {total:g} points" for name, total in totals)
+        text = ", ".join(f"{name} {total:g}" for name, total in totals)
         return printable(text) if self._protocol.keeps_totals else ""
 
     @cached_property
@@ -87,12 +88,12 @@ class WrittenSteps(Steps):
             title = Instruction("check", printable(and_list(read)), "ordered earlier" * bool(tests))
         else:
             title = Instruction("decide")
-        points = [(printable(_condition(rule, self._scores)), self._added(rule.add)) for rule in step.points]
+        points = [(printable(self._condition(rule)), self._added(rule.add)) for rule in step.points]
         return Line(title, printable(name), points=points, branches=list(self._exits(name, step, arrival)))
 
     def _exits(self, name: str, step: WrittenStep, arrival: Arrival) -> Iterator[Line]:
         exits, leaving = (
-            list(_exits_in_order(step, arrival.lacking(step), self._scores)),
+            list(_exits_in_order(step, arrival.lacking(step), self._condition)),
             arrival.leaving(step, self._tariff),
         )
         for number, condition in exits:
@@ -114,13 +115,18 @@ class WrittenSteps(Steps):
                     line.ordered = line.at_most = None
             yield line
 
+    def _condition(self, rule: Rule) -> str:
+        if rule.on_total:
+            return _condition(rule, self._scores[rule.when], Meaning())
+        return _condition(rule, rule.when, self._tariff.columns[self._tariff.column(rule.when)].meaning)
+
     def _added(self, add: Mapping[str, float]) -> str:
         several = len(self._protocol.start) > 1
         return printable(", ".join(f"{name} " * several + f"{n:+g}" for name, n in add.items() if n)) or "0"
 
 
 def _exits_in_order(
-    step: WrittenStep, lacking: list[str], scores: Mapping[str, str]
+    step: WrittenStep, lacking: list[str], in_words: Callable[[Rule], str]
 ) -> Iterator[tuple[int, str]]:
     """Yield a step's exits with their conditions, so that the first that fits is the right one."""
     if step.ruled_out:
@@ -130,7 +136,7 @@ def _exits_in_order(
         yield UNAVAILABLE, f"{' or '.join(first)} unavailable"
     left = [name for name in lacking if name not in first]
     for number, rule in enumerate(step.rules):
-        yield number, _condition(rule, scores)
+        yield number, in_words(rule)
         following = step.rules[number + 1 : number + 2]
         if rule.when in left and all(other.when != rule.when for other in following):
             left.remove(rule.when)
@@ -139,18 +145,23 @@ def _exits_in_order(
         yield OTHERWISE, "otherwise" if step.rules or first or step.ruled_out else "then"
 
 
-def _condition(rule: Rule, scores: Mapping[str, str]) -> str:
-    name, terms = scores[rule.when] if rule.on_total else rule.when, rule.terms
+def _condition(rule: Rule, name: str, meaning: Meaning) -> str:
+    terms = rule.terms
     if "by" in terms:
         return f"{name} leads by {terms['by']:g} or more" if terms["by"] else f"{name} is the highest"
     if "unavailable" in terms:
         return f"{name} unavailable" if rule.takes_gaps else f"whatever {name} is"
     if rule.listed:
-        results = " or ".join(word if isinstance(word, str) else _number(word) for word in rule.listed)
-        return f"{name} = {results}" if "equals" in terms else f"{name} is not {results}"
-    return " and ".join(
-        f"{name} {sign} {_number(terms[key])}" for key, sign in _SIGNS.items() if key in terms
+        results = [meaning.show(result) for result in rule.listed]
+        return (
+            f"{name} = {' or '.join(results)}"
+            if "equals" in terms
+            else f"{name} is not {' or '.join(results)}"
+        )
+    bounds = (
+        f"{name} {sign} {_number(terms[key])} {meaning.unit}" for key, sign in _SIGNS.items() if key in terms
     )
+    return " and ".join(map(str.rstrip, bounds))
 
 
 def _number(number: float) -> str:

@@ -18,6 +18,7 @@ from pomdpcls._tables.columns import column_of, merged_words
 from pomdpcls._tables.cuts import learn_column
 from pomdpcls._tables.labels import read_amounts, read_classes
 from pomdpcls._tables.spellings import case_counts, dash_is_result, positions
+from pomdpcls._tables.usual import with_usual
 
 _BINS = "adaptive:8"  # for saying what other tests would save
 
@@ -29,12 +30,12 @@ def informed(stepper: WrittenStepper, X: Any, y: Any) -> WrittenStepper:
     spelt = {costs.priced_class(label): label for label in found}
     classes = tuple(spelt.get(costs.priced_class(label), label) for label in stepper.tariff.classes)
     labels = np.eye(len(classes))[np.array(list(map(classes.index, found)))[indices]]
-    series = [column_of(table, column.name) for column in stepper.tariff.columns]
+    series = [column.meaning.checked(column_of(table, column.name)) for column in stepper.tariff.columns]
     columns = tuple(_learned(*pair, labels) for pair in zip(stepper.tariff.columns, series, strict=True))
     values = np.column_stack([column.values(cells) for column, cells in zip(columns, series, strict=True)])
-    cases = Cases(
-        columns, classes, values, labels, np.ones(len(table)), read_amounts(table, costs.amount_columns)
-    )
+    weights = np.ones(len(table))
+    columns = tuple(with_usual(column, own, weights) for column, own in zip(columns, values.T, strict=True))
+    cases = Cases(columns, classes, values, labels, weights, read_amounts(table, costs.amount_columns))
     stepper = copy.copy(stepper)
     stepper.tariff = tariff = Tariff(costs, columns, classes)
     stepper.fallback = Fallback(counted_likelihoods(cases), tariff.outcome_matrix(cases.typical_amounts))
@@ -50,9 +51,10 @@ def informed(stepper: WrittenStepper, X: Any, y: Any) -> WrittenStepper:
 def _learned(written: Column, series: pd.Series, labels: Floats) -> Column:
     """Return a column's bins, of the kind that the protocol reads it as."""
     if not written.categories:
-        cells = pd.Series(written.values(series)) if written.edges else series
+        numeric = written.kind == "number"
+        cells = pd.Series(written.values(series)) if numeric else series
         learned = learn_column(written.name, cells, labels, _BINS)
-        return learned if learned.span or not written.edges else written
+        return learned if learned.span or not numeric else written
     seen = merged_words(series)[1]
     new = [word for word, at in zip(seen, positions(seen, written.categories), strict=True) if at is None]
     widened = (*written.categories, *new)[:MOST_RESULTS]

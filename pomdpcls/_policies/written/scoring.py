@@ -26,7 +26,7 @@ def how_to_score(protocol: Protocol) -> str:
             "equal scores, the first in this list counts as the higher."
         )
     [start] = protocol.start.values()
-    return f"Keep a score, which starts at {start:g} points. {adding} {direction(protocol)}".strip()
+    return f"Keep a score, which starts at {start:g}. {adding} {direction(protocol)}".strip()
 
 
 def direction(protocol: Protocol) -> str:

@@ -35,7 +35,7 @@ def write_export(stepper: Stepper, path: PathLike) -> None:
     elif suffix == ".json":
         text = json.dumps(document(steps, notes), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
     else:
-        text = select(steps, notes) if suffix == ".sql" else page(steps, notes, Path(path).stem)
+        text = select(steps, notes) if suffix == ".sql" else page(stepper, steps, notes, Path(path).stem)
     write_atomically(path, text)
     if stepper.learned and (silent := _silent_steps(steps)):
         warn(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pomdpcls._costs.tariff import Move
+from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.protocol import EXITS, Rule, WrittenStep
 from pomdpcls._policies.written.stepper import WrittenStepper
 from pomdpcls._tables.bins import Column
@@ -46,10 +46,32 @@ def listed(rule: Rule, column: Column) -> list[Any]:
     return [column.categories[at] for at in positions(rule.listed, column.categories) if at is not None]
 
 
+def condition(rule: Rule, tariff: Tariff) -> dict[str, Any]:
+    """Return what a rule reads, and its terms."""
+    if rule.on_total:
+        return {"total": rule.when, **rule.terms}
+    column = tariff.columns[tariff.column(rule.when)]
+    terms = {
+        key: listed(rule, column) if isinstance(term, list) else term for key, term in rule.terms.items()
+    }
+    return {"when": column.name, **terms}
+
+
 def _column(column: Column) -> dict[str, Any]:
-    entry: dict[str, Any] = {"name": column.name, "kind": column.kind}
-    entry |= {"results": list(column.categories)} if column.categories else {}
-    return entry | ({"seen": list(column.span), "credible": list(column.credible)} if column.span else {})
+    meaning = column.meaning
+    optional = {
+        "results": list(column.categories),
+        "seen": list(column.span),
+        "credible": list(column.credible) if column.span else [],
+        "usual": list(column.usual),
+        "unit": meaning.unit,
+        "range": list(meaning.range),
+        "labels": [
+            {"code": c, "label": label} for c, label in zip(meaning.codes, meaning.labels, strict=True)
+        ],
+        "missing": list(meaning.missing),
+    }
+    return {"name": column.name, "kind": column.kind} | {key: part for key, part in optional.items() if part}
 
 
 def _step(stepper: WrittenStepper, name: str, step: WrittenStep) -> dict[str, Any]:
@@ -66,13 +88,7 @@ def _step(stepper: WrittenStepper, name: str, step: WrittenStep) -> dict[str, An
             if rule.then
             else {"add": [rule.add.get(t, 0) for t in stepper.protocol.start]}
         )
-        if rule.on_total:
-            return {"total": rule.when, **rule.terms, **effect}
-        column = tariff.columns[tariff.column(rule.when)]
-        terms = {
-            key: listed(rule, column) if isinstance(term, list) else term for key, term in rule.terms.items()
-        }
-        return {"when": column.name, **terms, **effect}
+        return condition(rule, tariff) | effect
 
     return {
         "name": name,
