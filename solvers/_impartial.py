@@ -4,12 +4,13 @@ A solver sees the classes in the order of the costs, the categories by their mix
 verdicts that may be chosen. Its policy is then put back into the model's own order.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.optimize import linprog
 
+from pomdpcls._costs.rules import without_verdicts
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.policy import Policy, Solution
@@ -18,10 +19,15 @@ from pomdpcls._tables.cases import Cases
 from pomdpcls.models._base import Model, form_of, hidden_states_of
 from pomdpcls.models._forms import BeliefForm, CaseForm, HiddenStates
 from pomdpcls.models._ordering import Ordering
+from pomdpcls.solvers._rules import Solve, under_rules
 
 
-def impartially(solve: Callable[[Model, CostSpec], Solution], model: Model, costs: CostSpec) -> Solution:
-    """Return what `solve` finds. A tie between verdicts goes to the one that the costs list first."""
+def impartially(solve: Solve, model: Model, costs: CostSpec, repeats: bool = False) -> Solution:
+    """Return what `solve` finds, under the rules. A tie goes to the verdict that the costs list first."""
+    return under_rules(partial(_in_order, solve), model, costs, repeats)
+
+
+def _in_order(solve: Solve, model: Model, costs: CostSpec) -> Solution:
     form, tariff = form_of(model), Tariff(costs, model.columns_, model.classes_)
     listed = [list(costs.outcomes).index(costs.priced_class(label)) for label in model.classes_]
     ordering, idle = Ordering.given(np.argsort(listed), form, model.columns_), _never_cheapest(form, tariff)
@@ -29,9 +35,8 @@ def impartially(solve: Callable[[Model, CostSpec], Solution], model: Model, cost
         return solve(model, costs)
     names = {tariff.verdicts[verdict] for verdict in idle}
     outcomes = {true: {v: row[v] for v in row if v not in names} for true, row in costs.outcomes.items()}
-    solution = solve(
-        _Reordered(model, ordering), CostSpec.from_dict(costs.to_dict() | {"outcomes": outcomes})
-    )
+    changes = {"outcomes": outcomes, "rules": without_verdicts(costs.rules, names)}
+    solution = solve(_Reordered(model, ordering), CostSpec.from_dict(costs.to_dict() | changes))
     others = [verdict for verdict in range(len(listed), len(tariff.verdicts)) if verdict not in idle]
     precedence = np.array([*ordering.classes, *others, *idle])
     fallback, found = form.fallback(tariff)._replace(precedence=precedence), solution.policy.stepper

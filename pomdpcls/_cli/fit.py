@@ -86,22 +86,28 @@ def fit(
         remark(f"Saved the model as {save_model}. The commands show and plan take it.")
     if interrupted:
         remark("Interrupted: this is the best policy found so far.")
-    estimate = None if interrupted else _estimate(classifier)
+    estimate, rules_price = (None, None) if interrupted else _estimates(classifier)
     if json:
         figures = {"cv_cost": estimate, "sensitivity_price": classifier.sensitivity_price_}
-        print_json(solution_figures(classifier.solution_) | figures)
+        print_json(solution_figures(classifier.solution_) | figures | {"rules_price": rules_price})
     else:
-        _print_result(classifier, estimate, output, bool(shares))
+        _print_result(classifier, estimate, rules_price, output, bool(shares))
 
 
-def _estimate(classifier: "pomdpcls.DiagnosisClassifier") -> float | None:
+def _estimates(classifier: "pomdpcls.DiagnosisClassifier") -> tuple[float | None, float | None]:
+    """Return the cost on new cases, and the price of the rules, whose folds serve for both."""
     with suppress(KeyboardInterrupt), progress("Estimating the cost on new cases (Ctrl-C skips this)"):
-        return classifier.cv_cost_
-    return None
+        rules_price = classifier.rules_price_
+        return classifier.cv_cost_, rules_price
+    return None, None
 
 
 def _print_result(
-    classifier: "pomdpcls.DiagnosisClassifier", estimate: float | None, output: Path | None, replanned: bool
+    classifier: "pomdpcls.DiagnosisClassifier",
+    estimate: float | None,
+    rules_price: float | None,
+    output: Path | None,
+    replanned: bool,
 ) -> None:
     solution = classifier.solution_
     print_protocol(solution.policy, output)
@@ -120,4 +126,18 @@ def _print_result(
         )
         more = f"costs {money(price)} a case more than" if price > 0 else "costs no more than"
         say(f"{goal} {more} a protocol that is planned without that demand.")
+    if rules_price is not None:
+        say(_rules_price_in_words(rules_price, estimate is not None))
     say_where_saved(output)
+
+
+def _rules_price_in_words(price: float, cross_validated: bool) -> str:
+    basis = "cross-validated on the same folds" if cross_validated else "under the model, so no forecast"
+    if abs(price) < 1e-9:
+        return f"The rules cost nothing: the same method without them costs the same ({basis})."
+    if price > 0:
+        return f"The rules cost {money(price)} a case, against the same method without them ({basis})."
+    return (
+        f"The rules show no cost: without them the same method costs {money(-price)} a case more ({basis}). "
+        "That may be chance, or they may have steered it well."
+    )

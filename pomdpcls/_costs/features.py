@@ -15,6 +15,7 @@ class CostFeature(StrEnum):
     BUDGET = "a budget"
     CAP = "a cap on tests"
     WAITING = "a cost of waiting"
+    RULES = "the rules always and never"
     DIRECTIONS = "the rules rises and falls"
 
 

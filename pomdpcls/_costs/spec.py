@@ -8,7 +8,7 @@ from pomdpcls._base import InputError, PathLike, find, fold, naming, write_atomi
 from pomdpcls._base.entries import amount, listed, named, options, price, spelled
 from pomdpcls._costs.columns import read_columns
 from pomdpcls._costs.file import read_toml, toml_text
-from pomdpcls._costs.rules import read_rules
+from pomdpcls._costs.rules import EARLIER, read_rules
 
 _TEST_KEYS = ("cost", "group", "known", "reveals", "requires", "extra", "wait")
 _RULE_KEYS = ("cost", "when", "at_most", "above", "equals", "when_class")
@@ -137,12 +137,12 @@ class CostSpec:
         where = f"test {name!r}"
         given = options(entry, _TEST_KEYS, where) if isinstance(entry, Mapping) else {"cost": entry}
         known = given.pop("known", False)
-        if not isinstance(known, bool):
+        if not isinstance(known, bool) and known != EARLIER:
             raise InputError(f"{where}: known must be true or false, not {known!r}")
         if known:
             if given.pop("cost", 0) != 0 or given.keys() - {"reveals"}:
                 raise InputError(f"{where} is known from the start, so it has no price or condition")
-            test: dict[str, Any] = {"cost": 0.0, "known": True}
+            test: dict[str, Any] = {"cost": 0.0, "known": known}
         elif "cost" not in given:
             raise InputError(f"{where} has no cost")
         else:
@@ -198,6 +198,13 @@ def default_costs(columns: Iterable[Any], classes: Iterable[Any]) -> CostSpec:
     labels = [str(label) for label in classes]
     outcomes = {true: {verdict: 1.0 for verdict in labels if verdict != true} for true in labels}
     return CostSpec(dict.fromkeys(columns, 1e-3), outcomes)
+
+
+def without_rules(costs: CostSpec, keys: Iterable[str] | None = None) -> CostSpec:
+    """Return the costs without some kinds of rule, or without any."""
+    dropped = costs.rules.keys() if keys is None else set(keys)
+    rules = {key: part for key, part in costs.rules.items() if key not in dropped}
+    return CostSpec.from_dict(costs.to_dict() | {"rules": rules})
 
 
 def verdicts_of(costs: CostSpec) -> list[str]:

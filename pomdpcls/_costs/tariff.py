@@ -82,7 +82,8 @@ class Tariff:
         self.move_tests, self.move_columns = np.array(self.moves, dtype=np.int64).T.copy()
         self.reveals = np.zeros((len(entries), len(self.columns)), dtype=bool)
         self.reveals[self.move_tests, self.move_columns] = True
-        self.known = np.array([entry.get("known", False) for entry in entries])
+        self.known = np.array(["known" in entry for entry in entries])
+        self.always = np.isin(self.tests, costs.rules.get("always", ()))
         self.base = np.array([entry["cost"] for entry in entries])
         self.waits = np.array([entry.get("wait", 0.0) for entry in entries])
         self.waiting = costs.waiting or 0.0
@@ -94,7 +95,7 @@ class Tariff:
         self.requires = np.zeros((len(entries), len(entries)), dtype=bool)
         for test, entry in enumerate(entries):
             self.requires[test, [self.tests.index(name) for name in entry.get("requires", ())]] = True
-        self.requires[:, self.known] = False
+        self.requires[:, [entry.get("known") is True for entry in entries]] = False
         self.extras = tuple(
             self._extra(test, rule) for test, entry in enumerate(entries) for rule in entry.get("extra", ())
         )
@@ -109,7 +110,7 @@ class Tariff:
         names = [costs.priced_class(label) for label in classes]
         others = [verdict for verdict in costs.outcomes[names[0]] if verdict not in costs.outcomes]
         self.verdicts = (*classes, *others)
-        self._verdict_names = (*names, *others)
+        self.verdict_names = (*names, *others)
         self.features = self._features()
         rules = self.known, self.requires if self.requires.any() else None, self.budget, self.max_tests
         self.price_list = PriceList(self.base, self.members, self.fees, self.most_extra, *rules)
@@ -122,7 +123,7 @@ class Tariff:
         """Raise if the costs use a feature that is not among the `supported`."""
         if others := [feature for feature in CostFeature if feature in self.features - set(supported)]:
             able = "auto or ao-star" if self.delays.any() else "auto, ao-star or voi-l"
-            able = "auto" if CostFeature.DIRECTIONS in others else able
+            able = "auto" if self.costs.rules.keys() & DIRECTIONS else able
             raise InputError(f"{solver} cannot honour {' or '.join(others)}; use {able}")
 
     def listed(self, done: Bools) -> Floats:
@@ -234,7 +235,7 @@ class Tariff:
         costs = np.zeros((len(labels), len(self.verdicts)))
         for label, probabilities in zip(classes, labels.T, strict=True):
             row = self.costs.outcomes[self.costs.priced_class(label)]
-            for verdict, name in enumerate(self._verdict_names):
+            for verdict, name in enumerate(self.verdict_names):
                 cost = row.get(name, 0.0)
                 if isinstance(cost, str) and cost not in amounts:
                     raise InputError(f"the model has no per-case outcome costs from column {cost!r}")
@@ -277,6 +278,7 @@ class Tariff:
             CostFeature.BUDGET: self.costs.budget is not None,
             CostFeature.CAP: self.costs.max_tests is not None,
             CostFeature.WAITING: self.delays.any(),
+            CostFeature.RULES: self.costs.rules.keys() - DIRECTIONS,
             CostFeature.DIRECTIONS: self.costs.rules.keys() & DIRECTIONS,
         }
         return frozenset(feature for feature, used in uses.items() if used)

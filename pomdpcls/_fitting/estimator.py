@@ -14,11 +14,11 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pomdpcls._base import InputError, warn
+from pomdpcls._base import InputError, all_or_nothing, warn
 from pomdpcls._base.arrays import Floats
 from pomdpcls._costs.features import CostFeature
-from pomdpcls._costs.spec import CostSpec, default_costs
-from pomdpcls._fitting.learning import Learner
+from pomdpcls._costs.spec import CostSpec, default_costs, without_rules
+from pomdpcls._fitting.learning import Learner, fitted
 from pomdpcls._fitting.methods import Method
 from pomdpcls._fitting.options import ROUTES
 from pomdpcls._fitting.sample import Sample, bias_warning
@@ -29,6 +29,7 @@ from pomdpcls._show.notes import absence_warning
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.columns import assuming, has_names
 from pomdpcls.models._ordering import Ordering
+from pomdpcls.solvers._rules import cost_under_rules
 
 
 @dataclass(eq=False, repr=False)  # a default is then also the value in a pickle from before its option
@@ -80,7 +81,7 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
             warn(warning)
         given = X if isinstance(X, pd.DataFrame) else sample.table.to_numpy()
         validate_data(self, given, skip_check_array=True)
-        self.model_, self.classes_ = method.model.fit(cases), np.array(cases.classes)
+        self.model_, self.classes_ = fitted(method.model, cases, costs), np.array(cases.classes)
         self._learner, self._names, self._estimates = learner, sample.table.columns, dict[str, float]()
         self._cv = FOLDS if self.cv in ("auto", None) else self.cv
         by_default = learner.name == "auto" and not self.time_limit
@@ -112,9 +113,15 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         solution = learner.solve_scaled(self.model_, costs, chosen.factor, label)
         planner = f"{solution.planner}; errors on {label} weighted {chosen.factor:.3g} times, "
         planner += f"for a cross-validated sensitivity of {chosen.sensitivity:.3f}"
-        cost = cost_under(
-            problem_of(self.model_, costs, learner.name, set(CostFeature)), solution.policy.stepper
+        cost = cost_under_rules(
+            self.model_,
+            solution.policy.stepper,
+            lambda model, own, plan: cost_under(problem_of(model, own, learner.name, set(CostFeature)), plan),
         )
+        if costs.rules:
+            self._estimates["free"] = search_factor(learner, folds, without_rules(costs), label, level)[
+                1
+            ].cost
         self._estimates["cost"], self.sensitivity_price_ = chosen.cost, chosen.cost - plain.cost
         return Solution(solution.policy, cost, seconds=solution.seconds, planner=planner)
 
@@ -127,12 +134,37 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
     @property
     def cv_cost_(self) -> float | None:
         """The cross-validated total cost per case, or None (see `cv`). It is worked out on first use."""
-        costs, learner = self.policy_.costs, self._learner
-        if "cost" not in self._estimates and self._sample is not None:
-            folds = self._sample.folds(self._cv, learner.seed, costs)
-            scores = [rest.score(learner.learn(part, costs)) for part, rest in folds]
-            self._estimates["cost"] = pooled_cost(scores)
+        self._cross_validate(cost=self.policy_.costs)
         return self._estimates.get("cost")
+
+    @property
+    def rules_price_(self) -> float | None:
+        """What the costs' rules add to the cost per case, or None if there are none. Worked out on first use.
+
+        It is the difference from the same method without them: cross-validated if `cv_cost_` is, and
+        otherwise under the model.
+        """
+        costs, estimates = self.policy_.costs, self._estimates
+        if not costs.rules:
+            return None
+        self._cross_validate(cost=costs, free=without_rules(costs))
+        if "free" not in estimates:
+            with all_or_nothing():
+                estimates["free"] = self._learner.solve(self.model_, without_rules(costs)).expected_cost
+        return estimates.get("cost", self.solution_.expected_cost) - estimates["free"]
+
+    def _cross_validate(self, **wanted: CostSpec) -> None:
+        """Estimate the cost on new cases under each of some costs, with one model a fold."""
+        costs, learner = self.policy_.costs, self._learner
+        scores = {name: list[Evaluation]() for name in wanted if name not in self._estimates}
+        if not scores or self._sample is None:
+            return
+        for part, rest in self._sample.folds(self._cv, learner.seed, costs):
+            with all_or_nothing():
+                model = learner.fit(part, costs)
+                for name, own in scores.items():
+                    own.append(rest.score(learner.solve(model, wanted[name]).policy))
+        self._estimates |= {name: pooled_cost(own) for name, own in scores.items()}
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the verdict for each case."""

@@ -7,12 +7,19 @@ from typing import Any
 
 from pomdpcls._base import InputError, all_or_nothing
 from pomdpcls._base.entries import LARGEST_COST
+from pomdpcls._costs.features import CostFeature
 from pomdpcls._costs.spec import CostSpec
+from pomdpcls._costs.tariff import Tariff
 from pomdpcls._fitting.methods import METHODS, Method, method_name
 from pomdpcls._fitting.options import given_options, set_option
 from pomdpcls._fitting.sample import Sample
 from pomdpcls._policies.policy import Policy, Solution
+from pomdpcls._policies.ruled.flags import red_flags
+from pomdpcls._tables.cases import Cases
 from pomdpcls.models._base import Model
+from pomdpcls.models._empirical import EmpiricalModel
+from pomdpcls.solvers._parts import with_flags_as_edges
+from pomdpcls.solvers._rules import under_rules
 
 
 class Learner:
@@ -38,16 +45,23 @@ class Learner:
     def fit(self, sample: Sample, costs: CostSpec) -> Model:
         """Learn bins and a model from `sample`."""
         method = self.method()
-        return method.model.fit(sample.cases(costs, method.bins))
+        return fitted(method.model, sample.cases(costs, method.bins), costs)
 
     def solve(self, model: Model, costs: CostSpec) -> Solution:
-        """Run the method's solver."""
-        solution = self.method().solver.solve(model, costs)
-        if not isinstance(solution, Solution):
-            raise InputError(
-                f"the solver of {self.name} must return a Solution, not {type(solution).__name__}"
-            )
-        return solution
+        """Run the method's solver. It may be a user's, which knows nothing of the rules."""
+        solver = self.method().solver
+
+        def checked(model: Model, costs: CostSpec) -> Solution:
+            solution = solver.solve(model, costs)
+            if not isinstance(solution, Solution):
+                raise InputError(
+                    f"the solver of {self.name} must return a Solution, not {type(solution).__name__}"
+                )
+            if costs.rules and not solution.policy.costs.rules:
+                raise InputError(f"{self.name} cannot honour {CostFeature.DIRECTIONS}; use auto")
+            return solution
+
+        return under_rules(checked, model, costs, getattr(solver, "_repeats", False))
 
     def learn(self, sample: Sample, costs: CostSpec) -> Policy:
         """Learn bins, a model and a policy from `sample`."""
@@ -70,6 +84,13 @@ class Learner:
         return replace(
             solution, policy=Policy(stepper.billed_at(costs) if by_case else stepper.with_costs(costs))
         )
+
+
+def fitted(model: Model, cases: Cases, costs: CostSpec) -> Model:
+    """Fit a model. One that keeps no values gets bins that part at the red flags, so that it can be split."""
+    if "never" in costs.rules and not isinstance(model, EmpiricalModel):
+        cases = with_flags_as_edges(cases, red_flags(Tariff(costs, cases.columns, cases.classes)))
+    return model.fit(cases)
 
 
 def _scale_prices(costs: CostSpec, factor: float) -> CostSpec:

@@ -64,6 +64,14 @@ class Evaluation:
         return pd.Series(np.bincount(cases.truth, cases.copies, len(cases.classes)), self.confusion.index)
 
     @property
+    def breaches(self) -> pd.DataFrame:
+        """For each case, whether it breaks each of the costs' rules. Without rules there are no columns."""
+        cases = self._cases
+        return (
+            pd.DataFrame(index=cases.rows) if cases.breaches is None else cases.breaches.set_axis(cases.rows)
+        )
+
+    @property
     def rates(self) -> pd.DataFrame:
         """Each class's sensitivity, specificity, `ppv` and `npv`, with 95% Wilson intervals.
 

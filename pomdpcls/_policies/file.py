@@ -1,55 +1,26 @@
 """Policy files. Loading checks whatever a policy relies on, so that no file can crash it or make it loop."""
 
+from collections import ChainMap
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from pomdpcls._base import InputError, PathLike, naming
-from pomdpcls._base.container import Stored, kind_of, read_container, require, write_container
+from pomdpcls._base.container import kind_of, read_container, write_container
 from pomdpcls._costs.file import read_toml
 from pomdpcls._costs.spec import CostSpec
-from pomdpcls._costs.tariff import Tariff
-from pomdpcls._policies.fallback import Fallback
-from pomdpcls._policies.forms import FORMS
-from pomdpcls._policies.stepper import Stepper, present_fields
+from pomdpcls._policies.forms import FORMS, packed, unpacked
+from pomdpcls._policies.ruled.checks import warn_of_broken_rules
+from pomdpcls._policies.ruled.stepper import RuledStepper
+from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.written.reading import MOST_BYTES
 from pomdpcls._policies.written.stepper import WrittenStepper
-from pomdpcls._tables.bins import MOST_COLUMNS
-from pomdpcls._tables.stored import (
-    pack_classes,
-    pack_columns,
-    pack_spans,
-    unpack_classes,
-    unpack_columns,
-    with_spans,
-)
 
-_MOST_TESTS = 2 * MOST_COLUMNS  # panels may offer a column twice
+_FORMS = ChainMap[str, type[Stepper]](FORMS, {"ruled": RuledStepper})  # whose plans are of the other forms
 
 
 def save_stepper(stepper: Stepper, path: PathLike) -> None:
     """Write a policy with its bins, its costs and its fallback."""
-    tariff = stepper.tariff
-    content: dict[str, Any] = {
-        "classes": pack_classes(tariff.classes),
-        "columns": pack_columns(tariff.columns),
-        "costs": tariff.costs.to_dict(),
-    }
-    if (form := next((name for name, kind in FORMS.items() if kind is type(stepper)), None)) is None:
-        raise InputError(f"a {type(stepper).__name__} cannot be saved")
-    plan = stepper.pack()
-    content |= {"form": form} | plan.content
-    optional = {name: getattr(stepper, name) for name in ("reason", "assumption", "layout")}
-    optional |= {
-        "spans": pack_spans(tariff.columns),
-        "usual": pack_spans(tariff.columns, "usual"),
-        "former": stepper.former and stepper.former.costs.to_dict(),
-    }
-    content |= {name: part for name, part in optional.items() if part}
-    # It is written in the oldest format that holds it, which more programs can read.
-    waits = "waiting" in content["costs"] or any("wait" in test for test in tariff.costs.tests.values())
-    explained = tariff.costs.rules or tariff.costs.columns
-    version = max(plan.version, 5 if explained else 3 if waits or stepper.former else 1)
-    write_container(path, "policy", content, present_fields(stepper.fallback) | plan.arrays, version)
+    write_container(path, "policy", *packed(stepper, _FORMS))
 
 
 def is_written(path: PathLike) -> bool:
@@ -61,48 +32,12 @@ def load_stepper(path: PathLike, costs: CostSpec | None = None) -> Stepper:
     """Read a policy file or a written protocol, to be billed at `costs`."""
     if not isinstance(costs, CostSpec | None):
         raise InputError(f"costs must be a CostSpec, such as CostSpec.read('costs.toml'), not {costs!r}")
-    stored = None if is_written(path) else read_container(path, "policy", _stepper)
+    stored = None if is_written(path) else read_container(path, "policy", partial(unpacked, forms=_FORMS))
     with naming(path):
         if stored is not None:
             return stored if costs is None else stored.billed_at(costs)
         content = read_toml(path, MOST_BYTES)
         if costs is None:
             raise InputError("a written protocol holds no prices; give a cost file with --costs, or costs")
-        return WrittenStepper.of(content, costs)
-
-
-def _stepper(stored: Stored) -> Stepper:
-    content = stored.content
-    require(len(content["costs"]["tests"]) <= _MOST_TESTS, "too many tests")
-    costs = CostSpec.from_dict(content["costs"])
-    columns = with_spans(unpack_columns(content["columns"]), content.get("spans", {}))
-    columns = with_spans(columns, content.get("usual", {}), "usual")
-    tariff = Tariff(costs, columns, unpack_classes(content["classes"]))
-    former = (
-        Tariff(CostSpec.from_dict(content["former"]), columns, tariff.classes)
-        if "former" in content
-        else None
-    )
-    require(
-        former is None or (former.moves, former.verdicts) == (tariff.moves, tariff.verdicts),
-        "two price lists",
-    )
-    stepper = FORMS[content["form"]].unpack(stored, former or tariff, _fallback(stored, tariff))
-    stepper.tariff, stepper.former, stepper.layout = tariff, former, tuple(content.get("layout", ()))
-    stepper.reason, stepper.assumption = content.get("reason", ""), content.get("assumption", "")
-    texts = stepper.reason, stepper.assumption, *stepper.layout
-    require(all(isinstance(text, str) for text in texts), "a name is not text")
-    return stepper
-
-
-def _fallback(stored: Stored, tariff: Tariff) -> Fallback:
-    classes = len(tariff.classes)
-    likelihoods = stored.probabilities("likelihoods", (len(tariff.columns), None, classes), axis=None)
-    require(likelihoods.shape[1] >= max(column.size for column in tariff.columns), "too few likelihoods")
-    verdicts, precedence = len(tariff.verdicts), None
-    if "precedence" in stored.arrays:
-        precedence = stored.integers("precedence", (verdicts,), 0, verdicts)
-        require(
-            len(set(precedence)) == verdicts and precedence[:classes].max() < classes, "ties have no order"
-        )
-    return Fallback(likelihoods, stored.floats("outcomes", (classes, verdicts)), precedence)
+        warn_of_broken_rules(written := WrittenStepper.of(content, costs))
+        return written

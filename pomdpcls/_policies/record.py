@@ -1,6 +1,7 @@
 """What happened to each case under a policy, and what it cost."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from pomdpcls._base import InputError, find, warn
 from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.intervals import mean_interval
+from pomdpcls._policies.ruled.breaches import breaches
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.walk import Walk, table_for, walk_table
-from pomdpcls._tables.columns import position_of
+from pomdpcls._tables.columns import column_of, position_of
 from pomdpcls._tables.frequencies import as_counts, is_exact
 from pomdpcls._tables.labels import read_amounts, read_classes, read_weights, reweighed
 
@@ -35,6 +37,7 @@ class Record(NamedTuple):
     weights: Floats
     copies: Floats  # the cases that a row counts for in an interval; inf if the weights are exact shares
     strata: Indices  # the class, if the classes' shares are given and not sampled
+    breaches: pd.DataFrame | None = None  # by rule, whether the case breaks it
 
     @property
     def costs(self) -> Floats:
@@ -53,8 +56,9 @@ class Record(NamedTuple):
 
     def take(self, rows: Any) -> "Record":
         """Return some of the cases."""
-        by_case = self._fields.index("rows")
-        return Record._make([*self[:by_case], *(part[rows] for part in self[by_case:])])  # type: ignore[index]
+        first = self._fields.index("rows")
+        by_case: Any = self[first:]
+        return Record._make([*self[:first], *(None if part is None else part[rows] for part in by_case)])
 
     def interval(self, values: Floats) -> tuple[float, float]:
         """Return the 95% interval for the mean of a figure that each case has."""
@@ -73,7 +77,10 @@ class Record(NamedTuple):
 
 
 def record(stepper: Stepper, X: Any, y: Any, sample_weight: Any = None, new_results: bool = False) -> Record:
-    """Run a policy on the table `X`, and price what it did against the classes `y`."""
+    """Run a policy on the table `X`, and price what it did against the classes `y`.
+
+    Where `new_results` are expected, in the folds of a study, only costs count and no rule is checked.
+    """
     table, tariff = table_for(stepper, X), stepper.tariff
     walk, (found, indices) = walk_table(stepper, table, new_results), read_classes(y, table.index)
     classes = [*tariff.classes, *(label for label in found if find(label, tariff.classes) is None)]
@@ -98,7 +105,13 @@ def record(stepper: Stepper, X: Any, y: Any, sample_weight: Any = None, new_resu
         weights,
         copies,
         np.zeros_like(truth),
+        None if new_results or not tariff.costs.rules else _broken_rules(stepper, walk, table),
     )
+
+
+def _broken_rules(stepper: Stepper, walk: Walk, table: pd.DataFrame) -> pd.DataFrame:
+    read = cache(lambda column: column.values(column_of(table, column.name)))
+    return pd.DataFrame(breaches(stepper, walk.endings, read), pd.RangeIndex(len(table)), dtype=bool)
 
 
 def _copies(sample_weight: Any, table: pd.DataFrame, truth: Indices, tariff: Tariff) -> Floats:

@@ -59,7 +59,13 @@ class Judgement:
 
     def text(self) -> str:
         """Return the paragraphs and tables."""
-        parts = [*self._opening(), *self._tables(), *self._calibration(), *self._by_subgroup()]
+        parts = [
+            *self._opening(),
+            *self._rules(),
+            *self._tables(),
+            *self._calibration(),
+            *self._by_subgroup(),
+        ]
         return "\n\n".join(
             [*parts, *(self._comparison(self._contrast) if self._contrast else ()), *self._caution()]
         )
@@ -84,6 +90,16 @@ class Judgement:
                 f"{per_cent(own.repetition)} are repeats; {per_cent(own.capped)} of cases hit the cap."
             )
         yield "\n".join(map(paragraph, lines))
+
+    def _rules(self) -> Iterator[str]:
+        for name, score in zip(self._names, self._scores, strict=True) if self._costs.rules else ():
+            broken, subject = score.breaches, name if self._contrast else "It"
+            if not (count := broken.any(axis=1).sum()):
+                yield paragraph(f"{subject} breaks no rule in any of these cases.")
+                continue
+            rows = [[rule, cases.sum(), cases.idxmax()] for rule, cases in broken.items() if cases.any()]
+            heading = paragraph(f"{subject} breaks a rule in {count} of the {len(broken)} cases.")
+            yield f"{heading}\n{aligned([['rule', 'cases', 'first row'], *rows])}"
 
     def _tables(self) -> Iterator[str]:
         own, digits = self._own, 1 if self._prevalence else 0
@@ -203,6 +219,8 @@ def _figures(scores: Sequence[Evaluation]) -> dict[str, Any]:
     own, rates = scores[0], scores[0].rates
     figures = own.to_dict() | {name: getattr(own, name) for name in (*WAITS, "total_cost_interval")}
     figures["cases"] = len(own.case_costs)
+    figures["breaches"] = int(own.breaches.any(axis=1).sum())
+    figures["breaches_by_rule"] = {rule: int(cases.sum()) for rule, cases in own.breaches.items()}
     for name in _RATES:
         ends = zip(rates[f"{name}_low"], rates[f"{name}_high"], strict=True)
         figures |= {

@@ -90,7 +90,11 @@ class PBVI:
             return self._solve_pomdp(model)
         assert costs is not None
         self._check_options()
-        return impartially(self._solve, model, costs)
+        return impartially(self._solve, model, costs, self._repeats)
+
+    @property
+    def _repeats(self) -> bool:
+        return self.mode == "paper"
 
     def _solve_pomdp(self, pomdp: POMDP) -> "POMDPSolution":
         from pomdpcls.solvers._points.general.solver import PointBased
