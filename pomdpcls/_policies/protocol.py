@@ -82,7 +82,10 @@ class Rule(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """What is known of the cases that end one way."""
+    """What is known of the cases that leave a step one way.
+
+    With `per_point`, the probabilities follow the totals, and hold until another exit has such figures.
+    """
 
     probabilities: Floats  # (classes,) at totals of 0
     counts: Floats | None = None  # (classes,) the real cases

@@ -2,12 +2,18 @@
 
 import json
 import re
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
-from browser import in_browser, opened, page_fixture  # noqa: F401
+from browser import FILL_IN, in_browser, opened, page_fixture  # noqa: F401
 from protocols import by_dialogue, joint, random_cases, random_protocol, written
 from small_policies import alpha, chained, every_case
 from test_exports import learned
+
+from pomdpcls._policies.protocol import OTHERWISE, UNAVAILABLE, Figures, Protocol
+from pomdpcls._policies.written.stepper import WrittenStepper
+from pomdpcls._show.exports.page import page as page_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::pomdpcls.DataWarning")]
 
@@ -123,3 +129,20 @@ def test_json_says_what_its_columns_mean(tmp_path):
     expected = {"unit": "mU/L", "range": [0, 600], "missing": [-999], "usual": [0.7, 9.7]}
     assert {key: columns["TSH"][key] for key in expected} == expected
     assert columns["sex"]["labels"] == [{"code": 0, "label": "female"}, {"code": 1, "label": "male"}]
+
+
+def test_a_scores_probability_follows_its_total_from_the_last_step_that_had_a_result(page, tmp_path):
+    policy, counts = joint(tmp_path), np.array([3.0, 9.0])
+    steps = dict(policy.stepper.protocol.steps)
+    doubling = Figures(np.array([0.2, 0.8]), None, {"total": np.log([2, 1])})
+    steps["second"] = steps["second"]._replace(figures={OTHERWISE: doubling})
+    steps["confirm"] = steps["confirm"]._replace(figures={UNAVAILABLE: Figures(np.array([0.1, 0.9]), counts)})
+    stepper = WrittenStepper(policy.stepper.tariff, policy.stepper.fallback, Protocol(steps))
+    source = SimpleNamespace(learned=True, informed=True, tariff=stepper.tariff)
+    (tmp_path / "p.html").write_text(page_of(source, stepper, [], "p"), encoding="utf-8")
+    page.goto((tmp_path / "p.html").as_uri())
+    cases = [[["TSH", "9"], ["T4", t4], ["sex", "0"], ["FTI", None]] for t4 in ("60", None)]
+    assert [said[1] for *_, said in page.evaluate(FILL_IN, cases)] == [
+        "Probability, by the model: ill 67%, well 33%.",  # odds of 1 to 4, doubled three times
+        "Probability, by the model: well 90%, ill 10%.",
+    ]

@@ -151,6 +151,8 @@ def _condition(rule: Rule, name: str, meaning: Meaning) -> str:
         return f"{name} leads by {terms['by']:g} or more" if terms["by"] else f"{name} is the highest"
     if "unavailable" in terms:
         return f"{name} unavailable" if rule.takes_gaps else f"whatever {name} is"
+    if terms.keys() == {"above", "at_most"}:
+        return f"{_number(terms['above'])} < {name} ≤ {_number(terms['at_most'])} {meaning.unit}".rstrip()
     if rule.listed:
         results = [meaning.show(result) for result in rule.listed]
         return (

@@ -60,7 +60,7 @@ function leave(step, results, totals) {
 
 // Go as far as the results reach: to the columns that a step wants, to a verdict, or to a reason for having none.
 function follow(results) {
-  const walk = { done: [], asked: [], path: [], waited: 0, totals: protocol.totals.map((total) => total.start) };
+  const walk = { done: [], asked: [], path: [], taken: [], waited: 0, totals: protocol.totals.map((total) => total.start) };
   let step = protocol.steps[0];
   for (;;) {
     walk.path.push(step);
@@ -76,7 +76,8 @@ function follow(results) {
       [target, reason] = leave(step, results, walk.totals);
     }
     if (!target) return { ...walk, reason };
-    if ("verdict" in target) return { ...walk, ...target };
+    walk.taken.push(target);
+    if ("verdict" in target) return { ...walk, verdict: target.verdict };
     step = steps.get(target.step);
   }
 }

@@ -22,7 +22,7 @@ function cautions(results) {
 }
 
 function probabilities(figures, totals) {
-  const logs = figures.probabilities.map((share, n) => Math.log(share) + sum(figures.per_point.map((own, t) => own[n] * totals[t])));
+  const logs = figures.probabilities.map((share, n) => Math.log(share) + sum((figures.per_point ?? []).map((own, t) => own[n] * totals[t])));
   const odds = logs.map((log) => Math.exp(log - Math.max(...logs)));
   return odds.map((own) => own / sum(odds));
 }
@@ -30,11 +30,12 @@ function probabilities(figures, totals) {
 // Return the probability and the real cases behind the verdict that a walk has come to, in words.
 function figuresOf(walk, results) {
   if (!protocol.informed) return ["The protocol was given no past cases, so there is no probability and no count of real cases."];
-  let figures = protocol.figures[walk.figures];
+  const met = walk.taken.map((target) => protocol.figures[target.figures]);
+  let figures = met.at(-1);
   while (figures?.ways) figures = figures.ways.find((way) => fits(way, results, walk.totals))?.then;
   if (!figures) return [protocol.learned ? "The policy has no figures for this way." : "No past case ended this way, so there is no probability."];
   const [source, cases] = protocol.learned ? ["the model", "training"] : ["past cases", "past"];
-  const likeliest = probabilities(figures, walk.totals).map((share, n) => [protocol.classes[n], share])
+  const likeliest = probabilities(met.findLast((own) => own?.per_point) ?? figures, walk.totals).map((share, n) => [protocol.classes[n], share])
     .sort((one, other) => other[1] - one[1]).slice(0, MOST_CLASSES);
   const probability = `Probability, by ${source}: ${likeliest.map(([name, share]) => `${name} ${perCent(share)}`).join(", ")}.`;
   if (!figures.counts) return [probability, "The policy has no count of real cases for this way."];

@@ -55,7 +55,7 @@ def _content(source: Stepper, steps: WrittenStepper, notes: Sequence[str]) -> di
     for entry, step in zip(content["steps"], protocol.steps.values(), strict=True):
         targets = [*(rule["then"] for rule in entry["rules"]), *(entry[key] for key in EXITS)]
         for exit in range(OTHERWISE, len(step.rules)):
-            if (own := step.figures.get(exit)) is not None and "verdict" in (targets[exit] or ()):
+            if (own := step.figures.get(exit)) is not None and targets[exit]:
                 targets[exit]["figures"] = figures.setdefault(id(own), (len(figures), own))[0]
     return content | {
         "learned": source.learned,
@@ -87,8 +87,9 @@ def _figures(figures: Figures | Fork, tariff: Tariff, totals: Sequence[str]) -> 
         ways = ((condition(rule, tariff), _figures(then, tariff, totals)) for rule, then in figures.ways)
         return {"ways": [terms | {"then": then} for terms, then in ways]}
     probabilities, counts, per_point = figures
-    return {
+    entry = {
         "probabilities": [float(f"{share:.6g}") for share in probabilities],
         "counts": None if counts is None else counts.clip(0).round(1).tolist(),
         "per_point": [per_point[total].tolist() for total in totals if per_point],
     }
+    return {key: part for key, part in entry.items() if part}
