@@ -8,7 +8,7 @@ from pomdpcls._base import InputError, fold, is_number, printable
 from pomdpcls._base.entries import amount, listed, named, options, spelled
 from pomdpcls._tables.bins import MOST_RESULTS, Column
 from pomdpcls._tables.meaning import UNBOUNDED, Meaning, as_code
-from pomdpcls._tables.spellings import DASHES, NO_RESULT, positions, sameness, spelling
+from pomdpcls._tables.spellings import DASHES, NO_RESULT, sameness, spelling
 
 
 def read_columns(given: Any, columns: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -33,7 +33,7 @@ def _column(entry: Any, where: str) -> dict[str, Any]:
     if meaning.range and any(isinstance(code, str) for code in meaning.codes):
         raise InputError(f"{where} has a range, so the codes of its labels must be numbers")
     for code, label in zip(meaning.codes, meaning.labels, strict=True):
-        if fold(label) in NO_RESULT - DASHES or positions([label], [*map(str, meaning.missing)]) != [None]:
+        if fold(label) in NO_RESULT - DASHES or meaning.is_gap(label):
             raise InputError(f"{where}: {label!r} stands for no result, so list its code under missing")
         number = as_code(label)
         if meaning.label(label) not in ("", label) or (isinstance(number, float) and number != as_code(code)):

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,10 @@ from pomdpcls._base import InputError, fold, printable, warn
 from pomdpcls._costs.file import entry
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._tables.bins import MOST_RESULTS
-from pomdpcls._tables.columns import holds_numbers, merged_words, numbers, words
+from pomdpcls._tables.columns import holds_numbers, merged_words, numbers, parsed, words
 from pomdpcls._tables.labels import read_classes
+from pomdpcls._tables.meaning import written
+from pomdpcls._tables.suspects import suspected_codes
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -22,6 +25,7 @@ _DATE_NAME = re.compile(r"\b(date|dob|datum|fecha|timestamp|datetime)\b")
 _ID_NAME = re.compile(r"\b(id|mrn|uuid|identifier|unnamed)\b")
 _NUMBERING_NAME = re.compile(r"\b(no|nr|number|code|patient|case|record|subject|index|row)\b|#")
 _ENOUGH_TO_JUDGE = 12  # rows, before a column of all-different cells is taken for an ID
+_MOST_CODES = 8  # so few whole numbers may be codes that need labels
 
 _TEMPLATE = """\
 # Costs for {source}. Change the numbers; use one unit throughout, such as euros or minutes.
@@ -51,7 +55,14 @@ _TEMPLATE = """\
 # What each unit of time costs while a case waits for results.
 [waiting]
 # cost = 5
-"""
+
+# What the results mean. To use a line, fill it in and take the # from its start.
+#   unit      is shown with every number
+#   range     is what is possible, not what is normal: anything else is refused
+#   labels    name the codes, as in {{ 0 = "female", 1 = "male" }}; any other code is refused
+#   missing   lists the codes that stand for no result
+[columns]
+{columns}"""
 
 
 def cost_template(X: pd.DataFrame, y: pd.Series, source: str, known: CostSpec | None = None) -> str:
@@ -61,13 +72,14 @@ def cost_template(X: pd.DataFrame, y: pd.Series, source: str, known: CostSpec | 
         raise InputError(
             f"column {y.name!r} has one class only, {classes[0]!r}; name the right one with --target"
         )
-    tests, left_out, seen = [], [], set()
+    tests, meanings, left_out, seen = [], [], [], set()
     for name, series in X.items():
         if reason := "its name is used twice" if fold(name) in seen else _why_no_test(series):
             left_out.append(f"# {printable(name)} is left out: {reason}")
         else:
             price = known.to_dict()["tests"][name] if known else 1.0
             tests.append((entry(str(name), price), _summary(series)))
+            meanings.append(_meaning(series))
         seen.add(fold(name))
     if not tests:
         raise InputError(f"no column besides {y.name!r} looks like a test")
@@ -82,6 +94,7 @@ def cost_template(X: pd.DataFrame, y: pd.Series, source: str, known: CostSpec | 
         tests="\n".join(_aligned(tests) + left_out),
         groups="\n".join(entry(*fee) for fee in (known.groups if known else {}).items()) or "# blood = 2.1",
         outcomes="\n".join(_aligned(outcomes)),
+        columns="".join(meanings),
     )
 
 
@@ -110,6 +123,23 @@ def _why_no_test(series: pd.Series) -> str | None:
     if not numeric and len(distinct) > MOST_RESULTS:
         return f"it has {len(distinct)} different texts, like a note"
     return None
+
+
+def _meaning(series: pd.Series) -> str:
+    """Return a column's line under `[columns]`, as a comment, or "" if there is nothing to offer."""
+    codes, offer = suspected_codes(series), dict[str, Any]()
+    if holds_numbers(series):
+        values = np.setdiff1d(parsed(words(series)[1]), parsed(codes))
+        values = values[np.isfinite(values)]
+        if len(values) <= _MOST_CODES and not (values % 1).any():
+            offer["labels"] = {f"{value:.0f}": f"{value:.0f}" for value in values}
+        else:
+            offer = {"unit": ""} | ({"range": [0, np.inf]} if values.min() >= 0 else {})
+    remark = ""
+    if codes:
+        offer["missing"] = [code if isinstance(code, str) or code % 1 else int(code) for code in codes]
+        remark = f"  # does {' or '.join(map(written, codes))} mean no result?"
+    return f"# {printable(entry(str(series.name), offer) + remark)}\n" if offer else ""
 
 
 def _summary(series: pd.Series) -> str:

@@ -55,5 +55,5 @@ def order_in_words(tariff: Tariff, ordered: tuple[int, ...], tests: Sequence[int
 def whose_figures(tariff: Tariff, spares: bool) -> str:
     """Say where a learned policy's figures come from."""
     classes = " + ".join(map(printable, tariff.classes))
-    text = f"Shares and probabilities are the model's; real cases are training cases: {classes}."
+    text = f"Shares and real cases describe the training cases ({classes}); probabilities are the model's."
     return text + _SPARES if spares else text

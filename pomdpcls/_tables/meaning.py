@@ -1,6 +1,7 @@
 """What a column's cells mean: their unit, the results that are possible, labels, and codes for no result."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from pomdpcls._base import InputError, fold
 from pomdpcls._base.arrays import Bools, Floats
 from pomdpcls._tables.columns import MISSING_AMONG_NUMBERS, cell, numbers, parsed, words
-from pomdpcls._tables.spellings import positions, spelling
+from pomdpcls._tables.spellings import bare, positions, spelling
 
 UNBOUNDED = 1e300  # stands for inf in a range, since JSON has no such number
 _MOST_NAMED = 8  # labels in a message
@@ -30,9 +31,8 @@ class Meaning(NamedTuple):
     def of(cls, entry: Mapping[str, Any]) -> "Meaning":
         """Return the meaning of a checked entry. The label of a code for no result is one more such code."""
         missing, labels = tuple(map(as_code, entry.get("missing", ()))), entry.get("labels", {})
-        gaps = dict(zip(labels, _places([*labels], missing), strict=True))
-        missing += tuple(labels[code] for code in labels if gaps[code] is not None)
-        kept = [code for code in labels if gaps[code] is None]
+        kept = [code for code in labels if not cls(missing=missing).is_gap(code)]
+        missing += tuple(labels[code] for code in labels if code not in kept)
         numeric = all(isinstance(as_code(code), float) for code in kept)
         codes = tuple(map(as_code, kept) if numeric else kept)
         limits = tuple(entry.get("range", ()))
@@ -47,6 +47,10 @@ class Meaning(NamedTuple):
     def is_closed(self) -> bool:
         """Whether only the labelled codes are possible."""
         return bool(self.codes) and not self.range
+
+    def is_gap(self, result: Any) -> bool:
+        """Tell whether a result is a code for having none."""
+        return bare(_spelled(result)) in _keys(self.missing)
 
     def coded(self, results: Sequence[Any]) -> list[Any]:
         """Return results with each label's code in its place."""
@@ -74,8 +78,7 @@ class Meaning(NamedTuple):
             gaps = np.isin(numbers(series), [code for code in self.missing if isinstance(code, float)])
             return series.mask(gaps) if gaps.any() else series
         indices, distinct = pd.factorize(series)
-        pairs = zip(self.coded([*distinct]), _places([*distinct], self.missing), strict=True)
-        cells = [code if gap is None else None for code, gap in pairs]
+        cells = [None if self.is_gap(code) else code for code in self.coded([*distinct])]
         decoded = pd.Series(
             np.array([*cells, None], dtype=object)[indices], series.index, object, series.name
         )
@@ -108,14 +111,14 @@ class Meaning(NamedTuple):
     def possible(self) -> str:
         """The possible results in words, such as "0 to 600 mU/L" or "female (0) or male (1)"."""
         pairs = zip(self.labels[:_MOST_NAMED], self.codes, strict=False)
-        parts = [f"{label} ({code if isinstance(code, str) else f'{code:.10g}'})" for label, code in pairs]
+        parts = [f"{label} ({written(code)})" for label, code in pairs]
         parts += ["..."] * (len(self.codes) > _MOST_NAMED)
         return " or ".join([self.between(*self.range), *parts] if self.range else parts)
 
     def between(self, least: float, most: float) -> str:
         """Write a range with its unit."""
         if most >= UNBOUNDED:
-            return f"{self.measured(least)} or more"
+            return f"{self.measured(least)} or more" if least > -UNBOUNDED else "any number"
         return (
             f"{self.measured(most)} or less"
             if least <= -UNBOUNDED
@@ -137,10 +140,20 @@ def as_code(result: Any) -> Code:
     return number if np.isfinite(number) else spelling(result)
 
 
+def written(code: Code) -> str:
+    """Return a code as it is typed."""
+    return code if isinstance(code, str) else f"{code:.10g}"
+
+
+def _spelled(result: Any) -> str:
+    return code if isinstance(code := as_code(result), str) else repr(code + 0.0)
+
+
+@lru_cache
+def _keys(codes: tuple[Code, ...]) -> set[str]:
+    return {bare(_spelled(code)) for code in codes}
+
+
 def _places(results: Sequence[Any], codes: Sequence[Code]) -> list[int | None]:
     """Return where each result stands among the codes, however either is spelled."""
-
-    def spelled(result: Any) -> str:
-        return code if isinstance(code := as_code(result), str) else repr(code + 0.0)
-
-    return positions(map(spelled, results), list(map(spelled, codes)))
+    return positions(map(_spelled, results), list(map(_spelled, codes)))

@@ -13,7 +13,7 @@ from pomdpcls._costs.features import BARS
 from pomdpcls._policies.protocol import Rule, WrittenStep
 from pomdpcls._policies.written.stepper import WrittenStepper
 from pomdpcls._show.exports.document import listed, reads
-from pomdpcls._show.exports.sql_cells import cell_tables, unread_cells
+from pomdpcls._show.exports.sql_cells import cell_tables, impossible_results, unread_cells
 from pomdpcls._show.exports.sql_text import among, by_dialect, first_that_fits, lines, literal
 
 _SIGNS = {"above": ">", "at_least": ">=", "below": "<", "at_most": "<="}
@@ -121,6 +121,8 @@ class _Query:
             case = f"having no result for {self._tariff.columns[column].name}"
             return f"result_{column} IS NULL", self._target(name, step.unavailable, case)
 
+        bought = {move.column: self._tariff.columns[move.column] for move in self._reads[name]}
+        yield from ((condition, self._reason(why)) for condition, why in impossible_results(bought))
         checked = {self._tariff.column(column) for column, _, forgiving in step.scored() if not forgiving}
         if step.unavailable and not step.on_results:
             checked = {move.column for move in self._reads[name]}
