@@ -14,7 +14,7 @@ from pomdpcls._tables.bins import MOST_RESULTS
 from pomdpcls._tables.columns import holds_numbers, merged_words, numbers, parsed, words
 from pomdpcls._tables.labels import read_classes
 from pomdpcls._tables.meaning import written
-from pomdpcls._tables.suspects import suspected_codes
+from pomdpcls._tables.suspects import are_codes, suspected_codes
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -25,7 +25,6 @@ _DATE_NAME = re.compile(r"\b(date|dob|datum|fecha|timestamp|datetime)\b")
 _ID_NAME = re.compile(r"\b(id|mrn|uuid|identifier|unnamed)\b")
 _NUMBERING_NAME = re.compile(r"\b(no|nr|number|code|patient|case|record|subject|index|row)\b|#")
 _ENOUGH_TO_JUDGE = 12  # rows, before a column of all-different cells is taken for an ID
-_MOST_CODES = 8  # so few whole numbers may be codes that need labels
 
 _TEMPLATE = """\
 # Costs for {source}. Change the numbers; use one unit throughout, such as euros or minutes.
@@ -131,7 +130,7 @@ def _meaning(series: pd.Series) -> str:
     if holds_numbers(series):
         values = np.setdiff1d(parsed(words(series)[1]), parsed(codes))
         values = values[np.isfinite(values)]
-        if len(values) <= _MOST_CODES and not (values % 1).any():
+        if are_codes(values):
             offer["labels"] = {f"{value:.0f}": f"{value:.0f}" for value in values}
         else:
             offer = {"unit": ""} | ({"range": [0, np.inf]} if values.min() >= 0 else {})

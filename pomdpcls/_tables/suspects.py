@@ -12,6 +12,7 @@ from pomdpcls._tables.columns import MISSING_AMONG_NUMBERS, UNKNOWN, holds_numbe
 from pomdpcls._tables.meaning import Code, written
 
 _CUSTOMARY = re.compile(r"0|-1|-?(9+[78]?|88+|77+)(\.9+)?")
+_MOST_CODES = 8  # more whole numbers than this are likelier counts or a scale
 _WIDE_GAP = 5  # times the median gap between a column's values; grades that start at 0 leave none so wide
 
 
@@ -24,7 +25,13 @@ def suspected_codes(series: pd.Series) -> list[Code]:
     texts = [str(word) for word, value in zip(spellings, values, strict=True) if np.isnan(value)]
     # A word with a digit, such as "<0.01", is a result.
     texts = [word for word in texts if fold(word) not in MISSING_AMONG_NUMBERS and not re.search(r"\d", word)]
-    return [*_outlying(np.unique(values[np.isfinite(values)])), *texts]
+    distinct = np.unique(values[np.isfinite(values)])
+    return [*_outlying(distinct), *([] if are_codes(distinct) else texts)]  # beside codes, words are labels
+
+
+def are_codes(distinct: Floats) -> bool:
+    """Tell whether a column's distinct numbers may be codes for categories."""
+    return len(distinct) <= _MOST_CODES and not (distinct % 1).any()
 
 
 def _outlying(distinct: Floats) -> list[float]:

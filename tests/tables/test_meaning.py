@@ -286,6 +286,7 @@ def test_a_wrong_entry_is_refused_by_name(entry, complaint):
         ([-1, 0, 5, 40], [-1]),
         ([0, *range(44, 200), 9999], [0, 9999]),
         (["1.5", "2", "3", "4", "pending", "<0.1", "n.d."], ["pending"]),
+        (["0", "1", "1", "male"], []),
         (["yes", "no", "unknown"], ["unknown"]),
         ([*range(10)], []),
         ([*range(18, 90), 99], []),
