@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -14,9 +15,8 @@ from matplotlib.transforms import Affine2D
 from pomdpcls._base import likeliest, per_cent
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.steps import Line
-from pomdpcls._policies.wording import bill
 from pomdpcls._show.figures import COLOURS, FAINT, INK, LINE, PALE
-from pomdpcls._show.text import real_cases
+from pomdpcls._show.text import cost_of, real_cases
 
 MARGIN, GAP, ELBOW, _BAR = 16.0, 8.0, 14.0, 56.0
 SIZE, SMALL = 10.0, 8.5
@@ -35,10 +35,12 @@ class Canvas:
         self._tariff, self._figure = tariff, Figure()
         self._from_top = Affine2D().scale(1 / 72, -1 / 72)
         self._points = self._from_top + self._figure.dpi_scale_trans
+        self._taken: list[tuple[float, float]] = []  # the top and the bottom of each text and shape
 
     def text(self, x: float, middle: float, text: str, size: float = SIZE, **style: Any) -> None:
         """Write a line of text."""
         if text:
+            self._taken.append((middle - 0.7 * size, middle + 0.7 * size))
             self._figure.text(x, middle + 0.35 * size, text, size=size, transform=self._points, **style)
 
     def line(self, xs: Sequence[float], ys: Sequence[float], share: float | None) -> None:
@@ -48,6 +50,7 @@ class Canvas:
     def panel(self, left: float, top: float, width: float, height: float) -> None:
         """Draw the ground of a step."""
         shape = "round,pad=0,rounding_size=4"
+        self._taken.append((top, top + height))
         self._add(FancyBboxPatch((left, top), width, height, shape, fc=PALE, ec=FAINT, lw=0.8))
 
     def box(
@@ -61,16 +64,18 @@ class Canvas:
         else:  # a verdict that is no class, such as "refer", is grey
             fill = COLOURS[verdict % len(COLOURS)] if verdict < len(self._tariff.classes) else FAINT
             shape, ink, faint = f"round,pad=0,rounding_size={half}", "white", "white"
+            self._taken.append((middle - half, middle + half))
             self._add(FancyBboxPatch((left, middle - half), width, 2 * half, shape, fc=fill, ec=fill, lw=0.8))
         self.text(left + width / 2, middle - 5.5 * bool(remark), title, ha="center", weight="bold", color=ink)
         self.text(left + width / 2, middle + 6.5, remark, ha="center", size=SMALL, color=faint)
 
     def table(self, left: float, top: float, rows: Mapping[Line, float]) -> float:
         """Draw the figures of some lines, each at its height, and return where they end on the right."""
+        spending = "tests and waiting" if self._tariff.delays.any() else "test cost"
         columns = {
             "cases": ["" if row.share is None else per_cent(row.share) for row in rows],
             "real cases": ["" if row.counts is None else real_cases(row.counts) for row in rows],
-            "test cost": ["" if row.ordered is None else bill(self._tariff, row.ordered)[1] for row in rows],
+            spending: [cost_of(self._tariff, row).partition(" = ")[0] for row in rows],
         }
         for heading, cells in columns.items():
             if any(cells):
@@ -109,6 +114,12 @@ class Canvas:
         self._figure.set_size_inches((right + MARGIN) / 72, bottom / 72)
         self._from_top.translate(0, bottom / 72)
         return self._figure
+
+    def breaks(self) -> list[float]:
+        """Return the heights at which a new page would cut no text and no shape, from the top down."""
+        tops, bottoms = zip(*sorted(self._taken), strict=True)
+        pairs = zip(accumulate(bottoms, max), tops[1:], strict=False)
+        return [(above + below) / 2 for above, below in pairs if below - above > 1]
 
     def _add(self, artist: Any) -> None:
         artist.set_transform(self._points)

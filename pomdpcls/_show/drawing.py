@@ -1,8 +1,8 @@
 """A policy as a picture. A tree reads from left to right, or down if it is too deep; cards read down."""
 
+import textwrap
 from collections.abc import Iterator
-
-from matplotlib.figure import Figure
+from typing import NamedTuple
 
 from pomdpcls._base import PathLike, write_atomically
 from pomdpcls._policies.stepper import Stepper
@@ -14,28 +14,38 @@ from pomdpcls._show.text import title_of
 
 _MOST = 200  # paths or cards
 _ROW, _LINE, _EXIT = 34.0, 14.0, 27.0  # heights, in points
-_WIDEST = 520.0  # of the steps of a tree that leaves room on a page for its verdicts and figures
+_WIDEST = 460.0  # of the steps of a tree that leaves room on a page for its verdicts and figures
+_TITLE = 32  # letters in a line of a card's title, so that the card does the same
+
+
+class Drawing(NamedTuple):
+    """A picture's file, and in points its size and the heights at which a page may end."""
+
+    file: bytes
+    width: float
+    height: float
+    breaks: list[float]
 
 
 def write_drawing(stepper: Stepper, path: PathLike, depth: int | None) -> None:
     """Draw a policy in an SVG, PNG or PDF file."""
-    write_atomically(path, _drawing(stepper, format_of(path), depth))
+    write_atomically(path, drawn(stepper, format_of(path), depth).file)
 
 
 def inline_drawing(stepper: Stepper) -> str:
     """Return a policy as an SVG element."""
-    return inline_svg(_drawing(stepper, "svg", None))
+    return inline_svg(drawn(stepper, "svg").file)
 
 
-def _drawing(stepper: Stepper, format: str, depth: int | None) -> bytes:
+def drawn(stepper: Stepper, format: str, depth: int | None = None) -> Drawing:
+    """Draw a policy, or its first `depth` steps."""
+    sheet = stepper.steps().sheet(Extent(depth, paths=_MOST, cards=_MOST))
     with house_style():
-        return rendered(_figure(stepper, depth), format)
-
-
-def _figure(stepper: Stepper, depth: int | None) -> Figure:
-    canvas, sheet = Canvas(stepper.tariff), stepper.steps().sheet(Extent(depth, paths=_MOST, cards=_MOST))
-    right, bottom = (_cards if sheet.has_cards else _trees)(canvas, sheet)
-    return canvas.finished(right, bottom, sheet.notes + cautions(stepper))
+        canvas = Canvas(stepper.tariff)
+        right, bottom = (_cards if sheet.has_cards else _trees)(canvas, sheet)
+        figure = canvas.finished(right, bottom, sheet.notes + cautions(stepper))
+        width, height = 72 * figure.get_size_inches()
+        return Drawing(rendered(figure, format), width, height, canvas.breaks())
 
 
 def _trees(canvas: Canvas, sheet: Sheet) -> tuple[float, float]:
@@ -53,7 +63,9 @@ def _cards(canvas: Canvas, sheet: Sheet) -> tuple[float, float]:
     """Draw the cards, and return where they end on the right and below."""
     cards, middles = sheet.roots, {}
     widths = [width_of(results) + 2 * GAP + width_of(points) for c in cards for results, points in c.points]
-    edge = MARGIN + max(widths + [width_of(title_of(card), weight="bold") for card in cards]) + 2 * GAP
+    titles = {card: textwrap.wrap(title_of(card), _TITLE, break_long_words=False) for card in cards}
+    widths += [width_of(line, weight="bold") for title in titles.values() for line in title]
+    edge = MARGIN + max(widths) + 2 * GAP
     exits = [exit for card in cards for exit in card.branches]
     left = edge + ELBOW + max(width_of(exit.condition) for exit in exits) + 2 * GAP
     width = max(width_of(str(exit.instruction), weight="bold") for exit in exits) + 2 * GAP
@@ -61,10 +73,12 @@ def _cards(canvas: Canvas, sheet: Sheet) -> tuple[float, float]:
     for card in cards:
         if card.heading:
             canvas.text(MARGIN, (top := top + _ROW) - GAP, card.heading, weight="bold")
-        height = max(_LINE * (len(card.points) + 1) + 2 * GAP, _EXIT * len(card.branches) + GAP)
+        lines = len(titles[card]) + len(card.points)
+        height = max(_LINE * lines + 2 * GAP, _EXIT * len(card.branches) + GAP)
         canvas.panel(MARGIN, top := top + GAP, edge - MARGIN, height)
-        canvas.text(MARGIN + GAP, top + _LINE, title_of(card), weight="bold")
-        for row, (results, points) in enumerate(card.points, 2):
+        for row, line in enumerate(titles[card], 1):
+            canvas.text(MARGIN + GAP, top + _LINE * row, line, weight="bold")
+        for row, (results, points) in enumerate(card.points, len(titles[card]) + 1):
             canvas.text(MARGIN + GAP, top + _LINE * row + 2, results)
             canvas.text(edge - GAP, top + _LINE * row + 2, points, ha="right")
         for row, exit in enumerate(card.branches):

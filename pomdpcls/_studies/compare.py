@@ -48,12 +48,13 @@ class Comparison:
     runs: pd.DataFrame  # a row for each method and split: the six means, any waits, `capped` and `seconds`
     wins: pd.DataFrame  # BDeltaCost's wins, ties and losses over the splits, by `method` and `other`
     confusions: dict[str, pd.DataFrame]  # by method, summed over the splits
-    usage: pd.DataFrame  # the share of cases for which each method (row) orders each test (column)
+    usage: pd.DataFrame  # the share of cases for which each method (row) obtains each test (column)
     settings: dict[str, Any]  # what it takes to repeat the comparison
     warnings: tuple[str, ...] = ()  # what may mislead in the data, or in a method's policies
     _groups: float = np.inf  # how many equal groups the cases' groups are worth
     _class_means: pd.DataFrame | None = None  # of each figure, by method and class
     _share_covariance: Floats | None = None  # (classes, classes)
+    _least: pd.DataFrame | None = None  # of each cost, by method, over all held-out cases
 
     @property
     def conclusive(self) -> bool:
@@ -228,6 +229,7 @@ def compare(
         worth,
         _class_means(by_method("by_class"), len(cases.classes)),
         share_covariance(cases.labels.argmax(axis=1), numbers),
+        pd.DataFrame({name: pd.DataFrame(runs).min() for name, runs in by_method("least").items()}).T,
     )
 
 
@@ -265,12 +267,15 @@ def _score(
     parts = {n: summarised(cases.take(cases.truth == n)) for n in np.unique(cases.truth)}
     confusion = score.confusion.rename(index=fold, columns=fold)  # a written protocol spells as the costs do
     confusion = confusion.reindex(index=map(fold, classes), columns=map(fold, verdicts), fill_value=0.0)
+    by_case = {"total_cost": cases.costs, "test_cost": cases.test_costs, "outcome_cost": cases.outcome_costs}
+    by_case["waiting_cost"] = cases.tariff.waiting * cases.waits
     return {
         "figures": {name: getattr(score, name) for name in figures} | {"seconds": seconds},
         "by_class": [
             {"class": find(cases.classes[n], classes)} | {name: getattr(part, name) for name in figures}
             for n, part in parts.items()
         ],
+        "least": {name: float(each.min()) for name, each in by_case.items() if name in figures},
         "case_costs": score.case_costs.tolist(),
         "confusion": confusion.to_numpy().tolist(),
         "absence": absence_warning(policy.stepper),

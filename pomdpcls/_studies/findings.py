@@ -6,6 +6,7 @@ import pandas as pd
 from pomdpcls._base import and_list, exact_per_cent, fold, money, per_cent, rough
 from pomdpcls._base.arrays import Floats
 from pomdpcls._studies.compare import Comparison
+from pomdpcls._studies.frontier import spending
 
 _COSTS = {
     "total_cost": "total cost",
@@ -28,10 +29,15 @@ def method_line(result: Comparison) -> str:
 
 
 def intervals(result: Comparison, figure: str) -> pd.DataFrame:
-    """Return the ends of each method's 95% interval. It stops at 0 unless some run cost less."""
-    means, reach = result.means[figure], result.margins[figure]
-    floor = 0.0 if result.runs[figure].min() >= 0 else -np.inf
-    return pd.DataFrame({"low": (means - reach).clip(lower=floor), "high": means + reach})
+    """Return the ends of each method's 95% interval for a cost.
+
+    None runs below the cheapest case, nor the total below the spending's own interval with the best outcome.
+    """
+    means, margins, least = result.means, result.margins, result._least  # noqa: SLF001
+    assert least is not None
+    lows = (means - margins)[least.columns].clip(lower=least)
+    lows["total_cost"] = lows["total_cost"].clip(lower=spending(lows) + least["outcome_cost"])
+    return pd.DataFrame({"low": lows[figure], "high": (means + margins)[figure]})
 
 
 def cost_rows(result: Comparison, with_intervals: bool = False) -> list[list[str]]:
