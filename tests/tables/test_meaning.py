@@ -96,6 +96,12 @@ def test_a_written_protocol_may_name_labels(tmp_path):
     assert ((written(tmp_path, STEPS, COSTS).predict(CODED) == "well") == cleared).all()
 
 
+@pytest.mark.filterwarnings("error::pomdpcls.DataWarning")
+def test_labels_in_a_table_are_no_strangers_to_a_rule_on_their_codes(tmp_path):
+    table = pd.concat([case(ecg="normal"), case(ecg="ST change")]).assign(TSH=9, sex=1)
+    assert written(tmp_path, STEPS, COSTS).predict(table).tolist() == ["well", "ill"]
+
+
 def test_text_and_drawings_show_units_and_labels(policy, tmp_path):
     policy.draw(tmp_path / "p.svg")
     for text in (str(policy), (tmp_path / "p.svg").read_text(encoding="utf-8")):

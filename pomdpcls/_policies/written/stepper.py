@@ -130,7 +130,7 @@ class WrittenStepper(Stepper):
     def strangers(self, column: Column, series: pd.Series, values: Floats) -> str:
         """An unlisted word goes the way of `otherwise`, unless it looks as if the two spell one result."""
         named = {str(word) for step in self.protocol.steps.values() for word in _words(step, column.name)}
-        indices, spellings = words(series)
+        indices, spellings = words(column.meaning.decoded(series))
         unlisted = [n for n, at in enumerate(positions(spellings, [*named])) if at is None] if named else []
         for index in unlisted:
             if near := [word for word in sorted(named) if is_slip(spellings[index], word)]:
