@@ -15,6 +15,8 @@ from reference import Plain, random_problem
 from small_models import random_costs, random_rdbc
 
 from pomdpcls import CostSpec, DiagnosisClassifier, InputError, Method, Policy, compare, plan
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._policies.ruled.opening import Opening
 from pomdpcls._policies.ruled.stepper import RuledStepper
 from pomdpcls._policies.steps import Extent
 from pomdpcls.models import EmpiricalModel
@@ -331,3 +333,15 @@ def test_the_price_of_the_rules_is_the_difference_from_a_fit_without_them():
         )
         costs = [fitted.cv_cost_ or fitted.evaluate(X, y).total_cost for fitted in (bound, free)]
         assert bound.rules_price_ == pytest.approx(costs[0] - costs[1]) and free.rules_price_ is None
+
+
+def test_what_an_unavailable_first_test_leaves_of_the_budget_may_be_spent(policies, tmp_path):
+    score, X = policies["score"].stepper, ward(11, gaps=0.3)[0]
+    costs = ward_costs(True, limits={"budget": 10.5})
+    tariff = Tariff(costs, score.tariff.columns, score.tariff.classes)
+    policy = Policy(RuledStepper(Opening(tariff, score.fallback), score.branches))
+    found = assert_keeps_the_rules(policy, X)
+    both = np.array([{"lactate", "scan"} <= {*tests} for tests in found.tests])
+    assert found.test_cost.max() <= 10.5 and both.any() and X.rhythm[both].isna().all()
+    policy.export(tmp_path / "p.toml")
+    assert Policy.load(tmp_path / "p.toml", costs).predict(X).tolist() == found.prediction.tolist()

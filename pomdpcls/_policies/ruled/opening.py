@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from pomdpcls._base import InputError
+from pomdpcls._base.arrays import Bools
 from pomdpcls._costs.rules import EARLIER
 from pomdpcls._costs.spec import CostSpec, verdicts_of, without_rules
 from pomdpcls._costs.tariff import Tariff
@@ -41,19 +43,20 @@ class Opening(WrittenStepper):
     def verdict(self, name: str) -> int:
         return self.ends.index(name)
 
-    def remaining(self, tariff: Tariff) -> CostSpec:
+    def remaining(self, tariff: Tariff, had: Bools | None = None) -> CostSpec:
         """Return the costs of a `tariff` for what follows these steps.
 
-        Their tests are known, or only free if conditional. Fees are paid, and the limits hold what is left.
+        Their tests are known, or only free if conditional. Their fees are paid and the limits hold what is
+        left: after the tests that a case `had`, or for planning after them all.
         """
-        content, done = without_rules(tariff.costs, ("always", "never")).to_dict(), tariff.mask(self.always)
+        content = without_rules(tariff.costs, ("always", "never")).to_dict()
+        done = tariff.mask(self.always) & (True if had is None else had)
         for test in self.always:
-            entry = tariff.costs.tests[name := tariff.tests[test]]
-            free = (
-                {"cost": 0, "requires": entry.get("requires")}
-                if self.conditional[test]
-                else {"known": EARLIER}
-            )
+            entry, free = tariff.costs.tests[name := tariff.tests[test]], dict[str, Any](known=EARLIER)
+            if had is not None and had[test]:
+                free = {"known": True}
+            elif self.conditional[test]:
+                free = {"cost": 0, "requires": entry.get("requires")}
             content["tests"][name] = free | {key: entry[key] for key in entry.keys() & {"reveals"}}
         unpaid = tariff.fees * ~(done @ tariff.members)
         used = {"budget": tariff.bills(done) + done @ tariff.most_extra, "max_tests": done.sum()}

@@ -1,5 +1,6 @@
 """A policy under `always` and `never`: the opening, and then a plan for each set of forbidden verdicts."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Indices
 from pomdpcls._base.container import Stored, require
+from pomdpcls._costs.features import BARS
 from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback
 from pomdpcls._policies.forms import FORMS, packed, unpacked
@@ -25,6 +27,7 @@ class RuledStepper(Stepper):
     def __init__(self, opening: Opening, branches: Sequence[RuledBranch]) -> None:
         super().__init__(opening.tariff, opening.fallback)
         self.opening, self.branches = opening, tuple(branches)
+        self._limited: dict[tuple[int, tuple[int, ...]], RuledBranch] = {}
         self.repeats = any(plan.repeats for plan in self.plans)
         if any(_layout(plan.tariff) != _layout(self.tariff) for plan in self.plans):
             raise InputError(
@@ -93,7 +96,7 @@ class RuledStepper(Stepper):
 
     def endings(self, rows: int, values: Values) -> Iterator[Ending]:
         for here, head, number in self.opening.endings(rows, values):
-            branch = self.branches[number]
+            branch = self._branch(number, head)
             for own, tail, verdict in _followed(branch, here, values):
                 yield Ending(here[own], _joined(Handover(head, number, tail)), branch.allowed(verdict))
 
@@ -116,7 +119,18 @@ class RuledStepper(Stepper):
     def _current(self, state: State) -> tuple[Stepper | None, State]:
         """Return who leads the case now, and the state that it knows."""
         head, number, tail = state.place
-        return (self.opening, head) if number is None else (self.branches[number].plan, tail)
+        return (self.opening, head) if number is None else (self._branch(number, head).plan, tail)
+
+    def _branch(self, number: int, head: State) -> RuledBranch:
+        """Return a branch whose plan keeps to the limits that are truly left, as its written steps do."""
+        branch, tariff = self.branches[number], self.opening.tariff
+        if branch.plan is None or not tariff.features & BARS:
+            return branch
+        if (key := (number, head.ordered)) not in self._limited:
+            plan, costs = copy.copy(branch.plan), self.opening.remaining(tariff, tariff.mask(head.ordered))
+            plan.former = Tariff(costs, tariff.columns, tariff.classes)
+            self._limited[key] = branch._replace(plan=plan)
+        return self._limited[key]
 
     def _opened(self, head: State) -> State:
         """Return the state for one of the opening's, handed to its branch if the opening has ended."""
