@@ -41,7 +41,7 @@ class Evaluation:
     capped: float  # the share of cases whose verdict was forced by a cap on steps
     case_costs: Floats = field(repr=False)  # each case's total cost
     confusion: pd.DataFrame = field(repr=False)  # cases by true class (rows) and verdict (columns)
-    usage: pd.Series = field(repr=False)  # the share of cases for which each test was ordered
+    usage: pd.Series = field(repr=False)  # the share of cases for which each test was obtained
     _squares: Floats | None = field(default=None, repr=False)  # of the weights, summed as in `confusion`
     wait: float = 0.0  # the time until the verdict
     waiting_cost: float = 0.0  # which is part of `total_cost`

@@ -111,7 +111,7 @@ class Judgement:
         yield aligned([["with 95% intervals", *_RATES.values()], *rates])
         if len(used := own.usage[own.usage > 0].sort_values(ascending=False, kind="stable")):
             yield aligned(
-                [["test", "ordered for"], *([name, per_cent(share)] for name, share in used.items())]
+                [["test", "obtained for"], *([name, per_cent(share)] for name, share in used.items())]
             )
 
     def _calibration(self) -> Iterator[str]:

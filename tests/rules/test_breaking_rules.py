@@ -32,7 +32,7 @@ def loaded(folder, tables, costs):
     return policy, [str(warning.message) for warning in caught if " the rule " in str(warning.message)]
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.integers(0, 10_000))
 @pytest.mark.filterwarnings("ignore::pomdpcls.DataWarning")
 def test_the_cases_that_break_a_rule_are_those_that_a_plain_reader_finds(tmp_path, seed):

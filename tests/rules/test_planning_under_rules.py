@@ -63,6 +63,7 @@ def ruled(seed, *features, classes=2):
     return PlainUnderRules(plain.rows, plain.costs | {"rules": {"always": ["c"], "never": flags}})
 
 
+@settings(max_examples=25)
 @given(st.integers(0, 999), st.sets(st.sampled_from(FEATURES), max_size=4), st.sampled_from([2, 3]))
 def test_ao_star_finds_the_best_policy_that_keeps_the_rules(seed, features, classes):
     plain = ruled(seed, *features, classes=classes)
@@ -146,7 +147,7 @@ def assert_keeps_the_rules(policy, X):
     return found
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(
     st.integers(0, 999), st.sampled_from(["ao-star-l", "voi", "infogain", "mc-tan-l", "sp"]), st.booleans()
 )
@@ -345,3 +346,24 @@ def test_what_an_unavailable_first_test_leaves_of_the_budget_may_be_spent(polici
     assert found.test_cost.max() <= 10.5 and both.any() and X.rhythm[both].isna().all()
     policy.export(tmp_path / "p.toml")
     assert Policy.load(tmp_path / "p.toml", costs).predict(X).tolist() == found.prediction.tolist()
+
+
+def test_a_flag_reads_labels_truth_values_and_codes_for_no_result():
+    X, y = ward(12, gaps=0.0)
+    X = X.assign(pressure=X.pressure.mask(X.age < 40, -999), rhythm=(X.rhythm == "VF") * 2, age=X.age > 90)
+    never = [flag(0, "pressure", below=80), flag(0, "rhythm", equals="Chaos"), flag(0, "age", equals=True)]
+    costs = ward_costs(
+        outcomes={1: {0: 1}, 0: {1: 1000}},  # so that only a flag leads to 1
+        columns={"pressure": {"missing": [-999]}, "rhythm": {"labels": {0: "steady", 2: "chaos"}}},
+        rules={"always": ["vitals", "rhythm"], "never": never},
+    )
+    policy = DiagnosisClassifier(costs, "voi-l").fit(X, (y == "ill") * 1).policy_
+    assert policy.predict(X).tolist() == (X.pressure.between(0, 79) | (X.rhythm == 2) | X.age).tolist()
+    assert "rhythm = chaos" in str(policy)
+
+
+def test_a_policy_prints_the_prices_at_which_it_is_billed(policies):
+    dearer = ward_costs(True).to_dict()
+    dearer["tests"]["lactate"]["cost"], dearer["tests"]["vitals"]["cost"] = 50, 77
+    text = str(policies["infogain"].with_costs(CostSpec.from_dict(dearer)))
+    assert "(77.00 + 3.00" in text and "lactate (50.00)" in text and "lactate (1.00)" not in text

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pomdpcls._base import printable
+from pomdpcls._costs.spec import without_rules
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.protocol import Protocol
 from pomdpcls._policies.ruled.branches import RuledBranch
@@ -29,8 +30,8 @@ class RuledSteps(Steps):
     def sheet(self, extent: Extent) -> Sheet:
         plans = [branch.plan for branch in self._branches]
         if self._tariff.costs != self._opening.tariff.costs:
-            costs = self._opening.remaining(self._tariff)
-            plans = [plan and plan.billed_at(costs) for plan in plans]
+            whole, left = map(without_rules, (self._tariff.costs, self._opening.remaining(self._tariff)))
+            plans = [plan and plan.billed_at(whole if plan.repeats else left) for plan in plans]
         sheets = [plan.steps().sheet(extent) if plan else None for plan in plans]
         return SheetJoiner(self._tariff, self._opening).joined(self._branches, sheets)
 
