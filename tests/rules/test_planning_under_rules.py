@@ -8,6 +8,7 @@ import sqlite3
 import numpy as np
 import pandas as pd
 import pytest
+from browser import in_browser, page_fixture  # noqa: F401
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from protocols import by_session
@@ -367,3 +368,12 @@ def test_a_policy_prints_the_prices_at_which_it_is_billed(policies):
     dearer["tests"]["lactate"]["cost"], dearer["tests"]["vitals"]["cost"] = 50, 77
     text = str(policies["infogain"].with_costs(CostSpec.from_dict(dearer)))
     assert "(77.00 + 3.00" in text and "lactate (50.00)" in text and "lactate (1.00)" not in text
+
+
+@pytest.mark.slow
+def test_the_page_does_what_the_policy_does(policies, page, tmp_path):
+    X = ward(13, 60, gaps=0.2)[0]
+    for policy in (policies[name] for name in ("tree", "score", "mixed")):
+        shown, found = in_browser(page, policy, X, tmp_path), policy.diagnose(X)
+        for (heading, spent, _), row in zip(shown, found.itertuples(), strict=True):
+            assert heading == f"Verdict: {row.prediction}" and f"{row.test_cost:.2f}" in spent
