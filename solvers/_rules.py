@@ -12,7 +12,7 @@ import pandas as pd
 from pomdpcls._base import Clock
 from pomdpcls._base.entries import LARGEST_COST
 from pomdpcls._costs.features import BARS, CostFeature
-from pomdpcls._costs.rules import without_verdicts
+from pomdpcls._costs.rules import DIRECTIONS, without_verdicts
 from pomdpcls._costs.spec import CostSpec, without_rules
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.policy import Policy, Solution
@@ -95,7 +95,11 @@ def _forbidding(costs: CostSpec, tariff: Tariff, branch: RuledBranch) -> CostSpe
     for row in rows:
         own = row.get(names[branch.verdict], 0.0)
         row |= dict.fromkeys(forbidden, own if isinstance(own, str) else min(own + surcharge, LARGEST_COST))
-    return CostSpec.from_dict(content | {"rules": without_verdicts(costs.rules, forbidden)})
+    # A plan that names a forbidden verdict gives the stand-in, so it must keep to the stand-in's directions.
+    rules = without_verdicts(costs.rules, forbidden)
+    for key in DIRECTIONS:
+        rules[key] |= dict.fromkeys(forbidden, rules[key].get(names[branch.verdict], ()))
+    return CostSpec.from_dict(content | {"rules": rules})
 
 
 def _total(model: Model, stepper: RuledStepper, parts: list[Part], of_plan: Callable[[int], float]) -> float:

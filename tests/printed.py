@@ -63,7 +63,7 @@ def follow_tree(text, case):
 def follow_score(text, case, allowed=lambda test, tests: True):
     """Return the verdict and the tests that were paid for. The one total of two classes has the name ""."""
     opening, lines, tests, number = " ".join(text.split("\n\n")[0].split()), lines_of(text), [], "1"
-    starts = re.search(r"total of (-?\d+)|starting at: (.*?)\. A", opening)
+    starts = re.search(r"starts at (-?\d+)|starting at: (.*?)\. A", opening)
     totals = amounts(starts[1] or starts[2])
     while True:
         at = next(n for n, line in enumerate(lines) if line.startswith(f"{number}. "))
@@ -72,16 +72,27 @@ def follow_score(text, case, allowed=lambda test, tests: True):
         exits = [row for row, line in zip(rows, lines[at + 1 :], strict=False) if "─" in line]
         action, absent = lines[at].partition(". ")[2], False
         if action != "Decide":
-            test, column = wanted(action)
-            absent = pd.isna(case[column]) or (test is not None and not allowed(test, tests))
+            verb, names = re.fullmatch(r"(\w+) (.*?)(?: together)? \(.*\)", action).groups()
+            ordered, points = re.split(", | and ", names) * (verb == "Order"), by_column(rows[: -len(exits)])
+            barred = not all(allowed(test, tests + ordered[:n]) for n, test in enumerate(ordered))
+            absent = barred or case[list(points)].isna().all()
+            for column, own in points.items():
+                add_points(totals, own, math.nan if barred else case[column], column)
             if not absent:
-                tests += [test] * (test is not None and test not in tests)
-                add_points(totals, rows[: -len(exits)], case, column)
+                tests += [test for test in ordered if test not in tests and pd.notna(case.get(test, 0))]
         then = exits[-1][1] if absent else next(then for rule, then in exits if holds(rule, totals))
         if then.startswith("decide "):
             return then[7:], tuple(tests)
-        added, number = re.fullmatch(r"(?:add (.*), )?go to (\d+)", then).groups("0")
-        add(totals, added)
+        number = re.match(r"go to (\d+)", then)[1]
+
+
+def by_column(rows):
+    columns = {}
+    for row in rows:
+        if not row[0].startswith("each "):
+            name = re.match(r"(?:whatever |\S+ < )?(\S+)", row[0])[1]
+        columns.setdefault(name, []).append(row)
+    return columns
 
 
 def amounts(text):
@@ -95,7 +106,12 @@ def add(totals, text, times=1):
             totals[name] += times * amount
 
 
-def add_points(totals, rows, case, column):
+def add_points(totals, rows, value, column):
+    case, gap = {column: value}, rows[-1][0].endswith(" unavailable")
+    if pd.isna(value):
+        add(totals, rows[-1][1], gap)
+        return
+    rows = rows[: len(rows) - gap]
     steps = len(rows) == 3 and re.fullmatch(r"each (\S+) above (\S+), or part of it", rows[1][0])
     if steps and not fits(rows[2][0], case):
         add(totals, rows[0][1])
@@ -113,7 +129,7 @@ def holds(rule, totals):
     if rule in ("otherwise", "then", "always"):
         return True
     if "" in totals:
-        return fits(rule, {"total": totals[""]})
+        return fits(rule, {"score": totals[""]})
     name, margin = re.fullmatch(r"(\S+) (?:leads by (\d+) or more|is the highest)", rule).groups("0")
     highest, second = sorted(totals.values())[:-3:-1]
     return max(totals, key=totals.get) == name and highest - second >= int(margin)

@@ -9,16 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
+from pomdpcls._base import tuned
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models._smoothed.imagining import imagine
 from pomdpcls.models._smoothed.teacher import Teacher
-
-_BANDWIDTHS = (0.7, 0.55, 0.45, 0.3, 0.15)  # up to _FEW cases; with more they narrow, as a kernel's should
-_USUAL_FLOOR = 0.45  # passed only where smoothing blurs the classes, never because it sharpens them
-_FEW = 500
-_EASIER, _HARDER = 1.5, 3.5  # the standard errors by which smoothing may move the error on held-out cases
-_TRIAL_ROWS = 4000
 
 
 def widest_harmless(cases: Cases, homes: Indices, teacher: Teacher, random: np.random.Generator) -> float:
@@ -35,15 +30,17 @@ def widest_harmless(cases: Cases, homes: Indices, teacher: Teacher, random: np.r
         shares /= shares.sum()
         return shares @ squares, float(np.linalg.norm(shares * (squares - shares @ squares)))
 
-    scale = min(1.0, float(_FEW / cases.weights.sum()) ** 0.25)
+    scale = min(1.0, float(tuned.BANDWIDTH_CASES / cases.weights.sum()) ** 0.25)
     if homes.max() < 0:
-        return scale * _BANDWIDTHS[0]
+        return scale * tuned.BANDWIDTHS[0]
     real, noise = error(np.indices(cases.values.shape)[0], np.arange(len(cases)), cases.weights)
-    for width in _BANDWIDTHS[:-1]:
-        change = error(*imagine(cases, _TRIAL_ROWS, scale * width, random))[0] - real
-        if change <= _HARDER * noise and (change >= -_EASIER * noise or width <= _USUAL_FLOOR):
+    for width in tuned.BANDWIDTHS[:-1]:
+        change = error(*imagine(cases, tuned.BANDWIDTH_ROWS, scale * width, random))[0] - real
+        if change <= tuned.HARDER * noise and (
+            change >= -tuned.EASIER * noise or width <= tuned.USUAL_BANDWIDTH
+        ):
             return scale * width
-    return scale * _BANDWIDTHS[-1]
+    return scale * tuned.BANDWIDTHS[-1]
 
 
 def probe_error(cases: Cases, real: Cases, trials: Sequence[tuple[Indices, Indices]]) -> float:

@@ -6,10 +6,8 @@ No value is made up. A new cell is named by its donor: the real row from which i
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from pomdpcls._base import tuned
 from pomdpcls._base.arrays import Floats, Indices
-
-_SHRINKAGE = 0.1  # of correlations towards 0, at the least
-_SWEEPS = 8
 
 
 def normal_scores(values: Floats, weights: Floats) -> Floats:
@@ -49,7 +47,7 @@ def complete(values: Floats, weights: Floats, random: np.random.Generator) -> In
     """
     gaps, scores = np.isnan(values), normal_scores(values, weights)
     columns = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
-    for _ in range(_SWEEPS * bool(len(columns))):
+    for _ in range(tuned.FILLING_SWEEPS * bool(len(columns))):
         precisions = np.linalg.inv(_correlations(scores, weights))
         for column in columns:
             rows, precision = gaps[:, column], precisions[column]
@@ -66,7 +64,7 @@ def complete(values: Floats, weights: Floats, random: np.random.Generator) -> In
 
 def _correlations(scores: Floats, weights: Floats) -> Floats:
     seen = (scores.T * weights) @ scores / weights.sum()
-    shrinkage = max(_SHRINKAGE, len(seen) / (len(seen) + weights.sum()))
+    shrinkage = max(tuned.SHRINKAGE, len(seen) / (len(seen) + weights.sum()))
     return (1 - shrinkage) * seen + shrinkage * np.eye(len(seen))
 
 

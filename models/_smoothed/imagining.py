@@ -5,14 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import gammaln, softmax
 
+from pomdpcls._base import tuned
 from pomdpcls._base.arrays import Floats, Indices, sum_by
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models._smoothed.copula import complete, normal_scores, resemble
-
-_LOANS = np.array([1.0, 4.0, 16.0, 64.0, 256.0])  # the cases' worth of results that a class may borrow
-_HARDLY = 2.0  # cases
-_DRIFT = 2.0  # how far other results move, in standard errors of their class's mean
-_DOUBT = 3.0  # a class with this many results in a column fills half of its gaps from all the classes
 
 
 def without_gaps(cases: Cases, random: np.random.Generator) -> Cases:
@@ -24,7 +20,9 @@ def without_gaps(cases: Cases, random: np.random.Generator) -> Cases:
     for members in _classes(cases):
         own = members[complete(values[members], cases.weights[members], random)]
         results = cases.weights[members] @ ~np.isnan(values[members])
-        trusted = ~np.isnan(values[members]) | (random.random(own.shape) < results / (results + _DOUBT))
+        trusted = ~np.isnan(values[members]) | (
+            random.random(own.shape) < results / (results + tuned.FILLING_CASES)
+        )
         donors[members] = np.where(trusted, own, donors[members])
     return replace(cases, values=np.take_along_axis(cases.values, donors, axis=0))
 
@@ -64,7 +62,7 @@ def _strayed(cases: Cases, position: int, donors: Indices, random: np.random.Gen
     else:
         scores = normal_scores(values[:, None], cases.weights)[:, 0]
         variances = (scores**2 @ masses / sizes - (scores @ masses / sizes) ** 2).clip(0)
-        noise = _DRIFT * np.sqrt(variances / sizes)[classes] * random.standard_normal(len(donors))
+        noise = tuned.DRIFT * np.sqrt(variances / sizes)[classes] * random.standard_normal(len(donors))
         moved = ranked[
             np.searchsorted((scores[ranked[1:]] + scores[ranked[:-1]]) / 2, scores[donors] + noise)
         ]
@@ -81,10 +79,10 @@ def _borrowed(counts: Floats) -> Floats:
     evidence = [
         (gammaln(counts + loan * pooled) - gammaln(loan * pooled)).sum()
         - (gammaln(sizes + loan) - gammaln(loan)).sum()
-        for loan in _LOANS
+        for loan in tuned.LOANS
     ]
-    rates = _LOANS[:, None] / (_LOANS[:, None] + sizes)
-    return np.where(counts <= _HARDLY, softmax(evidence) @ rates, rates[0])
+    rates = 1 - sizes / np.add.outer(tuned.LOANS, sizes)
+    return np.where(counts <= tuned.HARDLY_SEEN, softmax(evidence) @ rates, rates[0])
 
 
 def _classes(cases: Cases) -> list[Indices]:

@@ -6,19 +6,17 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pomdpcls._base import InputError
+from pomdpcls._base import InputError, tuned
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.labels import stratified_folds
 from pomdpcls.models._smoothed.bandwidth import widest_harmless
 from pomdpcls.models._smoothed.imagining import imagine, without_gaps
-from pomdpcls.models._smoothed.teacher import PLENTY, Teacher
+from pomdpcls.models._smoothed.teacher import Teacher
 
 MOST_CELLS = 50_000_000
-_USUAL_ROWS, _MOST_ROWS = 20_000, 60_000
 _MOST_TEACHING_ROWS = 200_000
 _THREADED_ROWS = 50_000  # with fewer, boosting's threads mostly wait: ten times the fit, on a busy machine
-_FOLDS = 5
 _MOST_TILTS = 300
 
 
@@ -34,10 +32,10 @@ class Lesson:
         with self.threads():
             self.real = real = _one_by_one(cases.merged())
             self.filled = real if missing == "informative" else without_gaps(real, self._random)
-            folds = stratified_folds(real.labels.argmax(axis=1), _FOLDS, self._random) or [
+            folds = stratified_folds(real.labels.argmax(axis=1), tuned.FOLDS, self._random) or [
                 np.zeros(0, np.intp)
             ]
-            self.folds = folds[:1] if len(real) >= PLENTY else folds
+            self.folds = folds[: -(-tuned.HELD_OUT * tuned.FOLDS // len(real))]
             self.homes = np.full(len(real), -1)  # the fold of each real case
             for number, fold in enumerate(self.folds):
                 self.homes[fold] = number
@@ -57,7 +55,7 @@ class Lesson:
     def imagined(self, rows: int | None = None) -> tuple[Cases, list[tuple[Indices, Indices]]]:
         """Return the imagined cases, and their `Origin.trials`."""
         filled, homes, count = self.filled, self.homes, len(self.folds)
-        rows = rows or int(np.clip(filled.weights.sum(), _USUAL_ROWS, _MOST_ROWS))
+        rows = rows or int(np.clip(filled.weights.sum(), tuned.USUAL_ROWS, tuned.MOST_ROWS))
         with self.threads():
             donors, parents, weights = imagine(filled, rows, self.bandwidth, self._random)
             # A row is labelled by the classifier of a fold that its parent is not in, if there is one.

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pomdpcls._base import InputError
+from pomdpcls._base import InputError, tuned
 from pomdpcls._tables.bins import MISSING
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.frequencies import is_exact
@@ -14,9 +14,6 @@ from pomdpcls.models._forms import Origin
 from pomdpcls.models._ordering import Ordering
 from pomdpcls.models._smoothed.bandwidth import probe_error
 from pomdpcls.models._smoothed.lesson import MOST_CELLS, Lesson
-
-# So many real cases are used as they are, if they teach a tree with no more than this share of the error.
-_ENOUGH, _CLEARLY = 300, 0.8
 
 
 class SmoothedModel(EmpiricalModel):
@@ -64,9 +61,9 @@ class SmoothedModel(EmpiricalModel):
     def _imagined(self, lesson: Lesson) -> tuple[Cases, Origin]:
         (model, trials), filled, self.bandwidth_ = lesson.imagined(self.rows), lesson.filled, lesson.bandwidth
         raw = [(np.flatnonzero(lesson.homes != n), out) for n, out in enumerate(lesson.folds)]
-        if len(filled) >= _ENOUGH:
+        if len(filled) >= tuned.RAW_CASES:
             with lesson.threads():
                 plain, smoothed = probe_error(filled, filled, raw), probe_error(model, filled, trials)
-            if plain < _CLEARLY * smoothed:
+            if plain < tuned.RAW_ERROR * smoothed:
                 self.bandwidth_, model, trials = 0.0, filled, raw
         return model, Origin(lesson.real, filled, trials, model is not filled)

@@ -11,20 +11,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from pomdpcls._base import InputError
+from pomdpcls._base import InputError, tuned
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models._smoothed.copula import normal_scores
-
-PLENTY = 5000  # cases: from here one fold is enough to judge by, and boosting beats a forest
-_PENALTIES = (0.01, 0.04, 0.2, 1.5)  # logistic regression's C
-_ENOUGH, _MOST_CLASSES = 700, 10  # short of plenty, boosting needs some cases, and grows trees for each class
-_TRUST = 0.25  # below 1, models that are nearly as likely as the best keep some weight
-_PRIOR = (3.0, 2.0, 0.5)  # cases credited in advance to the regressions, the smooth trees and the sharp ones
-_FLOOR = 2e-3  # added before the logarithm to shares that may be 0, such as a forest's
 
 
 class Teacher:
@@ -41,7 +35,7 @@ class Teacher:
         self._width = len(cases.classes)
         if classifier is None:
             trees = _trees(len(cases), len(self._present), seed)
-            learners = [*map(_regression, _PENALTIES), *trees]
+            learners = [*map(_regression, tuned.PENALTIES), *trees]
             # Under 256 distinct values spare boosting a slow search for quantiles. Bins are kept apart.
             bins = cases.codes.clip(0) * [not column.categories for column in cases.columns]
             self._features = (
@@ -72,7 +66,7 @@ class Teacher:
     def _logs(self, fold: int, features: Floats) -> Floats:
         """Return log-probabilities: (learners, rows, classes)."""
         exact = LogisticRegression | HistGradientBoostingClassifier
-        floored = ((one, 1e-12 if isinstance(one, exact) else _FLOOR) for one in self._fitted[fold])
+        floored = ((one, 1e-12 if isinstance(one, exact) else tuned.LEAST_VOTE) for one in self._fitted[fold])
         return np.array([np.log(_probabilities(one, features) + floor) for one, floor in floored], np.float64)
 
     def _weigh(self, logs: Floats, classes: Indices, weights: Floats) -> None:
@@ -83,13 +77,19 @@ class Teacher:
             return log_power**2 - float(weights @ right(log_power, own))
 
         found = [minimize_scalar(loss, None, (-2, 3), (own,), options={"xatol": 1e-2}).x for own in logs]
-        self._powers, rights, lines = np.exp(found), np.array(list(map(right, found, logs))), len(_PENALTIES)
+        self._powers, rights, lines = (
+            np.exp(found),
+            np.array(list(map(right, found, logs))),
+            len(tuned.PENALTIES),
+        )
         if len(logs) == 1:
             return
         kinds = np.maximum(np.arange(len(logs)) - lines + 1, 0)  # the regressions count as one
-        within = np.append(softmax(_TRUST * rights[:lines] @ weights), np.ones(len(logs) - lines))
+        within = np.append(
+            softmax(tuned.LEARNER_TRUST * rights[:lines] @ weights), np.ones(len(logs) - lines)
+        )
         probabilities = (np.eye(kinds[-1] + 1)[kinds].T * within) @ np.exp(rights) + 1e-12
-        shares = prior = np.array(_PRIOR[: len(probabilities)])
+        shares = prior = np.array(tuned.LEARNER_PRIOR[: len(probabilities)])
         for _ in range(100):  # EM for the weights of a mixture
             shares = prior + shares * (probabilities @ (weights / (shares @ probabilities)))
         self._shares = within * shares[kinds] / shares.sum()
@@ -102,15 +102,21 @@ def _regression(c: float) -> LogisticRegression:
 
 
 def _trees(cases: int, classes: int, seed: int) -> list[Any]:
-    """Return extremely randomised trees for smooth boundaries, and boosted ones for sharp boundaries."""
+    """Return extremely randomised trees for smooth boundaries, and boosting or one tree for sharp ones."""
     boosted = HistGradientBoostingClassifier(early_stopping=False, random_state=seed)
-    if cases >= PLENTY:
+    if cases >= tuned.PLENTY:
         return [boosted.set_params(learning_rate=0.15, l2_regularization=3.0)]
     smooth = ExtraTreesClassifier(24, min_samples_leaf=3, max_features=0.5, random_state=seed)
+    if cases < tuned.BOOSTING_CASES or classes > tuned.BOOSTING_CLASSES:
+        least = tuned.SHARP_GAIN / cases
+        return [
+            smooth,
+            DecisionTreeClassifier(criterion="entropy", min_impurity_decrease=least, random_state=seed),
+        ]
     boosted.set_params(
         learning_rate=0.3, max_iter=30, max_leaf_nodes=16, min_samples_leaf=5, l2_regularization=1.0
     )
-    return [smooth, boosted] if cases >= _ENOUGH and classes <= _MOST_CLASSES else [smooth]
+    return [smooth, boosted]
 
 
 def _features(cases: Cases) -> tuple[Floats, Indices]:

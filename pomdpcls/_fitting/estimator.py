@@ -174,9 +174,10 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         """Return each case's class probabilities, given only the results that were bought."""
         return self.policy_.predict_proba(self._table(X))
 
-    def diagnose(self, X: Any, *, probabilities: bool = False) -> pd.DataFrame:
+    def diagnose(self, X: Any, *, probabilities: bool = False, gaps: bool = False) -> pd.DataFrame:
         """Return each case's `prediction`, `tests` and `test_cost`; see `Policy.diagnose`."""
-        return self.policy_.diagnose(X if callable(X) else self._table(X), probabilities=probabilities)
+        cases = X if callable(X) else self._table(X)
+        return self.policy_.diagnose(cases, probabilities=probabilities, gaps=gaps)
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
         """Score the policy on cases whose classes are known."""

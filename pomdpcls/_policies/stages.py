@@ -1,11 +1,14 @@
-"""A staged score: results add points, and after each the totals say decide or go on."""
+"""A staged score: results add points, and after each stage the totals say decide or go on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pomdpcls._base.arrays import Codes, Floats, Indices
+from pomdpcls._base.arrays import Bools, Codes, Floats, Indices
+from pomdpcls._costs.tariff import Tariff
+from pomdpcls._policies.tree import LEAF
 from pomdpcls._tables.bins import MISSING, Column
 
 NEVER = 2**30  # a margin that no total reaches
@@ -15,15 +18,28 @@ MOST_CLASSES = 16
 Points = NDArray[np.int64]  # whole numbers, with the classes on the last axis
 
 
-class Stage(NamedTuple):
-    """A test with its points, and the rules that follow. Whoever they do not stop goes to the next stage.
+class Reading(NamedTuple):
+    """One column's points."""
 
+    move: int  # index into the tariff's moves
+    column: Column  # its own bands
+    points: Points  # (results + 1, classes); the last row is for having no result
+
+    def added(self, totals: Points, codes: Codes) -> Points:
+        """Return the totals (rows, classes) after these results. An unseen one counts as no result."""
+        return totals + self.points[np.maximum(codes, MISSING)]
+
+
+class Stage(NamedTuple):
+    """Results that are paid for together, with their points, and the rules that follow them all.
+
+    Whoever the rules do not stop goes to the next stage. With no result at all, the stage is unavailable.
     A stage without a test ends a chain of stages: it only decides.
     """
 
-    move: int  # index into the tariff's moves, or LEAF
-    column: Column  # the stage's own results
-    points: Points  # (results + 1, classes); the last row is for an unavailable test
+    move: int  # these three are its first reading, or LEAF and blanks
+    column: Column
+    points: Points
     unit: float  # what a point is worth after this stage, in log odds
     margins: Points  # (classes,) the lead over all other classes that stops the testing
     verdicts: Indices  # (classes + 1,) the verdict when each class has its lead, and then when none has
@@ -31,10 +47,33 @@ class Stage(NamedTuple):
     masses: Floats  # (classes + 1, classes) the model's share of all cases, by rule as in `verdicts`
     counts: Floats  # (classes + 1, classes) the real cases
     round: tuple[int, ...] = ()  # the tests that are ordered together here, its own among them
+    more: tuple[Reading, ...] = ()
 
-    def added(self, totals: Points, codes: Codes) -> Points:
-        """Return the totals (rows, classes) after these results. An unseen one counts as unavailable."""
-        return totals + self.points[np.maximum(codes, MISSING)]
+    @property
+    def readings(self) -> tuple[Reading, ...]:
+        """All that it reads, in order."""
+        return () if self.move == LEAF else (Reading(self.move, self.column, self.points), *self.more)
+
+    @property
+    def gaps_tell(self) -> bool:
+        """Whether having no result has points."""
+        return any(reading.points[MISSING].any() for reading in self.readings)
+
+    def tests(self, tariff: Tariff) -> tuple[int, ...]:
+        """Return the tests that it orders."""
+        return self.round or tuple(tariff.moves[reading.move].test for reading in self.readings[:1])
+
+    def reading(self, readings: Sequence[Reading]) -> "Stage":
+        """Return the stage with other readings, in the order of the price list."""
+        readings = sorted(readings, key=lambda reading: reading.move)
+        return self._replace(**readings[0]._asdict(), more=tuple(readings[1:])) if readings else self
+
+    def added(self, totals: Points, codes: Sequence[Codes]) -> tuple[Points, Bools]:
+        """Return the totals after each reading's results, and the rows to which the rules apply."""
+        heard = np.full(len(totals), self.move == LEAF)
+        for reading, own in zip(self.readings, codes, strict=True):
+            totals, heard = reading.added(totals, own), heard | (own >= 0)
+        return totals, heard
 
     def rules(self, totals: Points, ranked: Indices | None = None) -> Indices:
         """Return the class whose rule stops each row, or GO_ON. Classes win ties as `ranked`, or in turn."""
@@ -70,3 +109,5 @@ class Tally(NamedTuple):
     stage: int
     totals: Points  # (classes,)
     verdict: int = GO_ON
+    read: int = 0  # of the stage's readings
+    heard: bool = False  # whether any of those had a result

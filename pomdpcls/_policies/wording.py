@@ -30,13 +30,6 @@ def instruction(stepper: Stepper, state: State, action: Move | int) -> Instructi
     return Instruction(verb, test, price + ("" if fold(test) == fold(column) else f"; read {column}"))
 
 
-def bill(tariff: Tariff, ordered: tuple[int, ...]) -> tuple[list[float], str]:
-    """Return the price of each of the tests, and their total in words."""
-    bought = tariff.bought(ordered)
-    prices, extras = tariff.bill(bought).tolist(), tariff.most_extra[bought].sum()
-    return prices, money(sum(prices)) + (f" to {money(sum(prices) + extras)}" if extras else "")
-
-
 def order_in_words(tariff: Tariff, ordered: tuple[int, ...], tests: Sequence[int]) -> tuple[str, str]:
     """Name tests that are ordered together after `ordered`, and write their price, fees, extras and wait."""
     tests, prices = list(tests), tariff.bill([*ordered, *tests])[len(ordered) :]

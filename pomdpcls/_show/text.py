@@ -9,7 +9,6 @@ from pomdpcls._base.arrays import Floats
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.steps import Extent, Line
-from pomdpcls._policies.wording import bill
 from pomdpcls._show.notes import cautions
 
 _MOST_CLASS_COLUMNS = 4
@@ -76,7 +75,7 @@ def cost_of(tariff: Tariff, line: Line, itemised: bool = False) -> str:
     tests = line.at_most if line.ordered is None else line.ordered
     if tests is None or (line.verdict is None and not line.cut_short):
         return ""
-    prices, waiting = bill(tariff, tests)[0], tariff.waiting * line.wait
+    prices, waiting = tariff.bill(tariff.bought(tests)).tolist(), tariff.waiting * line.wait
     least, extras = sum(prices) + waiting, tariff.most_extra[tariff.bought(tests)].sum()
     if line.ordered is None:
         total = f"at most {money(least + extras)}"

@@ -31,7 +31,15 @@ def lists_combinations(results: pd.DataFrame, classes: Indices) -> bool:
 
 def as_counts(weights: Floats, results: pd.DataFrame, classes: Indices) -> Floats:
     """Return weights as they are, unless they are the shares of such a table. Those are taken as exact."""
-    if not (weights % 1).any() or not np.ptp(weights) or not lists_combinations(results, classes):
+    if not (weights % 1).any():
+        if _look_like_survey_weights(weights, results):
+            warn(
+                f"the weights are whole numbers, so these {len(weights):,} rows count as "
+                f"{weights.sum():,.0f} cases, and the policy may fit their noise; if they are survey "
+                "weights, divide them by their mean"
+            )
+        return weights
+    if not np.ptp(weights) or not lists_combinations(results, classes):
         return weights
     if min(abs(weights.sum() / whole - 1) for whole in (1, 100)) > 0.01:
         warn(
@@ -44,6 +52,12 @@ def as_counts(weights: Floats, results: pd.DataFrame, classes: Indices) -> Float
         "probabilities; if they come from counted cases, give the counts"
     )
     return np.round(weights * EXACT / weights.sum())
+
+
+def _look_like_survey_weights(weights: Floats, results: pd.DataFrame) -> bool:
+    """Tell whether most rows stand for several cases, though so many results could hardly coincide."""
+    combinations = np.log(results.nunique().clip(lower=1)).sum()
+    return bool(np.median(weights) >= 2 and combinations > np.log(10 * weights.sum()))
 
 
 def dealt(counts: Floats, classes: Indices, folds: int, random: np.random.Generator) -> Iterator[Floats]:

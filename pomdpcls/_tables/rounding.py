@@ -7,7 +7,7 @@ import numpy as np
 
 from pomdpcls._base.arrays import Floats
 
-_STEPS = np.array([1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
+MOST_DIGITS = 10  # that are printed
 _POWERS = np.array([float(10**power) for power in range(23)])  # all that float64 holds exactly
 
 
@@ -52,7 +52,8 @@ def roundest(low: float, high: float) -> float:
     return float(low)
 
 
-def round_step(step: float) -> float:
-    """Return the nearest step that is easy to count in: 1, 1.5, 2, 2.5, 3, 4, 5, 6 or 8 of a power of ten."""
-    steps = _STEPS * 10.0 ** math.floor(math.log10(step))
-    return float(as_printed(steps)[np.abs(np.log(steps / step)).argmin()])
+def rounded_up(numbers: Floats, digits: int) -> Floats:
+    """Return the least number of so many significant digits that is no less than each."""
+    powers = np.floor(np.log10(np.abs(numbers).clip(1e-290))) + 1 - digits
+    up, down = 10.0 ** (-powers).clip(0), 10.0 ** powers.clip(0)  # one is 1, and the other exact
+    return np.ceil(numbers * up / down * (1 - np.sign(numbers) * 1e-14)) * down / up

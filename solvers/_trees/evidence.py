@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pomdpcls._base import tuned
 from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.frequencies import is_exact
 from pomdpcls.models._forms import Origin
+from pomdpcls.solvers._trees.directions import signs_of
 from pomdpcls.solvers._trees.problem import CaseProblem
-
-_FOLDS = 5
-_DOUBT = 1.2  # standard errors: one case alone is worth 1, and two are worth 1.4
-_LEAST_ABSENCE = 0.05  # plans allow for a test being unavailable at least this often
 
 
 class CaseTable:
@@ -29,7 +27,8 @@ class CaseTable:
         self.counts = cases.masses
         # Real cases are weighed to the model's class shares, which `with_prevalence` may have changed.
         wanted = problem.total(problem.everything)[problem.classes]
-        self.weights = self.counts @ (wanted / np.maximum(self.counts.sum(axis=0), 1e-300))
+        self.class_weights = wanted / np.maximum(self.counts.sum(axis=0), 1e-300)
+        self.weights = self.counts @ self.class_weights
 
     def prices(self, move: int, rows: Indices, done: Bools, round: Sequence[int] = ()) -> Floats:
         """Return what each row pays for a move, or its `round`, with the wait. No result, no charge."""
@@ -74,6 +73,7 @@ class Evidence:
 
     def __init__(self, problem: CaseProblem, origin: Origin | None) -> None:
         self.problem, self.tariff, self.exact = problem, problem.tariff, origin is None
+        self.directions = signs_of(problem.tariff)
         self.smoothed = origin is not None and origin.smoothed
         self.model = CaseTable(problem, problem.cases)
         self.real = CaseTable(problem, origin.cases) if origin else self.model
@@ -81,7 +81,7 @@ class Evidence:
             CaseTable(problem, origin.filled) if origin and origin.filled is not origin.cases else self.real
         )
         self._origin, self.mass = origin, float(self.model.weights.sum())
-        self._gaps = self.real.weights @ np.isnan(self.real.values) / self.mass
+        self.gaps = self.real.weights @ np.isnan(self.real.values) / self.mass
         self._rows = np.random.default_rng(0).permutation(len(problem.cases))
         self.everyone = Group(self._rows, np.arange(len(self.real.weights)), self.tariff.mask([]))
         outcomes, masses = problem.fallback.outcomes, self.model.counts.sum(axis=0)
@@ -119,6 +119,10 @@ class Evidence:
         fits = len(tests) > 1 and tariff.moves[move].test in tests and tariff.allows(group.done, tests)
         return tuple(sorted(tests)) if fits else ()
 
+    def shares(self, counts: Floats) -> Floats:
+        """Return the share of all cases that some real ones (..., classes) stand for."""
+        return (counts @ self.real.class_weights / self.real.weights.sum()).clip(0, 1)
+
     def supports(self, real: Indices) -> bool:
         """Tell whether these real cases bear out a branch: one must take it."""
         return bool(self.real.counts[real].any())
@@ -129,19 +133,28 @@ class Evidence:
 
     def convinces(self, real: Indices, savings: Floats) -> bool:
         """Tell whether real cases save enough: more if they are the only witness, without smoothing."""
-        doubt = 0.0 if self.smoothed else _DOUBT * self.noise(real, savings)
+        doubt = 0.0 if self.smoothed else tuned.DOUBT * self.noise(real, savings)
         return bool(self.real.weights[real] @ savings > doubt)
 
     def absence(self, column: int) -> float:
         """Return the chance of a column being unavailable that a plan allows for."""
-        return float(np.clip(self._gaps[column], _LEAST_ABSENCE, 0.5))
+        return float(np.clip(self.gaps[column], tuned.LEAST_ABSENCE, 0.5))
+
+    @cached_property
+    def folds(self) -> list[tuple[Bools, Bools]]:
+        """Each trial as masks: of the model's rows to learn from, and of the real ones to be judged on."""
+        model, real = np.arange(len(self.model.weights)), self.everyone.real
+        return [(np.isin(model, group.rows), np.isin(real, out)) for group, out in self.trials()]
 
     def trials(self) -> Sequence[tuple[Group, Indices]]:
         """Return groups to plan on, each with the real rows that it knows nothing of."""
         if is_exact(self.mass):
             return []
         everyone, shuffled = self.everyone, self._rows
-        folds = ((np.delete(shuffled, np.s_[n::_FOLDS]), shuffled[n::_FOLDS]) for n in range(_FOLDS))
+        folds = (
+            (np.delete(shuffled, np.s_[n :: tuned.FOLDS]), shuffled[n :: tuned.FOLDS])
+            for n in range(tuned.FOLDS)
+        )
         return [
             (
                 everyone._replace(

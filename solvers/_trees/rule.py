@@ -1,6 +1,7 @@
 """A tree from a user's own rule: the way to write a solver from public names."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Solution
 from pomdpcls._policies.tree import LEAF
 from pomdpcls.models._base import Model
+from pomdpcls.solvers._rules import under_rules
 from pomdpcls.solvers._trees.greedy import GREEDY_FEATURES
 from pomdpcls.solvers._trees.plan import Options, grow, solution_of
 from pomdpcls.solvers._trees.problem import problem_of
@@ -34,6 +36,10 @@ def grow_tree(
 
     The rule returns one of the options, or None for the cheapest verdict. The costs allow every option.
     """
+    return under_rules(partial(_grown, rule), model, costs)
+
+
+def _grown(rule: Callable[[Floats, list[Option]], Option | None], model: Model, costs: CostSpec) -> Solution:
     clock, problem = Clock(None), problem_of(model, costs, "grow_tree", GREEDY_FEATURES)
     tariff = problem.tariff
 

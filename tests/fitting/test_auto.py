@@ -9,7 +9,7 @@ from reference import FEATURES, random_problem
 from scipy.stats import norm
 
 from pomdpcls import Cases, CostSpec, DiagnosisClassifier, InputError, data
-from pomdpcls._base import Clock
+from pomdpcls._base import Clock, tuned
 from pomdpcls._costs.features import CostFeature
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls.models import SmoothedModel
@@ -18,7 +18,6 @@ from pomdpcls.solvers import Greedy, Rollout
 from pomdpcls.solvers._trees.evidence import Evidence
 from pomdpcls.solvers._trees.greedy import greedy_plan
 from pomdpcls.solvers._trees.problem import problem_of
-from pomdpcls.solvers._trees.rollout import look_ahead, solver
 from pomdpcls.solvers._trees.rollout.trees import TreePlanner
 from pomdpcls.solvers._trees.rollout.trim import Prunings
 
@@ -60,8 +59,8 @@ def test_a_small_problem_is_solved_to_within_the_slack_of_brute_force(seed, feat
 
 
 def test_looking_ahead_reports_its_true_cost_and_on_average_is_within_2_per_cent_of_brute_force(monkeypatch):
-    monkeypatch.setattr(solver, "_EXACT_STATES", 0)
-    monkeypatch.setattr(look_ahead, "_LEAST_ROWS_SAVED", 0)  # these rows are the truth, not a sample of it
+    monkeypatch.setattr(tuned, "EXACT_STATES", 0)
+    monkeypatch.setattr(tuned, "LEAST_ROWS_SAVED", 0)  # these rows are the truth, not a sample of it
     ours, greedy = [], []
     for seed in range(33):
         plain = random_problem(seed, FEATURES[seed % 11], rows=150, classes=2 + seed % 2)

@@ -155,7 +155,7 @@ def test_the_flags_reach_the_method_and_the_warnings_reach_the_report(run, tmp_p
     X.assign(state=y).to_csv(tmp_path / "t.csv", index=False)
     costs.write(tmp_path / "c.toml")
     shown = run("fit t.csv --costs c.toml --form Score --missing informative --cv 0").out
-    assert "Start with a total" in shown and "marker unavailable: add" in shown
+    assert "Keep a score" in shown and "marker unavailable: -" in shown
     run("compare t.csv --costs c.toml --method voi --quick --report r.html")
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "being missing goes with the class" in page and "with voi, a verdict rests on" in page

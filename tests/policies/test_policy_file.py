@@ -184,7 +184,7 @@ def test_wrong_json_under_a_right_checksum_never_crashes(saved, form, data):
         ("tree", "children", (2, 0), 0, "loop"),
         ("tree", "children", (2, 0), 2, "loop"),
         ("score-2", "unavailable", 0, 0, "loop"),
-        ("score-2", "move", -1, 0, "no end"),
+        ("score-2", "move", -1, 0, "other results"),
         ("alpha", "mask", (2, 0), 0, "loop"),
         ("alpha", "want", (slice(None), 0), 4, "no plan can always be followed"),
     ],

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from browser import FILL_IN, in_browser, opened, page_fixture  # noqa: F401
+from panels import panel_cases, with_gaps, with_panels
 from protocols import by_dialogue, joint, random_cases, random_protocol, written
 from small_policies import alpha, chained, every_case
 from test_exports import learned
@@ -32,7 +33,8 @@ def give(page, **results):
 
 
 def test_the_page_says_of_a_verdict_what_ask_says_with_the_probability_of_predict(page, tmp_path):
-    pairs = [learned(seed, solver, ())[:2] for seed, solver in enumerate(["tree", "tree", "ao-star", "voi"])]
+    pairs = [learned(seed, solver, ())[:2] for seed, solver in enumerate(["tree", "score", "ao-star", "voi"])]
+    pairs += [(with_panels("score"), with_gaps(panel_cases(25, 1)[0], 0.5))]
     pairs += [(chained(), every_case()), (alpha(), every_case())]
     pairs += [(written(tmp_path, *random_protocol(3)).with_cases(*random_cases(1)), random_cases(3)[0])]
     warned = 0
@@ -42,7 +44,7 @@ def test_the_page_says_of_a_verdict_what_ask_says_with_the_probability_of_predic
             dialogue = by_dialogue(policy, case)
             cautions = [line for line in dialogue.cautions() if not line.startswith("Overridden")]
             if heading != "No verdict" and cautions:
-                assert said == cautions
+                assert [line for line in said if not line.endswith("overridden.")] == cautions
                 warned += 1
             elif heading != "No verdict" and policy.stepper.learned:
                 for name, share in re.findall(r"(\w+) [<>]?(\d+)%", said[0]):

@@ -146,10 +146,11 @@ def test_odd_names_stay_text_in_the_protocol_and_the_drawings(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["pima", "tree-2", "score-2"])
-def test_no_text_overlaps_or_leaves_the_page(pima, name):
+def test_no_text_overlaps_or_leaves_the_page(pima, name, monkeypatch):
     policy = pima[1] if name == "pima" else Policy.load(Path(__file__).parents[1] / f"samples/{name}.policy")
+    monkeypatch.setattr(drawing, "rendered", lambda figure, _: figure)
     with house_style():
-        figure = drawing._figure(policy.stepper, None)
+        figure = drawing.drawn(policy.stepper, "svg").file
         assert len(figure.texts) > (300 if name == "pima" else 30)
         renderer = RendererAgg(1, 1, figure.dpi)
         boxes = [text.get_window_extent(renderer).padded(-1) for text in figure.texts]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pomdpcls._base import InputError, and_list, find
+from pomdpcls._base import InputError, and_list, find, printable
 from pomdpcls._base.arrays import Bools, Floats
 from pomdpcls._costs.rules import directions
 from pomdpcls._costs.tariff import Tariff
@@ -50,6 +50,12 @@ def red_flags(tariff: Tariff) -> list[RedFlag]:
         if (verdict := find(entry["verdict"], tariff.verdicts)) is not None:
             found.append((verdict, position, Rule(columns[position].name, terms)))
     return [RedFlag(verdict, position, columns[position], rule) for verdict, position, rule in found]
+
+
+def red_flag_notes(tariff: Tariff) -> list[str]:
+    """Tell a reader of the red flags, if there are any."""
+    rules = "; ".join(f"never {tariff.verdicts[flag.verdict]} when {flag}" for flag in red_flags(tariff))
+    return [printable(f"Red flags: {rules}. A result that is unavailable raises no flag.")] * bool(rules)
 
 
 def _read(column: Column, entry: Mapping[str, Any]) -> tuple[Column, dict[str, Any]]:

@@ -8,6 +8,7 @@ import numpy as np
 from pomdpcls._base import and_list, printable
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.ruled.branches import RuledBranch
+from pomdpcls._policies.ruled.flags import red_flag_notes
 from pomdpcls._policies.ruled.opening import Opening
 from pomdpcls._policies.steps import Instruction, Line, Sheet
 from pomdpcls._policies.wording import order_in_words
@@ -77,9 +78,7 @@ class SheetJoiner:
         return ", with no red flag" if self._opening.flags else ""
 
     def _notes(self) -> Iterator[str]:
-        if flags := self._opening.flags:
-            rules = "; ".join(f"never {self._name(flag.verdict)} when {printable(flag)}" for flag in flags)
-            yield f"Red flags: {rules}. A result that is unavailable raises no flag."
+        yield from red_flag_notes(self._opening.tariff)
         if len(self._opening.forbidden) > 2:
             yield "At the first step, take the first line that fits."
         if self._opening.conditional.any():

@@ -6,6 +6,8 @@ from pathlib import Path
 from pomdpcls._base import InputError, PathLike, printable, warn, write_atomically
 from pomdpcls._costs.features import BARS
 from pomdpcls._costs.file import toml_text
+from pomdpcls._policies.ruled.flags import red_flag_notes
+from pomdpcls._policies.ruled.stepper import RuledStepper
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.written.arrivals import arrivals
 from pomdpcls._policies.written.stepper import WrittenStepper
@@ -28,7 +30,7 @@ def write_export(stepper: Stepper, path: PathLike) -> None:
     if stepper.learned and stepper.former is not None and stepper.former.features & BARS:
         raise InputError("this policy keeps to the limits of its own costs, so export it without other costs")
     steps = WrittenStepper(stepper.tariff, stepper.fallback, stepper.steps().protocol())
-    notes = cautions(stepper)
+    notes = cautions(stepper) + red_flag_notes(stepper.tariff) * isinstance(stepper, RuledStepper)
     if suffix == ".toml":
         preface = "".join(f"# {printable(line)}\n" for line in (*_PREFACE, *notes))
         text = f"{preface}\n{toml_text(steps.protocol.tables())}"

@@ -7,17 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pomdpcls._base import Clock
+from pomdpcls._base import Clock, tuned
 from pomdpcls._policies.tree import LEAF
 from pomdpcls._tables.frequencies import is_exact
 from pomdpcls.solvers._trees.evidence import Evidence, Group
 from pomdpcls.solvers._trees.rollout.cuts import MOST_DEPTH, BasePolicy, new_workspace, roll_out, score_moves
 from pomdpcls.solvers._trees.rollout.nodes import Node
-
-_ROLLOUT_MOVES = 24
-_ROUND_TESTS, _RETRIED = 10, 4  # that may join a round, and that are tried for each place after its second
-_PRICE_WEIGHT = 0.5
-_LEAST_ROWS_SAVED = 4.0  # a roll-out's leaf must save this many rows' mean regret, or it would fit noise
 
 
 class Effort(NamedTuple):
@@ -37,7 +32,7 @@ class Pick(NamedTuple):
     round: tuple[int, ...]
 
 
-THOROUGH, QUICK = Effort(6000, _ROLLOUT_MOVES, 5), Effort(1500, 6, 3)
+THOROUGH, QUICK = Effort(*tuned.THOROUGH), Effort(*tuned.QUICK)
 
 
 class LookAhead:
@@ -57,7 +52,7 @@ class LookAhead:
             roll_out(self._work, plain, rows[:1].copy(), nothing, plain.moves)
             regret = score_moves(self._work, plain, rows, nothing)
         noiseless = is_exact(evidence.mass) and len(rows) <= QUICK.rows  # no sample of the rows is taken
-        self._least_saving = 0.0 if noiseless else _LEAST_ROWS_SAVED * regret / len(rows)
+        self._least_saving = 0.0 if noiseless else tuned.LEAST_ROWS_SAVED * regret / len(rows)
 
     def rough_cost(self) -> float:
         """Return the cost per case of the best greedy tree."""
@@ -92,7 +87,7 @@ class LookAhead:
         ranked, sample = self._ranked(gains, spends, group), rows[:most_rows].copy()
         sampled = weights[sample].sum()
         least_saving = max(leaf_cost * sampled / weights[rows].sum(), self._least_saving)
-        base = BasePolicy(ranked[:_ROLLOUT_MOVES], least_saving, _PRICE_WEIGHT)
+        base = BasePolicy(ranked[: THOROUGH.at_root], least_saving, tuned.PRICE_WEIGHT)
         best, least = LEAF, score_moves(work, base._replace(moves=ranked[:0]), sample, done)
         for move in ranked[promising[ranked]][:tries]:
             value = roll_out(work, base, sample, done, np.array([move]))
@@ -111,7 +106,7 @@ class LookAhead:
         tariff, table = self.evidence.tariff, self.evidence.model
         telling = sorted(base.moves[np.isfinite(gains[base.moves])].tolist(), key=lambda move: -gains[move])
         tests = dict.fromkeys(tariff.moves[move].test for move in telling)
-        slow = [test for test in tests if tariff.delays[test] and not group.done[test]][:_ROUND_TESTS]
+        slow = [test for test in tests if tariff.delays[test] and not group.done[test]][: tuned.ROUND_TESTS]
 
         def tried(round: tuple[int, ...]) -> tuple[float, int, tuple[int, ...]]:
             first = next(move for move in telling if tariff.moves[move].test in round)
@@ -122,7 +117,9 @@ class LookAhead:
         while slow := [
             test for test in slow if test not in chosen and tariff.allows(group.done, [*chosen, test])
         ]:
-            trials = sorted(tried((*chosen, test)) for test in slow[: _RETRIED if len(chosen) > 1 else None])
+            trials = sorted(
+                tried((*chosen, test)) for test in slow[: tuned.RETRIED if len(chosen) > 1 else None]
+            )
             slow = list(dict.fromkeys([*(round[-1] for _, _, round in trials), *slow]))
             value, first, chosen = trials[0]
             if len(chosen) > 1:
@@ -133,7 +130,7 @@ class LookAhead:
     def _ranked(self, gains: Any, spends: Any, group: Group) -> Any:
         """Order the moves: prerequisites, then in turn the best value, the most telling and the cheapest."""
         moves = self.evidence.open_moves(group)
-        merits = (weight * spends[moves] - gains[moves] for weight in (_PRICE_WEIGHT, 0.0, 1e3))
+        merits = (weight * spends[moves] - gains[moves] for weight in (tuned.PRICE_WEIGHT, 0.0, 1e3))
         orders = [np.argsort(merit, kind="stable") for merit in merits]
         ranks = np.min([np.argsort(order) + turn / 3 for turn, order in enumerate(orders)], axis=0)
         return moves[np.argsort(np.where(self._unlocks[moves], -1, ranks), kind="stable")]

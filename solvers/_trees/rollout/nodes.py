@@ -137,9 +137,7 @@ def as_tree(root: Node) -> Tree:
     masses = np.array([evidence.model.counts[node.group.rows].sum(axis=0) for node in nodes])
     counts = np.array([evidence.real.counts[node.group.real].sum(axis=0) for node in nodes])
     moves, verdicts = np.array([(node.move, node.verdict) for node in nodes]).T
-    sizes, spares = masses.sum(axis=1), np.array([node.spare is not None for node in nodes])
-    tree = Tree(
-        moves, verdicts, np.array(children), masses / sizes[:, None], sizes / sizes[0], counts, spares
-    )
+    mixes, spares = masses / masses.sum(axis=1, keepdims=True), np.array([bool(node.spare) for node in nodes])
+    tree = Tree(moves, verdicts, np.array(children), mixes, evidence.shares(counts), counts, spares)
     rounds = np.array([evidence.tariff.mask(node.round) for node in nodes])
     return tree._replace(rounds=rounds) if rounds.any() else tree

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from pomdpcls._base import Clock, InputError, locate, require_whole
+from pomdpcls._base import Clock, InputError, locate, require_whole, tuned
 from pomdpcls._costs.features import BY_CASE, BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Policy, Solution
@@ -17,14 +17,14 @@ from pomdpcls.solvers._trees.evidence import Evidence
 from pomdpcls.solvers._trees.plan import Plan, following
 from pomdpcls.solvers._trees.problem import CaseProblem, problem_of
 from pomdpcls.solvers._trees.rollout.choice import prefers_score
+from pomdpcls.solvers._trees.rollout.monotone import monotone
 from pomdpcls.solvers._trees.rollout.nodes import Node, as_tree
 from pomdpcls.solvers._trees.rollout.trees import TreePlanner
 from pomdpcls.solvers._trees.rounds import RoundSearch
 from pomdpcls.solvers._trees.score.chains import ScorePlanner
 
 _FORMS = ("auto", "tree", "score")
-_FEATURES = BY_TESTS_DONE | BY_CASE | {CostFeature.PANELS, CostFeature.WAITING}
-_EXACT_STATES, _EXACT_RESULTS = 20_000, 4  # exact planning is quick, and its many-way steps are readable
+_FEATURES = BY_TESTS_DONE | BY_CASE | {CostFeature.PANELS, CostFeature.WAITING, CostFeature.DIRECTIONS}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +80,7 @@ class Rollout:
         evidence, problem, found = trees.evidence, trees.evidence.problem, dict[str, Node]()
         # With fewer real cases than combinations of results, the exact tree's many branches fit their noise.
         if exact is not None and (evidence.exact or evidence.mass >= problem.possible.sum(axis=1).prod()):
-            found["exact search"] = trees.smallest(trees.adopt(exact))
+            found["exact search"] = trees.adopt(exact)
         if form != "score" and not (found and evidence.exact):  # real cases may not bear the exact tree out
             found["look-ahead"] = trees.main(evidence.everyone)
         planner = min(found, key=lambda way: trees.charged(found[way]), default="")
@@ -93,7 +93,7 @@ class Rollout:
         largest, most, reason = found[planner], self.max_leaves, ""
         if trees.clock.expired():
             reason = "the search was cut short before it found one that pays"
-        tree = trees.limited(largest, most) if most else trees.with_spares(largest)
+        tree = monotone(trees.limited(largest, most) if most else trees.with_spares(largest))
         if most and most < largest.leaves:
             planner = "look-ahead"
             if largest.orders:
@@ -111,7 +111,7 @@ def _cost_of(problem: CaseProblem, plan: Plan) -> float:
 
 def _exact_plan(problem: CaseProblem, clock: Clock) -> Plan | None:
     results = problem.possible.sum(axis=1).tolist()
-    if max(results) > _EXACT_RESULTS or math.prod(size + 1 for size in results) > _EXACT_STATES:
+    if max(results) > tuned.EXACT_RESULTS or math.prod(size + 1 for size in results) > tuned.EXACT_STATES:
         return None
     if problem.tariff.delays.any():
         rounds = RoundSearch(problem)

@@ -9,22 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from pomdpcls._base import Clock
+from pomdpcls._base import Clock, tuned
 from pomdpcls._policies.tree import LEAF, OFF_PLAN
 from pomdpcls.solvers._trees.evidence import Evidence, Group
 from pomdpcls.solvers._trees.plan import Plan
 from pomdpcls.solvers._trees.rollout.look_ahead import QUICK, THOROUGH, Effort, LookAhead
+from pomdpcls.solvers._trees.rollout.monotone import monotone
 from pomdpcls.solvers._trees.rollout.nodes import Node
 from pomdpcls.solvers._trees.rollout.regrouping import regrouped
 from pomdpcls.solvers._trees.rollout.trim import Prunings, polished, supported, without_exceptions
-
-_LEAF_COST = 2e-4  # what a leaf must save, as a share of the total cost
-_SLACK = 3e-3  # the share of the total cost that is given up for a smaller tree, however many cases there are
-_NOISE = 0.1  # or these standard errors of the difference among the real cases, if that is more
-_LADDER = (0.15, 0.05, 0.015, 0.005)  # leaf costs for small trees, as shares of what testing saves
-_MOST_POLISHED = 12
-_SHARED_WAIT = 0.25  # a second tree is grown a test at a time, as if each bore this share of its wait
-_RARE = 0.02  # the share of cases below which those without a result may end in a leaf only for being few
 
 
 class TreePlanner:
@@ -35,19 +28,28 @@ class TreePlanner:
         self.rough_cost = self._look.rough_cost()  # per case
         self._looks = [self._look]
         if evidence.tariff.delays.any():
-            self._looks.append(LookAhead(evidence, clock, _SHARED_WAIT))
-        self.leaf_cost = _LEAF_COST * self.rough_cost * evidence.mass
+            self._looks.append(LookAhead(evidence, clock, tuned.TREE_WAIT))
+        self.leaf_cost = tuned.LEAF_COST * self.rough_cost * evidence.mass
 
     def main(self, group: Group, effort: Effort = THOROUGH) -> Node:
-        """Return the smallest tree that is within noise of the best one found."""
-        return self.smallest(self._grown(group, self._share(group) * self.leaf_cost, effort))
+        """Return the best tree found for a group, without its spares."""
+        return self.directed(self._grown(group, self._share(group) * self.leaf_cost, effort))
+
+    def directed(self, tree: Node) -> Node:
+        """Return the pruning that is best once it keeps to the directions. A larger one may break more."""
+        if not self.evidence.directions.any():
+            return tree
+        prunings = Prunings(tree)
+        sizes = np.flatnonzero(np.isfinite(prunings.costs))
+        tried = sizes[np.geomspace(1, len(sizes), tuned.DIRECTED_SIZES).round().astype(int) - 1]
+        return min((monotone(prunings.of(leaves)) for leaves in np.unique(tried)), key=self.charged)
 
     def charged(self, tree: Node) -> float:
         """Return a tree's cost with a charge for each leaf."""
         return tree.cost + self.leaf_cost * tree.leaves
 
     def adopt(self, plan: Plan) -> Node:
-        """Return another planner's tree as nodes."""
+        """Return another planner's tree as nodes, held to the same tests as one's own."""
         tree, root = plan.finished(), Node.leaf(self.evidence, self.evidence.everyone)
 
         def shape(node: int) -> Node:
@@ -61,20 +63,7 @@ class TreePlanner:
                 root, move=tree.moves[node], sides=sides, kids=tuple(map(shape, kids)), round=tree.round(node)
             )
 
-        return supported(root.like(shape(0)))
-
-    def smallest(self, best: Node) -> Node:
-        """Return the smallest pruning whose extra cost is slight, or lost in the noise of the real cases."""
-        prunings, (table, rows) = Prunings(best), (self.evidence.real, best.group.real)
-        extra, paid = prunings.costs - prunings.costs.min(), best.paid(table, rows)
-        leaves = int(np.argmax(extra <= _SLACK * best.cost))
-        while leaves > 1:
-            fewer = int(np.argmin(extra[: leaves - leaves // 8]))
-            noise = self.evidence.noise(rows, prunings.of(fewer).paid(table, rows) - paid)
-            if extra[fewer] > _NOISE * noise:
-                break
-            leaves = fewer
-        return regrouped(prunings.of(leaves))
+        return self.directed(_pruned(root.like(shape(0)), self.leaf_cost))
 
     def limited(self, largest: Node, most: int) -> Node:
         """Return the best tree of at most so many leaves, with its spares.
@@ -83,13 +72,13 @@ class TreePlanner:
         depends on `most`, so that a higher limit never costs more.
         """
         group, real, saving = largest.group, self.evidence.real, largest.stop - largest.cost
-        grown = (self._grown(group, max(share * saving, self.leaf_cost), THOROUGH) for share in _LADDER)
+        grown = (self._grown(group, max(share * saving, self.leaf_cost), THOROUGH) for share in tuned.LADDER)
         pool, gaps = [Prunings(tree) for tree in (largest, *grown)], np.isnan(real.values).any()
         best, least = largest.stopped(), real.weights @ largest.stopped().paid(real, group.real)
         for leaves in range(2, min(most, max(largest.leaves, 2)) + 1):
             trees = [prunings.of(leaves) for prunings in pool if leaves < len(prunings.costs)]
             trees = [regrouped(tree) for tree in trees if tree.leaves <= leaves]
-            if leaves <= _MOST_POLISHED and not self.clock.expired():
+            if leaves <= tuned.MOST_POLISHED and not self.clock.expired():
                 trees = [supported(polished(tree, 0.0)) for tree in trees]
             for tree in sorted(trees, key=lambda tree: tree.cost):
                 if tree.cost >= best.cost:
@@ -107,14 +96,14 @@ class TreePlanner:
         if not node.kids:
             return node
         absent = node.kids[-1]
-        if node.sides[-1] != OFF_PLAN and not absent.kids and self._share(absent.group) < _RARE:
+        if node.sides[-1] != OFF_PLAN and not absent.kids and self._share(absent.group) < tuned.RARE_GAP:
             node = replace(node, sides=np.append(node.sides[:-1], OFF_PLAN), kids=node.kids[:-1])
         node = replace(node, kids=tuple(self.with_spares(kid, chance) for kid in node.kids))
         if node.column in node.group.read or node.sides[-1] != OFF_PLAN:
             return node
         group = self.evidence.lacking(node.group, node.move, node.round)
         chance *= self.evidence.absence(node.column)
-        spare = without_exceptions(self.smallest(self._grown(group, self.leaf_cost / chance, QUICK)))
+        spare = without_exceptions(self._grown(group, self.leaf_cost / chance, QUICK))
         return replace(node, spare=self.with_spares(spare, chance))
 
     def _share(self, group: Group) -> float:
@@ -129,4 +118,9 @@ class TreePlanner:
     def _trimmed(self, tree: Node, leaf_cost: float) -> Node:
         if not self.clock.expired():
             tree = polished(Prunings(tree).at(leaf_cost / 2), leaf_cost / 2)
-        return regrouped(Prunings(supported(tree)).at(leaf_cost))
+        return _pruned(tree, leaf_cost)
+
+
+def _pruned(tree: Node, leaf_cost: float) -> Node:
+    """Return a tree without the branches that real cases do not bear out, or that save too little."""
+    return regrouped(Prunings(supported(tree)).at(leaf_cost))

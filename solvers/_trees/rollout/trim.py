@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from pomdpcls._base import tuned
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls.solvers._trees.rollout.nodes import Node, merged
-
-_CLEARLY = 2.0  # standard errors
 
 
 def polished(node: Node, leaf_cost: float) -> Node:
@@ -50,7 +49,11 @@ def without_exceptions(node: Node) -> Node:
         return node
     plain = supported(node.like(max(node.kids, key=lambda kid: len(kid.group.rows))))
     savings = plain.paid(evidence.real, real) - node.paid(evidence.real, real)
-    return node if evidence.real.weights[real] @ savings > _CLEARLY * evidence.noise(real, savings) else plain
+    return (
+        node
+        if evidence.real.weights[real] @ savings > tuned.EXCEPTION * evidence.noise(real, savings)
+        else plain
+    )
 
 
 def _with_sides(node: Node, sides: Indices) -> Node:

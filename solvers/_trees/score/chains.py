@@ -10,24 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdpcls._base import Clock
+from pomdpcls._base import Clock, tuned
 from pomdpcls._base.arrays import Bools, Floats, Indices, sum_by
+from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.stages import GO_ON, NEVER, Points, Score, Stage
-from pomdpcls._policies.tree import LEAF
-from pomdpcls._tables.bins import MISSING, Column
+from pomdpcls._tables.bins import MISSING
 from pomdpcls.solvers._trees.evidence import CaseTable, Evidence, Group
 from pomdpcls.solvers._trees.score.rules import Rules
-from pomdpcls.solvers._trees.score.stages import ChainSearch, Start, bare_stage, stages_from
+from pomdpcls.solvers._trees.score.stages import (
+    ChainSearch,
+    StageSearch,
+    Start,
+    bare_stage,
+    past,
+    prices_of,
+    results_at,
+    spent_columns,
+)
 
-_UNIT = 0.2  # the log odds of a point, at the start
-_STAGE_COST = 1.5e-3  # what a stage must save, as a share of the total cost
-_RULE_COST = 0.2  # and a rule, as a share of that
-_MOST_STAGES, _MOST_SPARE_STAGES = 24, 3
-_SHARED_WAIT = 0.1  # where waiting has a cost, tests are also ranked as if each bore this share of its own
-_ROUND_SIZES = (2, 3, 4, 6, 8, 12, _MOST_STAGES)
-_ROWS, _FEW_ROWS = 8000, 2000  # to fit points on; rules are set on three times as many
-
-Priced = tuple[Stage, Floats, Bools]  # a stage, what each row pays for it, and who has a result
+Priced = tuple[Stage, Floats, Bools]  # a stage, what each row pays for it, and who has any result
 
 
 class Chain(NamedTuple):
@@ -37,7 +38,7 @@ class Chain(NamedTuple):
     cost: float  # per case
 
     def charged(self, stage_cost: float) -> float:
-        """Return the cost with a charge for each test."""
+        """Return the cost with a charge for each stage."""
         return self.cost + stage_cost * (len(self.stages) - 1)
 
 
@@ -46,24 +47,20 @@ class ScorePlanner:
 
     def __init__(self, evidence: Evidence, clock: Clock, rough_cost: float) -> None:
         self.evidence, self.clock = evidence, clock
-        self._stage_cost = rough_cost * _STAGE_COST
+        self._stage_cost = rough_cost * tuned.STAGE_COST
         # Classes are weighed by what is at stake, so that the highest total is the cheapest verdict.
         prior = evidence.model.counts.sum(axis=0) / evidence.mass
         logs = np.log(evidence.stakes * prior + 1e-12)
-        start = np.round((logs - logs[prior.argmax()]) / _UNIT).astype(np.int64)
+        start = np.round((logs - logs[prior.argmax()]) / tuned.UNIT).astype(np.int64)
         self._score = Score(start, prior, -np.log(evidence.stakes), ())
 
     def main(self, group: Group, quick: bool = False) -> Chain:
         """Return the best chain for cases that have had no test."""
-        start, search = (
-            self._start(group),
-            ChainSearch(self._stage_cost, _MOST_STAGES, _FEW_ROWS if quick else _ROWS, 1.0),
-        )
+        start, rows = self._start(group), tuned.FEW_ROWS if quick else tuned.SCORE_ROWS
+        search = ChainSearch(self._stage_cost, tuned.MOST_STAGES, rows, 1.0)
         chains = [self._chain(start, search)]
         if not quick and np.ptp(self.evidence.tariff.base) and not self.clock.expired():
             chains.append(self._chain(start, search._replace(thrift=0.5)))
-        if self.evidence.tariff.delays.any() and not self.clock.expired():
-            chains.append(self._chain(start, search._replace(wait_share=_SHARED_WAIT)))
         return min(chains, key=lambda chain: chain.charged(self._stage_cost))
 
     def paid(self, chain: Chain, table: CaseTable, rows: Indices) -> Floats:
@@ -78,7 +75,7 @@ class ScorePlanner:
 
     def _start(self, group: Group) -> Start:
         totals, real = (np.tile(self._score.start, (len(rows), 1)) for rows in (group.rows, group.real))
-        return Start(group, totals, real, _UNIT)
+        return Start(group, totals, real, tuned.UNIT)
 
     def _chain(self, start: Start, search: ChainSearch) -> Chain:
         """Fit stages from first to last. Then, for each length of chain, set rules from last to first."""
@@ -90,40 +87,39 @@ class ScorePlanner:
             def risks(totals: Points) -> Floats:
                 return self._score.probabilities(totals, unit) @ evidence.regrets
 
-            return Rules(totals, shares, costs, _RULE_COST * search.stage_cost, risks)
+            return Rules(totals, shares, costs, tuned.RULE_COST * search.stage_cost, risks, directed)
 
-        steps, rules = list[Priced](), rules_at(totals, start.unit)
-        chains, earlier = [_ruled(steps, [], rules)], list[Rules]()
-        for stage in stages_from(evidence, self._score, start, search):
-            codes = stage.column.codes(table.values[rows, evidence.tariff.moves[stage.move].column])
-            steps.append((stage, table.prices(stage.move, rows, group.done), codes >= 0))
-            totals, group = stage.added(totals, codes), evidence.after(group, stage.move)
-            rules = rules_at(totals, stage.unit)
-            chains += [
-                _ruled(way, earlier, rules) for way in (steps, *self._in_rounds(steps, start.group, rows))
-            ]
-            earlier.append(rules)
+        directed = np.flatnonzero(evidence.directions[:, : totals.shape[1]].any(axis=0)).tolist()
+        steps, rules = list[Priced](), list[Rules]()
+        chains = [_ruled(steps, [rules_at(totals, start.unit)])]
+        for stage in StageSearch(evidence, self._score, start, search):
+            totals, heard = stage.added(totals, results_at(evidence, stage, table, rows))
+            steps.append((stage, prices_of(stage, table, rows, group.done), heard))
+            group = past(evidence, group, stage)
+            rules.append(rules_at(totals, stage.unit))
+            chains.append(_ruled(steps, rules))
+            for ends in _ways_to_order(evidence.tariff, [stage for stage, _, _ in steps]):
+                if rounds := self._in_rounds(steps, ends, start.group, rows):
+                    chains.append(_ruled(rounds, [rules[end - 1] for end in ends]))
             if self.clock.expired():
                 break
         return min(chains, key=lambda chain: chain.charged(search.stage_cost))
 
-    def _in_rounds(self, steps: Sequence[Priced], group: Group, rows: Indices) -> Iterator[list[Priced]]:
-        """Yield the same stages with slow tests in rounds: so many at a time, or so many first."""
-        evidence, tariff = self.evidence, self.evidence.tariff
-        tests = dict.fromkeys(tariff.moves[stage.move].test for stage, _, _ in steps)
-        slow = [test for test in tests if tariff.delays[test] and not group.done[test]]
-        ways = [range(0, len(slow), size) for size in _ROUND_SIZES] + [
-            (0, size) for size in (1, *_ROUND_SIZES)
-        ]
-        for starts in dict.fromkeys(tuple(n for n in way if n < len(slow)) for way in ways if len(slow) > 1):
-            rounds = {slow[first]: slow[first:end] for first, end in pairwise([*starts, len(slow)])}
-            here, priced = group, []
-            for stage, _, present in steps:
-                round = evidence.together(here, stage.move, rounds.get(tariff.moves[stage.move].test, ()))
-                prices = evidence.model.prices(stage.move, rows, here.done, round)
-                priced.append((stage._replace(round=round), prices, present))
-                here = evidence.after(here, stage.move, round)
-            yield priced
+    def _in_rounds(
+        self, steps: Sequence[Priced], ends: Sequence[int], group: Group, rows: Indices
+    ) -> list[Priced]:
+        """Return the steps up to each of the `ends` as one, or nothing if the costs do not allow that."""
+        evidence, tariff, rounds = self.evidence, self.evidence.tariff, list[Priced]()
+        for first, end in pairwise([0, *ends]):
+            stages, _, heard = zip(*steps[first:end], strict=True)
+            stage = stages[-1].reading([reading for stage in stages for reading in stage.readings])
+            if len(stages) > 1:
+                stage = stage._replace(round=tuple(sorted(tariff.moves[own.move].test for own in stages)))
+                if not tariff.allows(group.done, stage.round):
+                    return []
+            rounds.append((stage, prices_of(stage, evidence.model, rows, group.done), np.any(heard, axis=0)))
+            group = past(evidence, group, stage)
+        return rounds
 
     def _paid(
         self, stages: Sequence[Stage], table: CaseTable, rows: Indices, totals: Points, done: Bools
@@ -131,13 +127,11 @@ class ScorePlanner:
         """Return each row's cost if a stage without a result, or that the costs rule out, is skipped."""
         tariff, costs, going = self.evidence.tariff, np.zeros(len(rows)), np.arange(len(rows))
         for stage in stages[:-1]:
-            test, column = tariff.moves[stage.move]
-            if tariff.allows(done, stage.round or [test]):
-                codes = stage.column.codes(table.values[rows[going], column])
-                costs[going] += table.prices(stage.move, rows[going], done, stage.round)
-                totals, done = stage.added(totals, codes), done | tariff.mask([test, *stage.round])
-                rules = stage.rules(totals)
-                stops = (rules != GO_ON) & (codes >= 0)
+            if tariff.allows(done, tests := stage.tests(tariff)):
+                costs[going] += prices_of(stage, table, rows[going], done)
+                totals, heard = stage.added(totals, results_at(self.evidence, stage, table, rows[going]))
+                rules, done = stage.rules(totals), done | tariff.mask(tests)
+                stops = (rules != GO_ON) & heard
                 costs[going[stops]] += table.costs[rows[going[stops]], stage.verdicts[rules[stops]]]
                 going, totals = going[~stops], totals[~stops]
         costs[going] += table.costs[rows[going], stages[-1].verdicts[stages[-1].rules(totals)]]
@@ -148,14 +142,14 @@ class ScorePlanner:
 
         The less `chance` that a chain is needed, the more each of its stages must save.
         """
-        done, spares = list[Stage](), list[Stage]()
+        evidence, done, spares = self.evidence, list[Stage](), list[Stage]()
         for position, stage in enumerate(stages):
             spare, after = None, first + position + 1
-            if stage.move != LEAF:
-                column, gap = self.evidence.tariff.moves[stage.move].column, stage.points[MISSING]
-                group = self.evidence.lacking(start.group, stage.move, stage.round)
+            if readings := stage.readings:
+                gap = sum(reading.points[MISSING] for reading in readings)
+                group = start.group._replace(barred=start.group.barred | spent_columns(evidence, stage))
                 without = Start(group, start.totals + gap, start.real + gap, start.unit)
-                rare = chance * self.evidence.absence(column)
+                rare = chance * min(evidence.absence(evidence.tariff.moves[r.move].column) for r in readings)
                 if spare := self._spare(stages[position + 1 :], without, rare):
                     after = first + len(stages) + len(spares)
                     spares += self._finished(spare, without, rare, after)
@@ -166,50 +160,63 @@ class ScorePlanner:
     def _passed(self, stage: Stage, start: Start, skipping: bool) -> tuple[Stage, Start]:
         """Return a stage with its figures, less the rules that stop no real case, and who goes on."""
         evidence, group, ways = self.evidence, start.group, len(stage.verdicts)
-        figures, going, tested = list[Floats](), [], stage.move != LEAF
+        figures, going = list[Floats](), []
         for table, rows, totals in (
             (evidence.real, group.real, start.real),
             (evidence.model, group.rows, start.totals),
         ):
-            codes = np.zeros(len(rows), np.int8)
-            if tested:
-                codes = stage.column.codes(table.values[rows, evidence.tariff.moves[stage.move].column])
-            totals, present = stage.added(totals, codes), codes >= 0
-            rules = np.where(present, stage.rules(totals), GO_ON)
-            if tested and not figures:
+            totals, heard = stage.added(totals, results_at(evidence, stage, table, rows))
+            rules = np.where(heard, stage.rules(totals), GO_ON)
+            if stage.readings and not figures:
                 borne_out = [evidence.supports(rows[rules == rule]) for rule in range(ways - 1)]
                 stage = stage._replace(margins=np.where(borne_out, stage.margins, NEVER))
-            figures.append(sum_by(rules[present] % ways, table.counts[rows[present]], ways))
-            goes = (rules == GO_ON) & (present | skipping)
+            figures.append(sum_by(rules[heard] % ways, table.counts[rows[heard]], ways))
+            goes = (rules == GO_ON) & (heard | skipping)
             going.append((rows[goes], totals[goes]))
         (real, real_totals), (rows, totals) = going
-        group = (evidence.after(group, stage.move, stage.round) if tested else group)._replace(
-            rows=rows, real=real
-        )
-        stage = stage._replace(counts=figures[0], masses=figures[1] / evidence.mass)
-        return stage, Start(group, totals, real_totals, stage.unit)
+        counts, modelled = figures
+        mixes = modelled + 1e-9 * counts  # where none of the model's cases goes, the real ones
+        masses = mixes * (evidence.shares(counts) / np.maximum(mixes.sum(axis=1), 1e-300))[:, None]
+        group = past(evidence, group, stage)._replace(rows=rows, real=real)
+        return stage._replace(counts=counts, masses=masses), Start(group, totals, real_totals, stage.unit)
 
     def _spare(self, rest: list[Stage], start: Start, chance: float) -> list[Stage] | None:
         """Return a chain for cases that must do without a test, if it beats going on with the `rest`."""
-        table, group, rows = self.evidence.model, start.group, start.group.rows[: 3 * _FEW_ROWS]
+        table, group, rows = self.evidence.model, start.group, start.group.rows[: 3 * tuned.FEW_ROWS]
         if not len(rows) or not self.evidence.supports(group.real):
             return None
         stage_cost = self._stage_cost * self.evidence.mass / (4 * chance * table.weights[group.rows].sum())
         costs = self._paid(rest, table, rows, start.totals[: len(rows)], group.done)
         if (skipping := np.average(costs, weights=table.weights[rows])) <= stage_cost:
             return None
-        chain = self._chain(start, ChainSearch(stage_cost, _MOST_SPARE_STAGES, _FEW_ROWS, 0.5))
+        chain = self._chain(start, ChainSearch(stage_cost, tuned.MOST_SPARE_STAGES, tuned.FEW_ROWS, 0.5))
         return chain.stages if chain.charged(stage_cost) + stage_cost / 2 < skipping else None
 
 
-def _ruled(steps: Sequence[Priced], earlier: Sequence[Rules], last: Rules) -> Chain:
-    """Set a chain's rules by backward induction."""
-    margins, verdicts, ahead = last.deciding()
-    deciding = bare_stage(LEAF, Column(""), np.zeros((2, len(margins)), np.int64), 0.0)
-    stages = [deciding._replace(margins=margins, verdicts=verdicts)]
-    for position, (stage, prices, present) in reversed(list(enumerate(steps))):
-        if position < len(earlier):  # the last test's rules are those of the stage that decides
-            margins, verdicts, ahead = earlier[position].stopping(ahead, present)
+def _ways_to_order(tariff: Tariff, stages: Sequence[Stage]) -> Iterator[list[int]]:
+    """Yield where the rounds end, if so many slow tests are ordered at a time, or so many first.
+
+    A quick test between two slow ones joins their round. A look at what is known ends one.
+    """
+    tests = [tariff.moves[stage.move].test for stage in stages]
+    slow = [position for position, test in enumerate(tests) if tariff.delays[test]]
+    ways = [range(0, len(slow), size) for size in tuned.ROUND_SIZES] + [
+        (0, size) for size in (1, *tuned.ROUND_SIZES)
+    ]
+    for starts in dict.fromkeys(tuple(n for n in way if n < len(slow)) for way in ways if len(slow) > 1):
+        inside = {n for a, b in pairwise([*starts, len(slow)]) for n in range(slow[a] + 1, slow[b - 1] + 1)}
+        yield [
+            n for n in range(1, len(tests) + 1) if n not in inside or tariff.known[tests[n - 1 : n + 1]].any()
+        ]
+
+
+def _ruled(steps: Sequence[Priced], rules: Sequence[Rules]) -> Chain:
+    """Set a chain's rules by backward induction. Those after its last step make a stage that only decides."""
+    margins, verdicts, ahead = rules[-1].deciding()
+    stages = [bare_stage(len(margins))._replace(margins=margins, verdicts=verdicts)]
+    for position, (stage, prices, heard) in reversed(list(enumerate(steps))):
+        if position < len(steps) - 1:
+            margins, verdicts, ahead = rules[position].stopping(ahead, heard)
             stage = stage._replace(margins=margins, verdicts=verdicts)
         stages, ahead = [stage, *stages], ahead + prices
-    return Chain(stages, float(last.shares @ ahead))
+    return Chain(stages, float(rules[-1].shares @ ahead))

@@ -5,7 +5,7 @@ that the score itself gives, as nearly as a rule on the lead can say that, so th
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,8 +25,12 @@ class Rules:
         costs: Floats,
         rule_cost: float,
         risks: Callable[[Points], Floats],
+        directed: Sequence[int] = (),
     ) -> None:
-        """A rule that stops early must save `rule_cost`. `risks` prices the verdicts as the score would."""
+        """A rule that stops early must save `rule_cost`. `risks` prices the verdicts as the score would.
+
+        A `directed` class's lead gives its own verdict, and no other lead does: its points can only help it.
+        """
         (self._leaders, self._leads), self.shares, self._costs = leads(totals), shares, costs
         self._rule_cost, classes = rule_cost, totals.shape[1]
         self._shape = classes, int(self._leads.max()) + 2
@@ -34,6 +38,8 @@ class Rules:
         # Each cell also has a slight made-up row, so that a lead which no row has gets its verdict too.
         made_up = np.eye(classes, dtype=np.int64)[:, None] * np.arange(self._shape[1])[:, None]
         self._risks = self._by_cell(risks(totals) * shares[:, None]) + 0.01 * shares.mean() * risks(made_up)
+        leaders, _, verdicts = np.indices(self._risks.shape)
+        self._barred = (leaders != verdicts) & (np.isin(leaders, directed) | np.isin(verdicts, directed))
 
     def deciding(self) -> tuple[Points, Indices, Floats]:
         """Return margins, verdicts and each row's cost when all must stop."""
@@ -41,7 +47,9 @@ class Rules:
         for rest in (0, 1, *range(classes, verdicts)):  # the verdict for the rows that no rule stops
             savings = self._risks[..., [rest]] - self._risks
             savings[abs(savings) <= _TIE * self._risks[..., [rest]]] = 0
-            margins, chosen, saved = _best_rules(_from_each_lead(savings), 0.0)
+            margins, chosen, saved = _best_rules(
+                np.where(self._barred, -np.inf, _from_each_lead(savings)), 0.0
+            )
             options.append((self._risks[..., rest].sum() - saved, margins, np.append(chosen, rest)))
         least = min(risk for risk, _, _ in options)
         _, margins, chosen = next(option for option in options if option[0] <= least * (1 + _TIE))
@@ -52,7 +60,9 @@ class Rules:
         """Return margins, verdicts and each row's cost, if going on costs it `ahead`."""
         savings = (ahead[:, None] - self._costs) * (self.shares * present)[:, None]
         dearer = self._risks > self._risks.min(axis=2, keepdims=True) * (1 + _TIE)
-        from_here = np.where(_from_each_lead(dearer), -np.inf, _from_each_lead(self._by_cell(savings)))
+        from_here = np.where(
+            _from_each_lead(dearer | self._barred), -np.inf, _from_each_lead(self._by_cell(savings))
+        )
         margins, verdicts, _ = _best_rules(from_here, self._rule_cost + _TIE * np.abs(savings).sum())
         stops = present & (self._leads >= margins[self._leaders])
         costs = np.where(stops, self._costs[np.arange(len(ahead)), verdicts[self._leaders]], ahead)
