@@ -23,7 +23,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 FORMS = {"tree": chained, "alpha": alpha, "repeating": lambda: alpha(4)}
 FORMS |= {
     name: partial(Policy.load, SAMPLES / f"{name}.policy")
-    for name in ("tree-2", "score-2", "tree-3", "score-3", "written-3")
+    for name in ("tree-2", "score-2", "tree-3", "score-3", "written-3", "score-5", "ruled-5")
 }
 FIVE = [[90, "no", 10], [120, "yes", 90], [135, None, 99], [None, "yes", 110], [200, "no", None]]
 
@@ -110,6 +110,15 @@ def test_the_samples_of_format_3_and_of_a_written_protocol_still_load(name, cost
     result = policy.diagnose(FIVE)
     assert (result["prediction"].tolist(), result["test_cost"].tolist()) == (["well", *["sick"] * 4], costs)
     assert (result["wait"].tolist(), policy.costs) == ([3, 3, 3, 3, 2], prices)
+
+
+def test_the_samples_of_format_5_still_load():
+    score, ruled = (Policy.load(SAMPLES / f"{name}-5.policy") for name in ("score", "ruled"))
+    assert score.predict(FIVE).tolist() == ["well", *["sick"] * 4] and "3. Decide" in str(score)
+    result = ruled.diagnose([*FIVE, [-999, "no", 20]])
+    assert result["prediction"].tolist() == ["well", *["sick"] * 4, "well"]
+    assert result["test_cost"].tolist() == [8, 1, 7, 1, 8, 8]
+    assert ruled.costs == CostSpec.read(SAMPLES / "rules.toml")
 
 
 def test_the_samples_of_published_accuracy_and_of_ranges_still_load():

@@ -150,7 +150,7 @@ def _condition(rule: Rule, name: str, meaning: Meaning) -> str:
     if "by" in terms:
         return f"{name} leads by {terms['by']:g} or more" if terms["by"] else f"{name} is the highest"
     if "unavailable" in terms:
-        return f"{name} unavailable" if rule.takes_gaps else f"whatever {name} is"
+        return f"{name} unavailable" if rule.takes_gaps else f"{name} has a result"
     if terms.keys() == {"above", "at_most"}:
         return f"{_number(terms['above'])} < {name} ≤ {_number(terms['at_most'])} {meaning.unit}".rstrip()
     if rule.listed:
