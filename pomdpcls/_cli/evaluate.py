@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pomdpcls._base import InputError, naming, paragraph, write_atomically
+from pomdpcls._base import InputError, fold, naming, paragraph, write_atomically
 from pomdpcls._cli import options
 from pomdpcls._cli.terminal import print_json, remark
 
@@ -30,6 +30,7 @@ def evaluate(
     from pomdpcls._show.notes import flattery
     from pomdpcls._show.scores import Judgement
     from pomdpcls._tables.columns import column_of
+    from pomdpcls._tables.meaning import Meaning
     from pomdpcls._tables.writing import csv_text
 
     if against is None and (output or keep):
@@ -47,9 +48,9 @@ def evaluate(
         kept = pd.DataFrame(
             {name: column_of(table, name).convert_dtypes() for name in keep or ()}, table.index
         )
-        judgement = Judgement(
-            list(map(str, paths)), scores, prices, shares, column_of(table, by) if by else None, kept
-        )
+        meanings = {fold(name): Meaning.of(entry) for name, entry in prices.columns.items()}
+        subgroups = meanings.get(fold(by), Meaning()).labelled(column_of(table, by)) if by else None
+        judgement = Judgement(list(map(str, paths)), scores, prices, shares, subgroups, kept)
     if json:
         print_json(judgement.figures())
     else:

@@ -86,6 +86,12 @@ class Meaning(NamedTuple):
             self._refuse_words(decoded)
         return decoded.astype("category") if isinstance(series.dtype, pd.CategoricalDtype) else decoded
 
+    def labelled(self, series: pd.Series) -> pd.Series:
+        """Return `decoded` cells with each code's label in its place."""
+        series = self.decoded(series)
+        labels = {code: label for code in series.dropna().unique() if (label := self.label(code))}
+        return series.astype(object).map(lambda code: labels.get(code, code)) if labels else series
+
     def checked(self, series: pd.Series) -> pd.Series:
         """Return `decoded` cells to learn from, of which none may be impossible."""
         series = self.decoded(series)

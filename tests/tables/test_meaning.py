@@ -1,5 +1,6 @@
 """`[columns]`: a table with codes and labels behaves as the same table tidied by hand."""
 
+import json
 import pickle
 import re
 import sqlite3
@@ -108,6 +109,24 @@ def test_text_and_drawings_show_units_and_labels(policy, tmp_path):
         assert re.search(r"TSH ≤ [\d.]+ mU/L", text)
         assert "sex = male" in text
         assert "ecg = ST change" in text
+
+
+@pytest.mark.parametrize(
+    ("bounds", "words"), [({"above": 0}, "sex = male:"), ({"at_most": 1}, "sex = female or male:")]
+)
+def test_a_written_bound_on_codes_is_shown_by_their_labels(tmp_path, bounds, words):
+    steps = STEPS | {"second": STEPS["second"] | {"rules": [bounds | {"then": "third"}]}}
+    assert words in str(written(tmp_path, steps, COSTS))
+
+
+def test_subgroups_are_named_by_their_labels(run, policy):
+    CODED.assign(y=Y).to_csv("cases.csv", index=False)
+    policy.save("p.policy")
+    found = json.loads(run("evaluate p.policy cases.csv --by SEX --json").out)["subgroups"]
+    wanted = policy.evaluate(TIDY, Y).by(TIDY.sex.map({0: "female", 1: "male"}))
+    assert {name: figures["total_cost"] for name, figures in found.items()} == pytest.approx(
+        {name or "(no value)": score.total_cost for name, score in wanted.items()}
+    )
 
 
 def test_a_bin_of_several_codes_is_shown_by_its_labels():

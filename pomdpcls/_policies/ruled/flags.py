@@ -11,6 +11,7 @@ from pomdpcls._base.arrays import Bools, Floats
 from pomdpcls._costs.rules import directions
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.protocol import BOUNDS, Rule
+from pomdpcls._policies.wording import condition_in_words
 from pomdpcls._tables.bins import Column
 from pomdpcls._tables.meaning import as_code
 from pomdpcls._tables.spellings import spelling
@@ -18,7 +19,6 @@ from pomdpcls._tables.spellings import spelling
 Forbidden = frozenset[int]  # verdicts
 
 _MOST_SETS = 32  # of forbidden verdicts, since each may need a plan of its own
-_SIGNS = {"above": ">", "at_least": "≥", "below": "<", "at_most": "≤"}
 
 
 class RedFlag(NamedTuple):
@@ -34,11 +34,7 @@ class RedFlag(NamedTuple):
         return self.rule.fits(values, self.column.categories)
 
     def __str__(self) -> str:
-        name, meaning = self.column.name, self.column.meaning
-        if self.rule.listed:
-            return f"{name} = {' or '.join(map(meaning.show, self.rule.listed))}"
-        bounds = self.rule.bounds.items()
-        return " and ".join(f"{name} {_SIGNS[key]} {meaning.measured(bound)}" for key, bound in bounds)
+        return condition_in_words(self.rule, self.column.name, self.column.meaning)
 
 
 def red_flags(tariff: Tariff) -> list[RedFlag]:

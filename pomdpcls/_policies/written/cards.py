@@ -18,12 +18,11 @@ from pomdpcls._policies.protocol import (
     WrittenStep,
 )
 from pomdpcls._policies.steps import Extent, Instruction, Line, Sheet, Steps
-from pomdpcls._policies.wording import order_in_words
+from pomdpcls._policies.wording import condition_in_words, order_in_words
 from pomdpcls._policies.written.arrivals import Arrival, arrivals
 from pomdpcls._policies.written.scoring import how_to_score, score_names
 from pomdpcls._tables.meaning import Meaning
 
-_SIGNS = {"above": ">", "at_least": "≥", "below": "<", "at_most": "≤"}
 _SILENT = Instruction("no rule, so no verdict")
 
 
@@ -117,8 +116,10 @@ class WrittenSteps(Steps):
 
     def _condition(self, rule: Rule) -> str:
         if rule.on_total:
-            return _condition(rule, self._scores[rule.when], Meaning())
-        return _condition(rule, rule.when, self._tariff.columns[self._tariff.column(rule.when)].meaning)
+            return condition_in_words(rule, self._scores[rule.when], Meaning())
+        return condition_in_words(
+            rule, rule.when, self._tariff.columns[self._tariff.column(rule.when)].meaning
+        )
 
     def _added(self, add: Mapping[str, float]) -> str:
         several = len(self._protocol.start) > 1
@@ -143,28 +144,3 @@ def _exits_in_order(
             yield UNAVAILABLE, f"{rule.when} unavailable"
     if step.otherwise or not all(rule.bounds for rule in step.rules):
         yield OTHERWISE, "otherwise" if step.rules or first or step.ruled_out else "then"
-
-
-def _condition(rule: Rule, name: str, meaning: Meaning) -> str:
-    terms = rule.terms
-    if "by" in terms:
-        return f"{name} leads by {terms['by']:g} or more" if terms["by"] else f"{name} is the highest"
-    if "unavailable" in terms:
-        return f"{name} unavailable" if rule.takes_gaps else f"{name} has a result"
-    if terms.keys() == {"above", "at_most"}:
-        return f"{_number(terms['above'])} < {name} ≤ {_number(terms['at_most'])} {meaning.unit}".rstrip()
-    if rule.listed:
-        results = [meaning.show(result) for result in rule.listed]
-        return (
-            f"{name} = {' or '.join(results)}"
-            if "equals" in terms
-            else f"{name} is not {' or '.join(results)}"
-        )
-    bounds = (
-        f"{name} {sign} {_number(terms[key])} {meaning.unit}" for key, sign in _SIGNS.items() if key in terms
-    )
-    return " and ".join(map(str.rstrip, bounds))
-
-
-def _number(number: float) -> str:
-    return repr(float(number)).removesuffix(".0")
