@@ -34,9 +34,9 @@ _SURCHARGE = 1e-7
 
 def under_rules(solve: Solve, model: Model, costs: CostSpec, repeats: bool = False) -> Solution:
     """Return what `solve` finds, under the rules. One that `repeats` tests cannot take any for known."""
-    form, tariff = form_of(model), Tariff(costs, model.columns_, model.classes_)
-    if CostFeature.RULES not in tariff.features:
+    if not costs.rules.keys() - DIRECTIONS:
         return solve(model, costs)
+    form, tariff = form_of(model), Tariff(costs, model.columns_, model.classes_)
     clock, opening = Clock(None), Opening(tariff, form.fallback(tariff))
     remaining = without_rules(costs, ("always", "never")) if repeats else opening.remaining(tariff)
     parts, branches, found = split(model, opening), list[RuledBranch](), dict[int, Solution]()

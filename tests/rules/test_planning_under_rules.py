@@ -20,7 +20,7 @@ from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.ruled.opening import Opening
 from pomdpcls._policies.ruled.stepper import RuledStepper
 from pomdpcls._policies.steps import Extent
-from pomdpcls.models import EmpiricalModel
+from pomdpcls.models import EmpiricalModel, Model
 from pomdpcls.solvers import PBVI, AOStar, Greedy, Rollout, ValueIteration, grow_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::pomdpcls.DataWarning")
@@ -377,3 +377,18 @@ def test_the_page_does_what_the_policy_does(policies, page, tmp_path):
         shown, found = in_browser(page, policy, X, tmp_path), policy.diagnose(X)
         for (heading, spent, _), row in zip(shown, found.itertuples(), strict=True):
             assert heading == f"Verdict: {row.prediction}" and f"{row.test_cost:.2f}" in spent
+
+
+def test_without_rules_a_model_need_offer_its_own_solver_neither_form():
+    class Wrapper(Model):
+        def fit(self, cases):
+            self.inner = EmpiricalModel().fit(cases)
+            return super().fit(cases)
+
+    class Unwrapping:
+        def solve(self, model, costs):
+            return AOStar().solve(model.inner, costs)
+
+    X, y = pd.DataFrame({"test": ["pos", "neg"] * 10}), ["ill", "well"] * 10
+    costs = CostSpec({"test": 1}, {"ill": {"well": 100}, "well": {"ill": 100}})
+    assert DiagnosisClassifier(costs, Method(Wrapper(), Unwrapping())).fit(X, y).predict(X).tolist() == y
