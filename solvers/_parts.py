@@ -69,11 +69,13 @@ class _Conditioned(Model):
             self._hidden, self.gaps_, self.share = _hidden_given(self._hidden, model.gaps_, flags, forbidden)
         if (cases := self._cases) is not None:
             rows = _among(cases, flags, forbidden)
-            self._cases, self.share = cases.take(rows), float(cases.weights @ rows / cases.weights.sum())
+            self.share = float(cases.weights @ rows / cases.weights.sum())
             if (origin := model.origin_) is not None:
-                self.origin_ = _origin_given(origin, rows, _among(origin.cases, flags, forbidden))
-                if not origin.smoothed:  # its cases are the real ones, of which a gap raises no flag
-                    self._cases = cases.take(_among(origin.cases, flags, forbidden))
+                real = _among(origin.cases, flags, forbidden)
+                # Unless it is smoothed its cases are the real ones, of which a gap raises no flag.
+                rows = rows if origin.smoothed else real
+                self.origin_ = _origin_given(origin, rows, real)
+            self._cases = cases.take(rows)
 
     def as_cases(self) -> Cases | None:
         return self._cases
@@ -84,7 +86,6 @@ class _Conditioned(Model):
 
 def _origin_given(origin: Origin, imagined: Bools, real: Bools) -> Origin:
     """Return some of the real cases, with trials on some of the model's rows."""
-    imagined = imagined if origin.smoothed else real
 
     def kept(rows: Indices, among: Bools) -> Indices:
         return (np.cumsum(among) - 1)[rows[among[rows]]]

@@ -130,6 +130,12 @@ class WrittenStep(NamedTuple):
         """The columns that it reads, each once."""
         return list(dict.fromkeys(rule.when for rule in self.on_results))
 
+    def leading(self, targets: Mapping[str, str]) -> "WrittenStep":
+        """Return the step with other `targets` in place of some."""
+        rules = tuple(rule._replace(then=targets.get(rule.then, rule.then)) for rule in self.rules)
+        exits: dict[str, Any] = {key: targets.get(getattr(self, key), getattr(self, key)) for key in EXITS}
+        return self._replace(rules=rules, **exits)
+
     def needs(self, column: str) -> bool:
         """Tell whether a case that meets a rule on this column without a result is `unavailable`."""
         return not any(rule.when == column and rule.takes_gaps for rule in self.rules)

@@ -22,9 +22,17 @@ from pomdpcls._policies.stages import NEVER, Points, Reading, Score, Stage, Tall
 from pomdpcls._policies.stepper import State, Stepper
 from pomdpcls._policies.steps import Extent, Instruction, Line, Sheet, Steps
 from pomdpcls._policies.tree import LEAF
-from pomdpcls._policies.wording import UNLISTED, WHILE_KNOWN, instruction, order_in_words, whose_figures
+from pomdpcls._policies.wording import (
+    UNLISTED,
+    WHILE_KNOWN,
+    condition_in_words,
+    instruction,
+    order_in_words,
+    whose_figures,
+)
 from pomdpcls._policies.worth import explain_no_tests
 from pomdpcls._tables.bins import MISSING, Column
+from pomdpcls._tables.meaning import Meaning
 
 _LEAST_RUN = 5  # results whose points rise evenly, and which are then told as one rule
 _LAST = -1  # a stage's rule for when no class has its lead
@@ -75,15 +83,15 @@ class ScoreSteps(Steps):
     def _stops(self, stage: Stage) -> Iterator[tuple[int, Rule, str]]:
         """Yield each class whose lead ends the testing, with that rule and its words."""
         for leader in np.flatnonzero(stage.margins < NEVER).tolist():
-            margin, name = int(stage.margins[leader]), self._names[leader]
+            margin = int(stage.margins[leader])
             if self._rarer is None:
                 rule = Rule(str(self._tariff.classes[leader]), {"by": margin})
-                words = f"{name} leads by {margin} or more" if margin else f"{name} is the highest"
             else:
                 margin = max(margin, int(leader != self._ranked[0]))  # which wins a tie
                 high = leader == self._rarer
                 rule = Rule(self._total, {"at_least": margin} if high else {"at_most": -margin})
-                words = f"score ≥ {margin}" if high else f"score ≤ {-margin}"
+            name = self._names[leader] if self._rarer is None else "score"
+            words = condition_in_words(rule, name, Meaning())
             verdict = str(self._tariff.verdicts[stage.verdicts[leader]])
             yield leader, rule._replace(then=verdict, on_total=True), words
 

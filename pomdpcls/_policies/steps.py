@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Floats
@@ -37,18 +37,18 @@ class Line:
     at_most: tuple[int, ...] | None = None  # otherwise, those that any of them may have had
     wait: float = 0.0  # the longest that its cases have waited
     points: Sequence[tuple[str, str]] = ()  # results, and what they add
-    branches: Sequence["Line"] = ()
+    branches: Sequence[Self] = ()
     cut_short: bool = False  # it has branches that are not shown
     heading: str = ""
     spare: bool = False  # it is reached only when a test is unavailable
 
-    def below(self) -> Iterator["Line"]:
+    def below(self) -> Iterator[Self]:
         """Yield this line and all that are shown under it."""
         yield self
         for branch in self.branches:
             yield from branch.below()
 
-    def ends(self) -> Iterator["Line"]:
+    def ends(self) -> Iterator[Self]:
         """Yield the last line of every path."""
         return (line for line in self.below() if not line.branches)
 

@@ -12,6 +12,7 @@ from pomdpcls._policies.wording import order_in_words
 from pomdpcls._show.fields import BEYOND_LIMIT, Field, fields_of
 from pomdpcls._show.grounds import grounds
 from pomdpcls._tables.bins import Column
+from pomdpcls._tables.meaning import written
 from pomdpcls._tables.numerals import readings
 from pomdpcls._tables.spellings import MISSING_SPELLINGS, is_slip, positions
 
@@ -139,7 +140,7 @@ class Dialogue(Session):
 def _is_named(typed: str, column: Column) -> bool:
     """Tell whether an answer is one of a column's words: a category, a label, or a code."""
     meaning = column.meaning
-    codes = [code if isinstance(code, str) else f"{code:.10g}" for code in (*meaning.codes, *meaning.missing)]
+    codes = list(map(written, (*meaning.codes, *meaning.missing)))
     return any(
         positions([typed], words) != [None] for words in (column.categories, meaning.labels, codes) if words
     )

@@ -75,7 +75,7 @@ class Meaning(NamedTuple):
         if not (self.missing or self.codes):
             return series
         if pd.api.types.is_numeric_dtype(series) and (self.is_numeric or not self.codes):
-            gaps = np.isin(numbers(series), [code for code in self.missing if isinstance(code, float)])
+            gaps = np.isin(numbers(series), numbers_among(self.missing))
             return series.mask(gaps) if gaps.any() else series
         indices, distinct = pd.factorize(series)
         cells = [None if self.is_gap(code) else code for code in self.coded([*distinct])]
@@ -89,7 +89,8 @@ class Meaning(NamedTuple):
     def labelled(self, series: pd.Series) -> pd.Series:
         """Return `decoded` cells with each code's label in its place."""
         series = self.decoded(series)
-        labels = {code: label for code in series.dropna().unique() if (label := self.label(code))}
+        found = series.dropna().unique() if self.codes else ()
+        labels = {code: label for code in found if (label := self.label(code))}
         return series.astype(object).map(lambda code: labels.get(code, code)) if labels else series
 
     def checked(self, series: pd.Series) -> pd.Series:
@@ -105,7 +106,7 @@ class Meaning(NamedTuple):
     def impossible(self, values: Floats) -> Bools:
         """Tell which numbers the column cannot hold. A gap is none of them."""
         least, most = self.range or ((np.inf, -np.inf) if self.is_numeric else (-np.inf, np.inf))
-        labelled = np.isin(values, [code for code in self.codes if isinstance(code, float)])
+        labelled = np.isin(values, numbers_among(self.codes))
         return ((values < least) | (values > most)) & ~labelled
 
     def refusal(self, result: Code, subject: str) -> str:
@@ -144,6 +145,11 @@ def as_code(result: Any) -> Code:
     """Return a result as a number if it spells one, and otherwise as text."""
     [number] = parsed([result]).tolist()
     return number if np.isfinite(number) else spelling(result)
+
+
+def numbers_among(codes: Sequence[Code]) -> list[float]:
+    """Return the codes that are numbers."""
+    return [code for code in codes if isinstance(code, float)]
 
 
 def written(code: Code) -> str:

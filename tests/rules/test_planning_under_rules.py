@@ -12,6 +12,7 @@ from browser import in_browser, page_fixture  # noqa: F401
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from protocols import by_session
+from reference import FEATURES as ALL_FEATURES
 from reference import Plain, random_problem
 from small_models import random_costs, random_rdbc
 
@@ -25,18 +26,7 @@ from pomdpcls.solvers import PBVI, AOStar, Greedy, Rollout, ValueIteration, grow
 
 pytestmark = pytest.mark.filterwarnings("ignore::pomdpcls.DataWarning")
 
-FEATURES = [
-    "groups",
-    "rewards",
-    "refer",
-    "panel",
-    "requires",
-    "extras",
-    "per-case",
-    "budget",
-    "cap",
-    "missing",
-]
+FEATURES = [feature for feature in ALL_FEATURES if feature != "known"]
 
 
 class PlainUnderRules(Plain):

@@ -13,6 +13,7 @@ from pomdpcls._policies.ruled.flags import red_flags
 from pomdpcls._policies.ruled.stepper import RuledStepper
 from pomdpcls._policies.stepper import Ending, State, Stepper, Stranded
 from pomdpcls._tables.bins import Column
+from pomdpcls._tables.meaning import numbers_among
 
 Reader = Callable[[Column], Floats]  # a column's values in every case
 _MOST_CUTS = 128  # that are tried in one column; a learned policy has fewer
@@ -104,7 +105,7 @@ def _moved(
 
 def _possible(column: Column, marks: Floats) -> Floats:
     """Return the marks that a result can be, and for a column of codes those."""
-    marks = np.append(marks, [code for code in column.meaning.codes if isinstance(code, float)])
+    marks = np.append(marks, numbers_among(column.meaning.codes))
     return marks[~column.impossible(marks)]
 
 

@@ -1,10 +1,9 @@
 """The opening and the branches' plans as one written protocol."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from pomdpcls._costs.spec import verdicts_of
-from pomdpcls._policies.protocol import EXITS, OTHERWISE, Figures, Protocol, Rule, WrittenStep, namer
+from pomdpcls._policies.protocol import OTHERWISE, Figures, Protocol, Rule, WrittenStep, namer
 from pomdpcls._policies.ruled.branches import RuledBranch
 from pomdpcls._policies.ruled.opening import Opening
 
@@ -26,9 +25,9 @@ def joined_protocol(
             entries[end] = new_name("starting_points")
             steps[entries[end]] = _adding(plan.start, opening, names[plan.first])
         targets = names | {verdicts[verdict]: verdicts[branch.verdict] for verdict in branch.forbidden}
-        steps |= {names[name]: _leading(step, targets) for name, step in plan.steps.items()}
+        steps |= {names[name]: step.leading(targets) for name, step in plan.steps.items()}
     figures = {end: Figures(b.probabilities, b.counts) for end, b in zip(opening.ends, branches, strict=True)}
-    first = {name: _leading(_with(figures, step), entries) for name, step in opening.protocol.steps.items()}
+    first = {name: _with(figures, step).leading(entries) for name, step in opening.protocol.steps.items()}
     if len(starts) > 1:
         starts = [{total: 0.0 for start in starts for total in start}]
     return Protocol(first | steps, *starts)
@@ -48,10 +47,3 @@ def _with(figures: Mapping[str, Figures], step: WrittenStep) -> WrittenStep:
     """Return a step with the figures of the branches that it leads to."""
     exits = range(OTHERWISE, len(step.rules))
     return step._replace(figures={n: figures[step.exits[n]] for n in exits if step.exits[n] in figures})
-
-
-def _leading(step: WrittenStep, targets: Mapping[str, str]) -> WrittenStep:
-    """Return a step that leads to other `targets` in place of some."""
-    rules = tuple(rule._replace(then=targets.get(rule.then, rule.then)) for rule in step.rules)
-    exits: dict[str, Any] = {key: targets.get(getattr(step, key), getattr(step, key)) for key in EXITS}
-    return step._replace(rules=rules, **exits)

@@ -1,6 +1,5 @@
 """An unrolled policy as trees to read: the usual paths, and then the plans for unavailable tests."""
 
-from collections.abc import Iterator
 from itertools import chain, count, product
 from string import ascii_uppercase
 
@@ -24,17 +23,17 @@ def outlined(unroller: Unroller, extent: Extent) -> Sheet:
     depth = extent.depth
     most_paths = extent.paths if depth or unroller.finite else min(extent.paths, _LEGIBLE_PATHS)
     roots = [_Unrolled(unroller, unroller.root(gaps=not unroller.stepper.repeats, unseen=False))]
-    reached, left = roots[0].grow(depth, most_paths), most_paths - len(roots[0].leaves())
+    reached, left = roots[0].grow(depth, most_paths), most_paths - len([*roots[0].ends()])
     letters = map("".join, chain.from_iterable(product(ascii_uppercase, repeat=size) for size in count(1)))
     for root in roots:
-        for node in root.leaves():
+        for node in root.ends():
             if node.has_plan and node.cut_short and left > 0:
                 node.instruction = Instruction("follow", f"plan {(letter := next(letters))}")
                 node.cut_short = False
                 roots.append(plan := _Unrolled(unroller, node.point))
                 plan.heading, plan.spare = f"Plan {letter}, with {node.condition}", True
                 plan.grow(depth, most_paths)
-                left -= len(plan.leaves())
+                left -= len([*plan.ends()])
     return Sheet([*roots], _notes(unroller, roots, reached))
 
 
@@ -54,14 +53,6 @@ class _Unrolled(Line):
         self.share, self.counts = None if self.improvised else share, counts
         self.probabilities, self.ordered = state.probabilities, state.ordered
         self.wait = unroller.tariff.wait(state.ordered, state.rounds)
-
-    def nodes(self) -> Iterator["_Unrolled"]:
-        yield self
-        for branch in self.branches:
-            yield from branch.nodes()
-
-    def leaves(self) -> list["_Unrolled"]:
-        return [node for node in self.nodes() if not node.branches]
 
     def grow(self, depth: int | None, most_paths: int) -> int | None:
         """Add the lines below, a level at a time. Return the depth reached, if paths go on beyond it."""
@@ -120,8 +111,8 @@ def _joined(nodes: list[_Unrolled], adjacent: bool) -> list[_Unrolled]:
 
 
 def _notes(unroller: Unroller, roots: list[_Unrolled], depth: int | None) -> list[str]:
-    tariff, nodes, notes = unroller.tariff, [node for root in roots for node in root.nodes()], []
-    usual = [end for end in roots[0].leaves() if end.share is not None] or roots[:1]
+    tariff, nodes, notes = unroller.tariff, [node for root in roots for node in root.below()], []
+    usual = [end for end in roots[0].ends() if end.share is not None] or roots[:1]
     if all(end.verdict is not None and not tariff.bought(end.point.state.ordered) for end in usual):
         tests_later = any(node.verdict is None and node.share is None for node in nodes)
         states = [end.point.state._replace(probabilities=np.array(end.probabilities)) for end in usual[:20]]

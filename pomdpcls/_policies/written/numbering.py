@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pomdpcls._policies.protocol import EXITS, Protocol, WrittenStep, namer
+from pomdpcls._policies.protocol import Protocol, namer
 
 
 def numbered(protocol: Protocol, verdicts: Iterable[Any], keep_names: bool) -> Protocol:
@@ -15,13 +15,7 @@ def numbered(protocol: Protocol, verdicts: Iterable[Any], keep_names: bool) -> P
         name: new_name(f"step {number}" + f" ({name})" * keep_names)
         for number, name in enumerate(_forward(protocol), 1)
     }
-
-    def renamed(step: WrittenStep) -> WrittenStep:
-        rules = tuple(rule._replace(then=names.get(rule.then, rule.then)) for rule in step.rules)
-        exits: dict[str, Any] = {key: names.get(getattr(step, key), getattr(step, key)) for key in EXITS}
-        return step._replace(rules=rules, **exits)
-
-    return protocol._replace(steps={new: renamed(protocol.steps[old]) for old, new in names.items()})
+    return protocol._replace(steps={new: protocol.steps[old].leading(names) for old, new in names.items()})
 
 
 def _forward(protocol: Protocol) -> Iterator[str]:

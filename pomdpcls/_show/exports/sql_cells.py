@@ -18,7 +18,7 @@ from pomdpcls._base import InputError, fold
 from pomdpcls._show.exports.sql_text import among, by_dialect, first_that_fits, lines, literal
 from pomdpcls._tables.bins import UNSEEN, Column
 from pomdpcls._tables.columns import MISSING_AMONG_NUMBERS
-from pomdpcls._tables.meaning import written
+from pomdpcls._tables.meaning import numbers_among, written
 from pomdpcls._tables.spellings import NO_RESULT, STRAY_ENDINGS, SYNONYMS, TRUTHS, bare, case_counts
 
 _UNLISTED, _UNREAD = "''", "' '"  # no category is spelled so
@@ -61,7 +61,7 @@ def cell_tables(columns: Mapping[int, Column]) -> str:
             readings += [f"{_number(n, column)} AS reading_{n}", f"key_{n}"]
         else:
             readings.append(f"{_word(n, column)} AS reading_{n}")
-        codes = _numbers(column.meaning.missing) if column.kind == "number" else []
+        codes = numbers_among(column.meaning.missing) if column.kind == "number" else []
         gaps = [(among(f"reading_{n}", codes), "NULL")] if codes else []
         results.append(f"{first_that_fits(gaps, f'reading_{n}')} AS result_{n}")
     if worded := [column for column in columns.values() if column.kind != "number"]:
@@ -96,10 +96,6 @@ def impossible_results(columns: Mapping[int, Column]) -> Iterator[tuple[str, str
 
 def _only(column: Column) -> str:
     return f"{column.name} can only be {column.meaning.possible}"
-
-
-def _numbers(codes: Iterable[float | str]) -> list[float]:
-    return [code for code in codes if not isinstance(code, str)]
 
 
 def _cell(column: Column) -> str:
@@ -162,7 +158,7 @@ def _word(n: int, column: Column) -> str:
             f"RTRIM({key}, '0')": _meanings(column, integers, "0"),
         }
     cases = [case for subject, table in lookups.items() for case in _looked_up(subject, table)]
-    if _numbers(column.meaning.missing):  # which has more spellings than any list holds
+    if numbers_among(column.meaning.missing):  # which has more spellings than any list holds
         cases.append((f"LTRIM({key}, '+-.e{string.digits}') = ''", _UNREAD))
     # The cell is unlisted if its key is its fold, or if it has a letter that folds into no listed word.
     folded = f"LTRIM({key}, plain) = '' AND {key} NOT LIKE '%  %'"
