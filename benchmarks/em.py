@@ -12,9 +12,9 @@ import numpy as np
 from hmmlearn.hmm import CategoricalHMM
 
 from pomdpcls._base.devices import choose_devices
-from pomdpcls.models._rdbc.blocks import case_blocks
-from pomdpcls.models._rdbc.em import EM
-from pomdpcls.models._rdbc.parameters import initial, pseudo_counts
+from pomdpcls.models._em.blocks import case_blocks
+from pomdpcls.models._em.loop import EM
+from pomdpcls.models._em.parameters import initial, pseudo_counts
 
 TESTS, RESULTS, STATES, ORDERS = 8, 5, 10, 20
 

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.special import xlogy
 
 from pomdpcls._base.arrays import Floats
-from pomdpcls.models._rdbc.emissions import shares
+from pomdpcls.models._em.emissions import shares
 
 _MOST_LOST = 0.1  # of what a column tells of the class, beyond chance, to blurring
 

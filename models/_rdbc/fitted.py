@@ -10,7 +10,7 @@ from pomdpcls._base.arrays import Floats, Indices, draw
 from pomdpcls._tables.bins import Column
 from pomdpcls.models._forms import Gaps, HiddenStates
 from pomdpcls.models._ordering import Ordering
-from pomdpcls.models._rdbc.emissions import floored_log
+from pomdpcls.models._em.emissions import floored_log
 from pomdpcls.models._rdbc.normals import Normal
 from pomdpcls.models._rdbc.ranges import Ranges
 

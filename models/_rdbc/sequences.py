@@ -16,7 +16,7 @@ from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.cuts import learn_column
 from pomdpcls._tables.labels import read_partly_labelled, read_weights
 from pomdpcls.models._base import History
-from pomdpcls.models._rdbc.blocks import Blocks, case_blocks, logged_blocks
+from pomdpcls.models._em.blocks import Blocks, case_blocks, logged_blocks
 
 
 class Table(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pomdpcls._base.arrays import Floats
-from pomdpcls.models._rdbc.em import EM, Fit
+from pomdpcls.models._em.loop import EM, Fit
 
 CANDIDATES = (1, 2, 3, 4, 6, 8, 12, 16)
 _FOLDS = 3

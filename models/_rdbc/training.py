@@ -13,11 +13,11 @@ from pomdpcls._base.devices import choose_devices
 from pomdpcls._tables.bins import Column
 from pomdpcls.models._forms import Gaps, HiddenStates
 from pomdpcls.models._rdbc.blur import blur_weights
-from pomdpcls.models._rdbc.em import EM, Fit, combined
-from pomdpcls.models._rdbc.emissions import Emissions, GaussianFamily, shares
+from pomdpcls.models._em.loop import EM, Fit, combined
+from pomdpcls.models._em.emissions import Emissions, GaussianFamily, shares
 from pomdpcls.models._rdbc.fitted import Fitted
 from pomdpcls.models._rdbc.options import TrainingOptions, state_counts
-from pomdpcls.models._rdbc.parameters import Parameters, hidden_states, initial, pseudo_counts, side_by_side
+from pomdpcls.models._em.parameters import Parameters, hidden_states, initial, pseudo_counts, side_by_side
 from pomdpcls.models._rdbc.ranges import Ranges
 from pomdpcls.models._rdbc.scaling import EXAMPLES, clusters, learn_scales
 from pomdpcls.models._rdbc.sequences import Logs, Table
@@ -139,7 +139,7 @@ class Trainer:
         data, plain = self.data, self._chain and not (self._partly or self._scales)
         on_host = plain and self._devices[0].platform == "cpu"
         if on_host and isinstance(data, Logs) and np.diff(data.starts).max() >= _LONG:
-            from pomdpcls.models._rdbc.long_logs import LongLogs
+            from pomdpcls.models._em.long_logs import LongLogs
 
             return LongLogs(data, masses[:, :-1], self._families)
         blocks = partial(

@@ -15,8 +15,8 @@ from jax import Array, lax
 
 from pomdpcls._base.arrays import Codes, Floats
 from pomdpcls._base.devices import QUICKER_COMPILING, Devices
-from pomdpcls.models._rdbc.emissions import floored_log, shares
-from pomdpcls.models._rdbc.parameters import Parameters
+from pomdpcls.models._em.emissions import floored_log, shares
+from pomdpcls.models._em.parameters import Parameters
 
 # These were chosen on the tuning problems of benchmarks/held_out.py, where costs change little around them.
 _BATCH = 128

@@ -1,54 +1,30 @@
-"""A model on the device, and the backup's products with it.
+"""A model as the backup reads it, and the backup's products with it, on NumPy's arrays or on JAX's.
 
 Axes: T tables, A actions, S states, Z observations, E possible transitions, N beliefs. Most models have one
 table. One whose beliefs stay within blocks of states has one for each block, and S counts a block's states.
-There an action may lead to several blocks: its transitions and observations then come in C branches, side by
-side on the axis A, and its outcomes are the C × Z observations of them all.
+An action may have C branches, each with transitions and observations of its own, side by side on the axis A;
+its outcomes are the C × Z observations of them all. A branch leads to one of several blocks, or stands for an
+observation that depends on the state before the move.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from scipy import sparse
 
-from pomdpcls._base.arrays import padded
-from pomdpcls._base.devices import Devices, choose_devices, replicate
+Array = Any  # NumPy's or JAX's
 
 
-class SparseTransitions(NamedTuple):
-    """The transitions that can happen, padded with ones that cannot; every field is (T, A, E)."""
-
-    sources: Any
-    targets: Any
-    probabilities: Any
-
-    @staticmethod
-    def of(tables: Sequence[Sequence[sparse.sparray]]) -> "SparseTransitions":
-        """List the entries of each table's matrices."""
-        entries = [[matrix.tocoo() for matrix in table] for table in tables]
-        width = max(matrix.nnz for table in entries for matrix in table)
-        return SparseTransitions._make(
-            np.array([[padded(getattr(matrix, name), width, dtype) for matrix in table] for table in entries])
-            for name, dtype in {"row": np.int32, "col": np.int32, "data": np.float64}.items()
-        )
-
-
-@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Dynamics:
-    """A model as the backup reads it, held on its devices. Build it with `prepare`."""
+    """A model's tables. `placement.prepare` puts them on a device."""
 
-    transitions: Array | SparseTransitions | None  # if dense, (A, S, S'); None if the state never moves
+    transitions: Any  # (A, S, S'), or `SparseTransitions`; None if the state never moves
     observations: Array  # (T, A, Z, S')
     rewards: Array  # (T, A, S)
     terminal: Array  # (A,)
     discount: Array  # ()
-    devices: Devices = field(metadata={"static": True})
+    devices: Any = None
     moving: Array | None = None  # (T, M) all the branches that move a block's states, if those are few
 
     @property
@@ -56,63 +32,33 @@ class Dynamics:
         """The number of branches of each action."""
         return self.observations.shape[1] // self.rewards.shape[1]
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the transitions are listed, and so have products of their own."""
+        return isinstance(self.transitions, tuple)
+
     def ways(self, tables: Array | None, actions: Array) -> tuple[Array | None, Array]:
         """Return the table and the place on the axis A of every branch of each belief's action: (N × C,)."""
         if (branches := self.branches) == 1:
             return tables, actions
-        assert tables is not None
-        places = actions[:, None] * branches + jnp.arange(branches, dtype=actions.dtype)
-        return tables.repeat(branches), places.ravel()
-
-    def astype(self, dtype: Any) -> "Dynamics":
-        """Return the same model in another floating-point type."""
-        return _floats_as(self, dtype)
+        places = actions[:, None] * branches + np.arange(branches, dtype=actions.dtype)
+        return None if tables is None else tables.repeat(branches), places.ravel()
 
 
-def prepare(
-    transitions: np.ndarray | Sequence[sparse.sparray] | SparseTransitions | None,
-    observations: np.ndarray,
-    rewards: np.ndarray,
-    discount: float = 1.0,
-    *,
-    terminal: np.ndarray | None = None,
-    dtype: Any = np.float32,
-    devices: Devices | None = None,
-) -> Dynamics:
-    """Put a model on the devices, in float32 or float64.
-
-    `transitions` is an (A, S, S') array or A sparse matrices, `observations` is (A, S', Z) and may be padded
-    with observations that never occur, `rewards` is (A, S), and `terminal` (A,) marks actions with no future.
-    With several tables the transitions are listed already, and the next two have an axis T in front.
-    """
-    devices = devices or choose_devices()
-    if transitions is not None and sparse.issparse(transitions[0]):
-        transitions = SparseTransitions.of([transitions])  # type: ignore[list-item]
-    arrays = (
-        transitions,
-        np.array(observations, float, ndmin=4, copy=None).swapaxes(2, 3),
-        np.array(rewards, float, ndmin=3, copy=None),
-        np.zeros(rewards.shape[-2], bool) if terminal is None else np.asarray(terminal, bool),
-        np.asarray(discount, float),
-    )
-    with jax.enable_x64(dtype == np.float64):
-        *placed, moving = replicate((*_floats_as(arrays, dtype), _moving(transitions, rewards)), devices)
-        return Dynamics(*placed, devices=devices, moving=moving)  # type: ignore[misc]
+def product(first: Array, second: Array) -> Array:
+    """The matrix product at full precision, which a GPU must be asked for."""
+    xp = first.__array_namespace__()
+    return first @ second if xp is np else xp.matmul(first, second, precision="highest")
 
 
-def _moving(moves: Any, rewards: np.ndarray) -> np.ndarray | None:
-    if not isinstance(moves, SparseTransitions) or len(moves.sources) == 1:
-        return None
-    sizes = (moves.probabilities.sum(axis=(1, 2)) / rewards.shape[-2]).round()
-    still = ((moves.probabilities == 1) & (moves.sources == moves.targets)).sum(axis=2) == sizes[:, None]
-    most = max(1, (~still).sum(axis=1).max())
-    return still.argsort(axis=1)[:, :most].astype(np.int32) if 2 * most <= still.shape[1] else None
-
-
-def _floats_as(arrays: Any, dtype: Any) -> Any:
-    return jax.tree.map(
-        lambda array: array.astype(dtype, copy=False) if array.dtype.kind == "f" else array, arrays
-    )
+def highest(scores: Array, axis: int = -1) -> tuple[Array, Array]:
+    """The maximum and its first place. In JAX, two reductions run three times as fast as a CPU's argmax."""
+    if (xp := scores.__array_namespace__()) is np:
+        places = scores.argmax(axis, keepdims=True)
+        return np.take_along_axis(scores, places, axis).squeeze(axis), places.squeeze(axis)
+    values, length = scores.max(axis, keepdims=True), scores.shape[axis]
+    places = xp.arange(length, dtype=scores.dtype).reshape(-1, *[1] * (-1 - axis % -scores.ndim))
+    return values.squeeze(axis), xp.where(scores == values, places, length).min(axis).astype(xp.int32)
 
 
 def of_table(array: Array, tables: Array | None, actions: Array | None = None) -> Array:
@@ -124,34 +70,20 @@ def of_table(array: Array, tables: Array | None, actions: Array | None = None) -
 
 def predict(dynamics: Dynamics, beliefs: Array, tables: Array | None = None) -> Array:
     """The distribution of the next state after every action, (N, A, S')."""
-    moves, (_, actions, _, states) = dynamics.transitions, dynamics.observations.shape
-    unmoved = jnp.broadcast_to(beliefs[:, None], (len(beliefs), actions, states))
-    if moves is None:
-        return unmoved
-    if not isinstance(moves, SparseTransitions):
-        return jnp.einsum("ns,ast->nat", beliefs, moves, precision="highest")
-    if dynamics.moving is not None and tables is not None:
-        ways = dynamics.moving[tables]
-        copies = ways.shape[1]
-        moved = advance(dynamics, beliefs.repeat(copies, axis=0), tables.repeat(copies), ways.ravel())
-        each = jnp.arange(len(beliefs), dtype=jnp.int32)[:, None]
-        return unmoved.at[each, ways].set(moved.reshape(*ways.shape, states), mode="promise_in_bounds")
-    moves = moves._replace(targets=moves.targets + states * jnp.arange(actions, dtype=jnp.int32)[:, None])
-    sources, targets, probs = (of_table(part, tables).reshape(-1, part[0].size) for part in moves)
-    if len(sources) > 1:
-        return _flow(beliefs, sources, targets, probs, actions * states).reshape(-1, actions, states)
-    # The beliefs share their entries, so each entry moves a whole row.
-    arrived = jax.ops.segment_sum(beliefs.T[sources[0]] * probs.T, targets[0], actions * states)
-    return arrived.T.reshape(-1, actions, states)
+    if dynamics.transitions is None:
+        return beliefs[:, None].repeat(dynamics.observations.shape[1], axis=1)
+    if dynamics.is_sparse:
+        return dynamics.transitions.predict(beliefs, tables, dynamics.moving)
+    ways, states, _ = dynamics.transitions.shape
+    side_by_side = dynamics.transitions.swapaxes(0, 1).reshape(states, -1)
+    return product(beliefs, side_by_side).reshape(-1, ways, states)
 
 
 def advance(dynamics: Dynamics, beliefs: Array, tables: Array | None, actions: Array) -> Array:
     """The distribution of the next state after each belief's own action, (N, S')."""
-    moves = dynamics.transitions
-    if not isinstance(moves, SparseTransitions):
-        return predict(dynamics, beliefs)[jnp.arange(len(actions)), actions]
-    sources, targets, probs = (of_table(part, tables, actions) for part in moves)
-    return _flow(beliefs, sources, targets, probs, beliefs.shape[1])
+    if dynamics.is_sparse:
+        return dynamics.transitions.advance(beliefs, tables, actions)
+    return predict(dynamics, beliefs)[np.arange(len(actions)), actions]
 
 
 def plan_values(dynamics: Dynamics, following: Array, actions: Array, tables: Array | None = None) -> Array:
@@ -159,18 +91,11 @@ def plan_values(dynamics: Dynamics, following: Array, actions: Array, tables: Ar
     moves, ways, states = dynamics.transitions, dynamics.ways(tables, actions), following.shape[2]
     shown = of_table(dynamics.observations, *ways)
     future = (following.reshape(len(ways[1]), -1, states) * shown).sum(axis=1)
-    if isinstance(moves, SparseTransitions):
-        sources, targets, probs = (of_table(part, *ways) for part in moves)
-        future = _flow(future, targets, sources, probs, states).reshape(len(actions), -1, states).sum(axis=1)
+    if dynamics.is_sparse:
+        future = moves.pull(future, *ways)
     elif moves is not None:
-        future = jnp.einsum("nt,ast->nas", future, moves, precision="highest")
-        future = future[jnp.arange(len(actions)), actions]
-    future = jnp.where(dynamics.terminal[actions, None], 0, future)
+        future = product(future, moves.reshape(-1, states).T).reshape(len(future), -1, states)
+        future = future[np.arange(len(future)), ways[1]]
+    future = future.reshape(len(actions), -1, states).sum(axis=1)
+    future = future.__array_namespace__().where(dynamics.terminal[actions, None], 0, future)
     return of_table(dynamics.rewards, tables, actions) + dynamics.discount * future
-
-
-def _flow(rows: Array, origins: Array, ends: Array, shares: Array, size: int) -> Array:
-    """Send shares of each row's entries to `size` places. The other arrays are (N, E)."""
-    sent = jnp.take_along_axis(rows, origins, axis=1, mode="promise_in_bounds") * shares
-    each = jnp.arange(len(rows), dtype=jnp.int32)[:, None]
-    return jnp.zeros((len(rows), size), rows.dtype).at[each, ends].add(sent, mode="promise_in_bounds")

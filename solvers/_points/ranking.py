@@ -11,12 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-
-def highest(scores: Array, axis: int = -1) -> tuple[Array, Array]:
-    """The maximum and its first place. Two plain reductions run three times as fast as a CPU's argmax."""
-    values, length = scores.max(axis, keepdims=True), scores.shape[axis]
-    places = lax.broadcasted_iota(scores.dtype, scores.shape, axis % scores.ndim)
-    return values.squeeze(axis), jnp.where(scores == values, places, length).min(axis).astype(jnp.int32)
+from pomdpcls.solvers._points.dynamics import highest
 
 
 def at_once(

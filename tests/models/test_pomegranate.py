@@ -8,9 +8,9 @@ from pomdpcls import CostSpec
 from pomdpcls._base.devices import choose_devices
 from pomdpcls._base.errors import InputError
 from pomdpcls.models._pomegranate.model import PomegranateModel
-from pomdpcls.models._rdbc.blocks import case_blocks
-from pomdpcls.models._rdbc.em import EM
-from pomdpcls.models._rdbc.parameters import initial, pseudo_counts
+from pomdpcls.models._em.blocks import case_blocks
+from pomdpcls.models._em.loop import EM
+from pomdpcls.models._em.parameters import initial, pseudo_counts
 from pomdpcls.solvers import PBVI, AOStar, Greedy, ValueIteration
 
 torch = pytest.importorskip("torch")

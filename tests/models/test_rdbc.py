@@ -21,9 +21,9 @@ from pomdpcls._base.devices import choose_devices
 from pomdpcls._base.errors import InputError
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models import RDBC
-from pomdpcls.models._rdbc.blocks import logged_blocks
-from pomdpcls.models._rdbc.em import EM
-from pomdpcls.models._rdbc.parameters import Parameters, initial, pseudo_counts, side_by_side
+from pomdpcls.models._em.blocks import logged_blocks
+from pomdpcls.models._em.loop import EM
+from pomdpcls.models._em.parameters import Parameters, initial, pseudo_counts, side_by_side
 from pomdpcls.solvers import PBVI
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "model-1.rdbc"

@@ -10,7 +10,7 @@ from pomdpcls._costs import tariff
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._fitting.methods import METHODS
 from pomdpcls.models import RDBC
-from pomdpcls.models._rdbc import em
+from pomdpcls.models._em import loop as em
 from pomdpcls.solvers import PBVI, AOStar, Greedy, Rollout, Solver, ValueIteration, grow_tree
 from pomdpcls.solvers._points.diagnosis import solver as pbvi
 from pomdpcls.solvers._trees.problem import CaseProblem

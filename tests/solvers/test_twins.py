@@ -16,8 +16,9 @@ from pomdpcls import CostSpec
 from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls._costs.features import CostFeature
 from pomdpcls._costs.tariff import Tariff
-from pomdpcls.models._rdbc.likelihood import forward_step
-from pomdpcls.solvers._points.dynamics import predict, prepare
+from pomdpcls.models._em.likelihood import forward_step
+from pomdpcls.solvers._points.dynamics import predict
+from pomdpcls.solvers._points.placement import prepare
 from pomdpcls.solvers._trees.aostar.best_first import BestFirst
 from pomdpcls.solvers._trees.prices import extra_applies, pack_tariff, quote
 from pomdpcls.solvers._trees.problem import problem_of

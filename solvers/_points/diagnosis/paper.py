@@ -18,7 +18,8 @@ from pomdpcls._base.devices import QUICK_COMPILING, Devices, over_rows
 from pomdpcls.models._rdbc.pomdp import paper_arrays
 from pomdpcls.solvers._points.backup import choose
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace
-from pomdpcls.solvers._points.dynamics import Dynamics, plan_values, prepare
+from pomdpcls.solvers._points.dynamics import Dynamics, plan_values
+from pomdpcls.solvers._points.placement import prepare
 from pomdpcls.solvers._points.ranking import at_once
 
 _MOST_ITERATIONS = 10  # on one set of beliefs

@@ -16,7 +16,6 @@ from scipy import sparse
 from pomdpcls._base.arrays import Floats, Indices, padded
 from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls.models._pomdp.tables import MAX_CELLS
-from pomdpcls.solvers._points.dynamics import SparseTransitions
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.reduction.problem import PlainProblem
 
@@ -132,7 +131,7 @@ class Layout:
             problem.rewards - problem.step_penalty,
         )
         if len(moves) > 1 or not (problem.is_dense or states <= settings.SMALLEST_SHAPE[1]):
-            return SparseTransitions.of(moves), self._shown, self.by_block([rewards])
+            return moves, self._shown, self.by_block([rewards])
         dense = padded(np.array([matrix.toarray() for matrix in moves[0]]), (actions, states, states))
         return dense, padded(self._shown, (1, *self.shape)), self.by_block([rewards])
 

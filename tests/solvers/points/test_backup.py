@@ -12,7 +12,8 @@ from pomdpcls._base.devices import choose_devices
 from pomdpcls.solvers._points.backup import choose
 from pomdpcls.solvers._points.diagnosis import tagged
 from pomdpcls.solvers._points.diagnosis.plans import TaggedPlans
-from pomdpcls.solvers._points.dynamics import plan_values, prepare
+from pomdpcls.solvers._points.dynamics import plan_values
+from pomdpcls.solvers._points.placement import prepare
 from pomdpcls.solvers._points.ranking import at_once, by_support
 
 RANKERS = {"at once": at_once, "by support": partial(by_support, width=2)}

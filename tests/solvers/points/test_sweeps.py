@@ -23,7 +23,8 @@ from pomdpcls.models import MDP, POMDP, rock_sample
 from pomdpcls.solvers import PBVI, PointBased, ValueIteration
 from pomdpcls.solvers._mdp import iteration
 from pomdpcls.solvers._points.diagnosis import sweeper
-from pomdpcls.solvers._points.dynamics import predict, prepare
+from pomdpcls.solvers._points.dynamics import predict
+from pomdpcls.solvers._points.placement import prepare
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.layout import lay_out
 from pomdpcls.solvers._points.general.lower import bound as lower

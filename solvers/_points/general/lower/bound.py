@@ -9,7 +9,7 @@ from jax import Array
 
 from pomdpcls._base.arrays import Floats, Indices, padded
 from pomdpcls._base.devices import Devices, replicate
-from pomdpcls.solvers._points.dynamics import prepare
+from pomdpcls.solvers._points.placement import prepare
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.layout import Layer
 from pomdpcls.solvers._points.general.lower import archive

@@ -7,9 +7,9 @@ import numpy as np
 
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._base.native import compiled
-from pomdpcls.models._rdbc.em import Fit, expected_counts, log_prior, maximised
-from pomdpcls.models._rdbc.emissions import TINY, Emissions
-from pomdpcls.models._rdbc.parameters import Parameters
+from pomdpcls.models._em.loop import Fit, expected_counts, log_prior, maximised
+from pomdpcls.models._em.emissions import TINY, Emissions
+from pomdpcls.models._em.parameters import Parameters
 from pomdpcls.models._rdbc.sequences import Logs
 
 

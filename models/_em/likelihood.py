@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from pomdpcls.models._rdbc.blocks import Blocks
-from pomdpcls.models._rdbc.emissions import TINY, Emissions, floored_log
-from pomdpcls.models._rdbc.parameters import Parameters
+from pomdpcls.models._em.blocks import Blocks
+from pomdpcls.models._em.emissions import TINY, Emissions, floored_log
+from pomdpcls.models._em.parameters import Parameters
 
 
 def mixture_log_likelihoods(parameters: Parameters, families: Emissions, blocks: Blocks) -> Array:

@@ -18,10 +18,10 @@ from jax import Array, lax
 from pomdpcls._base import all_or_nothing
 from pomdpcls._base.arrays import Floats
 from pomdpcls._base.devices import Devices, over_rows, replicate, shard_rows
-from pomdpcls.models._rdbc.blocks import Blocks, pack
-from pomdpcls.models._rdbc.emissions import Emissions, floored_log, shares
-from pomdpcls.models._rdbc.likelihood import chain_log_likelihoods, mixture_log_likelihoods
-from pomdpcls.models._rdbc.parameters import Parameters, side_by_side
+from pomdpcls.models._em.blocks import Blocks, pack
+from pomdpcls.models._em.emissions import Emissions, floored_log, shares
+from pomdpcls.models._em.likelihood import chain_log_likelihoods, mixture_log_likelihoods
+from pomdpcls.models._em.parameters import Parameters, side_by_side
 
 _USUAL_HISTORY = 256  # runs that are allowed fewer iterations share their compiled code
 
