@@ -13,7 +13,7 @@ from pomdpcls._base.graphs import leads_to
 
 MOST_STEPS = 10_000  # of a run whose length is not given
 MOST_EPISODES = 10_000_000
-_NEGLIGIBLE = 1e-6  # a weight of the discount at which such a run stops
+NEGLIGIBLE = 1e-6  # a weight of the discount at which such a run stops
 
 
 def ended_states(moves: Sequence[sparse.csr_array], rewards: Floats) -> Bools:
@@ -44,7 +44,7 @@ def totals_of(
     (states, _), last, rewards = next(run), end_values(terminal_values, model.shape[1], steps), np.zeros(1)
     totals, weight = np.zeros(len(states)), 1.0
     for step in range(MOST_STEPS if steps is None else steps):
-        if (steps is None and weight < _NEGLIGIBLE) or (not last.any() and model.ended[states].all()):
+        if (steps is None and weight < NEGLIGIBLE) or (not last.any() and model.ended[states].all()):
             return totals
         states, rewards = next(run)
         totals, weight = totals + weight * rewards, model.discount ** (step + 1)

@@ -9,7 +9,7 @@ from pomdpcls._base.devices import choose_devices
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.solvers._points.general.layout import lay_out
 from pomdpcls.solvers._points.general.lower.seed import Seed
-from pomdpcls.solvers._points.general.reduction import reduced
+from pomdpcls.solvers._points.general.reduction.whole import reduced
 from pomdpcls.solvers._points.general.schedule import Schedule
 from pomdpcls.solvers._points.general.solver import PointBased
 from pomdpcls.solvers._points.general.upper.bound import UpperBound

@@ -1,22 +1,32 @@
 """A POMDP with finitely many states, actions and observations."""
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any, Literal, Self
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pomdpcls._base import InputError, PathLike
-from pomdpcls._base.arrays import Bools
-from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls._base import InputError, PathLike, require_whole
+from pomdpcls._base.arrays import Floats
+from pomdpcls._base.container import write_container
+from pomdpcls.models._pomdp import stored
+from pomdpcls.models._pomdp.agent import Agent, Choose, require_open
+from pomdpcls.models._pomdp.evaluation import PolicyValue, evaluated
 from pomdpcls.models._pomdp.files import read_model
 from pomdpcls.models._pomdp.functions import Actions, tabulated
+from pomdpcls.models._pomdp.intervals import cuts_of
+from pomdpcls.models._pomdp.kernels import kernel_of
 from pomdpcls.models._pomdp.naming import indices_of
-from pomdpcls.models._pomdp.tables import POMDPTables
-from pomdpcls.models._pomdp.turns import Choose, cells_of_a_run, require_open, turns
+from pomdpcls.models._pomdp.staged import StagedTables, unrolled
+from pomdpcls.models._pomdp.tables import POMDPTables, check_objective
+from pomdpcls.models._pomdp.turns import cells_of_a_run, turns
 from pomdpcls.models._pomdp.writer import write_pomdp
-from pomdpcls.models._runs import batches, ended_states, totals_of
+from pomdpcls.models._runs import batches, end_values, totals_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_USUAL_STEPS = 100  # of a logged episode
 
 
 class POMDP(POMDPTables):
@@ -44,11 +54,62 @@ class POMDP(POMDPTables):
 
     def __repr__(self) -> str:
         actions, states, observations = self.shape
-        return f"POMDP({states=}, {actions=}, {observations=}, discount={self.discount})"
+        steps = f"steps={self.horizon}, " * bool(self.horizon)
+        return f"POMDP({steps}{states=}, {actions=}, {observations=}, discount={self.discount})"
+
+    @staticmethod
+    def staged(
+        transitions: ArrayLike,
+        observations: ArrayLike,
+        rewards: ArrayLike,
+        discount: float = 1.0,
+        start: ArrayLike | None = None,
+        *,
+        terminal_values: ArrayLike | None = None,
+        values: Literal["reward", "cost"] = "reward",
+        state_names: Sequence[str] | None = None,
+        action_names: Sequence[str] | None = None,
+        observation_names: Sequence[str] | None = None,
+    ) -> "POMDP":
+        """Build a model that changes with time, from arrays whose first axis is the step.
+
+        A table that does not change may lack that axis. `observations` may be (steps, A, S, S, Z), to depend on
+        the state before the move too. `terminal_values` is what each state is worth after the last step.
+        """
+        names = {"state_names": state_names, "action_names": action_names, "observation_names": observation_names}
+        return StagedPOMDP(
+            transitions, observations, rewards, discount, start, terminal_values=terminal_values, values=values, **names
+        )
+
+    @classmethod
+    def fit(
+        cls,
+        logs: "pd.DataFrame",
+        states: int | Literal["auto"] = "auto",
+        discount: float = 0.95,
+        *,
+        values: Literal["reward", "cost"] = "reward",
+        numeric: bool | None = None,
+        restarts: int = 10,
+        seed: int = 0,
+    ) -> Self:
+        """Learn a model by EM from logs with the columns episode, step, action, observation and reward.
+
+        Observations are `numeric` by default if they are numbers with many values. The model's `tries` has
+        how often the logs tried each action in each state, and `reward_deviations` the spread of its reward.
+        """
+        from pomdpcls.models._pomdp.learning import learned
+        from pomdpcls.models._pomdp.logs import read_episodes
+
+        check_objective(discount, values)
+        found = learned(read_episodes(logs, numeric), states, restarts, seed)
+        model = cls(**found.tables, discount=discount, values=values)
+        model.reward_deviations, model.tries = found.reward_deviations, found.tries
+        return model
 
     @classmethod
     def read(cls, path: PathLike, *, discount: float | None = None) -> Self:
-        """Read Cassandra's `.pomdp` format, or SARSOP's `.pomdpx`. `discount` replaces its own."""
+        """Read Cassandra's `.pomdp`, SARSOP's `.pomdpx`, or what `save` wrote. `discount` replaces its own."""
         return read_model(path, cls, None, discount)
 
     @classmethod
@@ -76,21 +137,34 @@ class POMDP(POMDPTables):
     def write(self, path: PathLike, *, as_rewards: bool = False) -> None:
         """Write a file in Cassandra's `.pomdp` format, at full precision.
 
-        `as_rewards` writes costs as negated rewards. SARSOP needs that, since it ignores `values: cost`.
+        `as_rewards` writes costs as negated rewards. SARSOP needs that, since it ignores `values: cost`. A
+        staged model is written with a copy of each state for each step.
         """
-        write_pomdp(self, self._move_rewards, path, as_rewards)
+        plain = unrolled(self) if isinstance(self, StagedTables) else self
+        write_pomdp(plain, plain._move_rewards, path, as_rewards)  # noqa: SLF001
 
-    def update(self, belief: ArrayLike, action: Any, observation: Any) -> np.ndarray:
+    def save(self, path: PathLike) -> None:
+        """Write the whole model, with any steps, barred actions and names, for `read` and the commands."""
+        write_container(path, stored.KIND, *stored.pack_model(self))
+
+    def update(self, belief: ArrayLike, action: Any, observation: Any, step: int | None = None) -> np.ndarray:
         """Return the belief after an action and an observation, given by name or index.
 
+        A staged model needs the `step`. One that was learned from numeric observations takes the number.
         A whole number that is one's name and another's index is refused: give the name as text.
         `belief` may be a batch (N, S), with one action and observation for all or one for each.
         """
         beliefs = self._beliefs(belief, "belief")
         actions = indices_of(action, self.action_names, "action", len(beliefs))
+        if (cuts := cuts_of(self.observation_names)) is not None and np.asarray(observation).dtype.kind in "fiu":
+            if not np.isfinite(observation).all():
+                raise InputError("an observation must be a finite number")
+            observation = np.searchsorted(cuts, observation, "right")
+        if self.horizon:
+            require_whole("in a staged model, the step", step, 0, self.horizon - 1)
         seen = indices_of(observation, self.observation_names, "observation", len(beliefs))
         require_open(self, beliefs, actions)
-        joint = self._filter.joint(beliefs, actions, seen)
+        joint = kernel_of(self, step or 0).filter.joint(beliefs, actions, seen)
         probs = joint.sum(axis=1, keepdims=True)
         if not probs.all():
             row = int(probs.argmin())
@@ -100,11 +174,6 @@ class POMDP(POMDPTables):
             )
         return (joint / probs).reshape(np.shape(belief))
 
-    @cached_property
-    def ended(self) -> Bools:
-        """The states from which nothing more can be earned or lost."""
-        return ended_states(self.transitions, self.rewards)
-
     def simulate(
         self,
         policy: Choose,
@@ -113,22 +182,92 @@ class POMDP(POMDPTables):
         episodes: int = 1000,
         seed: int = 0,
         terminal_values: ArrayLike | None = None,
+        believed: "POMDP | None" = None,
     ) -> np.ndarray:
         """Return each episode's discounted total. `policy(beliefs, step)` gives an action for each belief.
 
-        Without `steps`, a run lasts for the policy's horizon, until it ends, or until the discount leaves a
-        millionth; at most 10,000 steps.
+        Without `steps`, a run lasts for the horizon, until it ends, or until the discount leaves a millionth;
+        at most 10,000 steps. Beliefs are kept in the `believed` model, if the policy was planned on another.
         """
-        steps, random = (
-            getattr(policy, "horizon", None) if steps is None else steps,
-            np.random.default_rng(seed),
-        )
+        agent, random = Agent(self, policy, believed), np.random.default_rng(seed)
+        steps, ends = self._length(agent, steps, terminal_values, policy)
         runs = (
-            ((turn.states, turn.rewards) for turn in turns(self, policy, size, random))
-            for size in batches(episodes, steps, cells_of_a_run(self, policy))
+            ((turn.states, turn.rewards) for turn in turns(agent, size, random))
+            for size in batches(episodes, steps, cells_of_a_run(agent))
         )
-        return np.concatenate([totals_of(run, self, steps, terminal_values) for run in runs])
+        return np.concatenate([totals_of(run, self, steps, ends) for run in runs])
 
-    @cached_property
-    def _filter(self) -> BayesFilter:
-        return BayesFilter(self.transitions, self.observations)
+    def evaluate(
+        self,
+        policy: Choose,
+        believed: "POMDP | None" = None,
+        *,
+        steps: int | None = None,
+        seed: int = 0,
+        terminal_values: ArrayLike | None = None,
+    ) -> PolicyValue:
+        """Return a policy's `value`, its standard `error`, and the `counts` of its actions.
+
+        They are exact, with an error of 0, while it reaches few beliefs. The arguments are those of `simulate`.
+        """
+        steps, ends = self._length(agent := Agent(self, policy, believed), steps, terminal_values, policy)
+        if steps is not None:
+            require_whole("steps", steps, 0)
+        return evaluated(agent, steps, end_values(ends, self.shape[1], steps), seed)
+
+    def rollouts(
+        self,
+        policy: Choose,
+        episodes: int = 1000,
+        steps: int | None = None,
+        believed: "POMDP | None" = None,
+        *,
+        seed: int = 0,
+    ) -> "pd.DataFrame":
+        """Return simulated logs, as `fit` takes them, with the `state` in which each action was taken.
+
+        Each episode has so many `steps`: by default the horizon's, or else 100.
+        """
+        from pomdpcls.models._pomdp.logs import MOST_ROWS, as_logs
+
+        agent, random = Agent(self, policy, believed), np.random.default_rng(seed)
+        require_whole("steps", steps := (agent.horizon or _USUAL_STEPS) if steps is None else steps, 1)
+        require_whole("episodes × steps", episodes * steps, 1, MOST_ROWS)
+        return as_logs(self, (turns(agent, size, random) for size in batches(episodes, steps, cells_of_a_run(agent))), steps)
+
+    def score(self, logs: "pd.DataFrame", *, rewards: bool = False) -> float:
+        """Return the mean log-likelihood of a step's observation, given the actions: higher is better.
+
+        With `rewards`, a learned model scores those too.
+        """
+        from pomdpcls.models._pomdp.learning import filtered
+        from pomdpcls.models._pomdp.logs import read_episodes
+
+        if rewards and self.reward_deviations is None:
+            raise InputError("only a learned model knows the spread of its rewards, and can score them")
+        em, parameters = filtered(self, read_episodes(logs, model=self), rewards)
+        return float(em.log_likelihoods(parameters)[0] / len(logs))
+
+    def smooth(self, logs: "pd.DataFrame") -> "pd.DataFrame":
+        """Return the chance of each state when each row's action was taken, given all of its episode."""
+        import pandas as pd
+
+        from pomdpcls.models._pomdp.learning import smoothed
+        from pomdpcls.models._pomdp.logs import read_episodes
+
+        chances, impossible = smoothed(self, read_episodes(logs, model=self))
+        if len(impossible):
+            raise InputError(f"the episode that begins in row {logs.index[impossible[0]]} is impossible in this model")
+        return pd.DataFrame(chances, logs.index, list(self.state_names))
+
+    def _length(self, agent: Agent, steps: int | None, ends: Any, policy: Any) -> tuple[int | None, Floats | None]:
+        """Return a run's steps and terminal values. A whole run has the model's, or else a solution's own."""
+        steps = agent.horizon if steps is None else steps
+        if ends is None and steps == agent.horizon:
+            own = getattr(policy, "terminal_values", None) if agent.model is self else None
+            ends = self.terminal_values if self.horizon else own
+        return steps, ends
+
+
+class StagedPOMDP(StagedTables, POMDP):
+    """What `POMDP.staged` builds."""

@@ -10,9 +10,12 @@ from scipy import sparse
 
 from pomdpcls._base import InputError
 from pomdpcls._base.arrays import ROUND_OFF, ROUNDING, Bools, Floats
+from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls.models._runs import ended_states
 
 MAX_CELLS = 20_000_000  # of any one table: observations, possible transitions, or their rewards
 MAX_NAMES = 1_000_000  # of states, of actions or of observations
+MAX_HORIZON = 10_000
 EXACT = 1e-14  # a row that misses 1 by less is left as it is
 BARRING = "to forbid an action in a state, make it false in `allowed`"
 RewardFunction = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], ArrayLike]
@@ -38,6 +41,10 @@ class POMDPTables:
 
     allowed: Bools | None = None  # if some action is barred somewhere
     views: tuple[str, ...] = ()
+    horizon: int | None = None  # these two are a staged model's
+    terminal_values: Floats | None = None
+    reward_deviations: Floats | None = None  # (A, S) these two are a learned model's
+    tries: Floats | None = None
 
     def __init__(
         self,
@@ -89,9 +96,7 @@ class POMDPTables:
             m if used.all() else m + sparse.diags_array(1.0 - used)
             for m, used in zip(moves, open_, strict=True)
         )
-        self.start = np.full(states, 1 / states) if start is None else self._beliefs(start, "start").ravel()
-        if len(self.start) != states:
-            raise InputError("start must be one belief")
+        self.start = self._start(start)
         self._moves = sparse.vstack(self.transitions, format="csr")  # row a * S + s
         self._move_rewards = self._tabulate(rewards)  # (possible transitions, 1 or Z)
         self.rewards = self._expected_rewards()
@@ -109,6 +114,22 @@ class POMDPTables:
         probabilities: Any = np.bincount(rows, self.start[states]) if rows.any() else np.ones(1)
         parts = self.start[states] / probabilities[rows], (rows, states)
         return probabilities, sparse.csr_array(parts, (len(probabilities), self.shape[1]))
+
+    @cached_property
+    def ended(self) -> Bools:
+        """The states from which nothing more can be earned or lost."""
+        return ended_states(self.transitions, self.rewards)
+
+    @cached_property
+    def _filter(self) -> BayesFilter:
+        return BayesFilter(self.transitions, self.observations)
+
+    def _start(self, given: ArrayLike | None) -> Floats:
+        states = self.shape[1]
+        start = np.full(states, 1 / states) if given is None else self._beliefs(given, "start").ravel()
+        if len(start) != states:
+            raise InputError("start must be one belief")
+        return start
 
     def _beliefs(self, beliefs: ArrayLike, name: str) -> np.ndarray:
         rows = np.atleast_2d(as_numbers(beliefs, name))

@@ -22,7 +22,7 @@ from pomdpcls.models._ordering import Ordering
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._rdbc.file import load_rdbc, save_rdbc
 from pomdpcls.models._rdbc.fitted import Fitted
-from pomdpcls.models._rdbc.normals import Normal
+from pomdpcls.models._em.normals import Normal
 from pomdpcls.models._rdbc.options import TrainingOptions, check_options, state_counts
 from pomdpcls.models._rdbc.pomdp import to_pomdp
 from pomdpcls.models._rdbc.ranges import Ranges

@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from pomdpcls._base.arrays import Floats, Indices
-from pomdpcls.models._rdbc.normals import Normal, Warp
+from pomdpcls.models._em.normals import Normal, Warp
 from pomdpcls.models._rdbc.sequences import Logs, Table
 
 EXAMPLES = 2000  # rows drawn from each class

@@ -136,12 +136,12 @@ class Trainer:
             )
 
     def _prepared(self, masses: Floats) -> Any:
-        data, plain = self.data, self._chain and not (self._partly or self._scales)
+        data, plain = self.data, self._chain and not self._partly
         on_host = plain and self._devices[0].platform == "cpu"
         if on_host and isinstance(data, Logs) and np.diff(data.starts).max() >= _LONG:
             from pomdpcls.models._em.long_logs import LongLogs
 
-            return LongLogs(data, masses[:, :-1], self._families)
+            return LongLogs(data.columns, data.readings, data.starts, masses[:, :-1], self._families)
         blocks = partial(
             data.blocks, orders=self._options.orders if self._chain else None, random=self.random
         )

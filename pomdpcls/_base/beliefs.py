@@ -35,9 +35,9 @@ class BayesFilter:
         """Return P(next state, observation)."""
         return self._weigh(self.predict(beliefs, actions), actions, observations)
 
-    def outcomes(self, belief: Floats, action: int) -> Floats:
-        """Return `joint` for one belief and every observation: (observations, states)."""
-        return self.joint(belief, action, np.arange(self._emissions.shape[2]))
+    def outcomes(self, beliefs: Floats, actions: Any) -> Floats:
+        """Return `joint` for every observation: (observations, states), or that for each row."""
+        return self.predict(beliefs, actions)[..., None, :] * self._emissions[actions].swapaxes(-1, -2)
 
     def update(self, beliefs: Floats, actions: Any, observations: Any) -> Floats:
         """Return the posterior. A step whose observation the belief rules out is passed over."""
@@ -63,6 +63,23 @@ class BayesFilter:
 
     def _weigh(self, predicted: Floats, actions: Any, observations: Any) -> Floats:
         return predicted * self._emissions[actions, :, observations]
+
+
+class MoveFilter(BayesFilter):
+    """The observation depends on the state before the move too, so `evidence` and `correct` do not apply."""
+
+    def __init__(self, transitions: Floats, emissions: Floats) -> None:
+        """`emissions` is (actions, states, next states, observations)."""
+        super().__init__(transitions, emissions[:, 0])
+        self._moves = (transitions[..., None] * emissions).swapaxes(2, 3).reshape(*emissions.shape[:2], -1)
+
+    def joint(self, beliefs: Floats, actions: Any, observations: Any) -> Floats:
+        outcomes = self.outcomes(beliefs, actions)
+        return outcomes[observations] if beliefs.ndim == 1 else outcomes[np.arange(len(beliefs)), observations]
+
+    def outcomes(self, beliefs: Floats, actions: Any) -> Floats:
+        joint = _by_action(lambda rows, action: rows @ self._moves[action], beliefs, actions)
+        return joint.reshape(*beliefs.shape[:-1], -1, beliefs.shape[-1])
 
 
 def _normalised(joint: Floats, otherwise: Floats) -> Floats:

@@ -20,7 +20,7 @@ from pomdpcls._base.arrays import Floats
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.files import PathLike, naming, read_bytes, write_atomically
 
-VERSIONS = {"policy": 5, "rdbc": 2}  # the newest format of each kind of file, if it is not 1
+VERSIONS = {"policy": 5, "rdbc": 2, "pomdp-solution": 2}  # the newest format of each kind of file, if it is not 1
 MOST_BYTES = 1_000_000_000
 MOST_JSON_BYTES = 16_000_000
 

@@ -3,13 +3,14 @@
 from typing import Any
 
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from pomdpcls._base.arrays import Bools, Indices
 
 
 def paths_to(goals: Bools, links: Any) -> Indices:
     """Return each state's next on a shortest path to the goals, or a negative number if there is no path."""
+    from scipy.sparse import csgraph  # which loads scipy.linalg: a small solve is over sooner
+
     backwards = sparse.vstack([links.T, sparse.csr_array(goals[None].astype(float))], format="csr")
     backwards.resize((len(goals) + 1,) * 2)
     return csgraph.breadth_first_order(backwards, len(goals))[1][:-1]

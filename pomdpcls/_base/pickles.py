@@ -34,6 +34,7 @@ MOVED = {
     "models._pomdp": "models._pomdp.model",
     "models._pomegranate": "models._pomegranate.model",
     "models._rdbc": "models._rdbc.model",
+    "models._rdbc.normals": "models._em.normals",
     "models._smoothed": "models._smoothed.model",
     "solvers._anytime": "solvers._points.general.solver",
     "solvers._anytime_policy": "solvers._points.general.policy",

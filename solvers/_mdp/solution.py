@@ -8,7 +8,7 @@ from pomdpcls._base import InputError, PathLike, paragraph, printable
 from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls._base.container import Stored, read_container, require, write_container
 from pomdpcls.models._mdp import MDP
-from pomdpcls.models._stored import pack_model, unpack_model
+from pomdpcls.models._pomdp.stored import pack_model, unpack_model
 
 KIND = "mdp-solution"
 _MOST_STATES = 40  # that are listed as text
@@ -68,7 +68,7 @@ class MDPSolution:
 
 
 def _solution(stored: Stored) -> MDPSolution:
-    require(isinstance(model := unpack_model(stored), MDP), "its model has observations")
+    model = unpack_model(stored, None, MDP)
     (actions, states), content, has = model.shape, stored.content, stored.arrays.__contains__
     return MDPSolution(
         stored.floats("values", (states,)),

@@ -11,7 +11,7 @@ from pomdps import distributions
 from pomdpcls import DataWarning, InputError
 from pomdpcls.models import MDP, POMDP
 from pomdpcls.models._pomdp import factors
-from pomdpcls.models._stored import same_model
+from pomdpcls.models._pomdp.stored import same_model
 
 
 def table(kind, name, parents, *entries):

@@ -5,14 +5,15 @@ first, and retires the plans that have been idle longest. The beliefs of HSVI's 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import jax
 
-from pomdpcls._base import Clock
 from pomdpcls._base.devices import Devices
 from pomdpcls.solvers._points.general import settings
+from pomdpcls.solvers._points.general.job import Job
+from pomdpcls.solvers._points.general.lower.plans import Plans
 from pomdpcls.solvers._points.general.layout import Layer
 from pomdpcls.solvers._points.general.lower.bound import LowerBound
 from pomdpcls.solvers._points.general.lower.controller import as_controller
@@ -31,34 +32,32 @@ class Schedule:
 
     upper: UpperBound
 
-    def __init__(
-        self, seed: Seed, walking: bool, precision: float, devices: Devices, clock: Clock, random: int
-    ) -> None:
+    def __init__(self, seed: Seed, walking: bool, job: Job, devices: Devices) -> None:
         self._seed, self._layout, self._problem = seed, seed.layout, seed.layout.problem
-        self._walking, self._precision, self._clock, self._random = walking, precision, clock, random
-        shape = choose_shape(seed.layout, devices, clock.limit, walking, len(seed.plans.blocks))
-        self.lower, self._given = LowerBound(seed, shape, devices, random), deque[Layer]()
+        self._walking, self._job, self._clock = walking, job, job.clock
+        shape = choose_shape(seed.layout, devices, job.clock.limit, walking, len(seed.plans.blocks))
+        self.lower, self._given = LowerBound(seed, shape, devices, job.seed), deque[Layer]()
         self._belief_cutoff = settings.NARROW_CUTOFF if shape.width else settings.BELIEF_CUTOFF
         self._stalls, self._is_full, self._next_look = 0, False, 1
         self._next_attempt = self._wait = settings.FIRST_POLICY_ITERATION
 
-    def run(self, known: float, report: Callable[[float, float, int], None]) -> str:
+    def run(self, known: float) -> str:
         """Close the bounds, of which the upper is `known` already, and return why that ended."""
-        lower, layout, clock = self.lower, self._layout, self._clock
+        lower, layout, clock, report = self.lower, self._layout, self._clock, self._job.report
         # Compiling cannot be cut short, so it runs beside the first bounds, and the time limit need not wait.
         compiling = (worker := ThreadPoolExecutor(1)).submit(self.compile)
         worker.shutdown(wait=False)
-        tolerance = self._precision * settings.INFORMED_TOLERANCE
+        tolerance = self._job.precision * settings.INFORMED_TOLERANCE
         informed = layout.by_block(
             informed_bound(self._problem, tolerance, clock, lambda: not compiling.done()).stages
         )
-        upper = self.upper = UpperBound(layout, informed, known, lower, clock, self._random)
+        upper = self.upper = UpperBound(layout, informed, known, lower, clock, self._job.seed)
         while not (ending := self._ending()) and not wait([compiling], _POLLING).done:
             report(lower.value, upper.value, lower.size)
         if ending:
             return ending
         compiling.result()
-        delays, expanded = self._seed.initial.delay_penalties, expansions(layout, clock, self._random)
+        delays, expanded = self._seed.initial.delay_penalties, expansions(layout, clock, self._job.seed)
         lower.aim_at(informed if delays is None else informed + layout.by_block([delays]))
         self._spread = max(informed.max() - self._seed.initial.values[0].min(), 1e-300)
         self._suggest(self._seed.layers[::-1])
@@ -68,23 +67,20 @@ class Schedule:
             self.take_turn(upper.value - lower.value)
             report(lower.value, upper.value, lower.size)
             ending = self._ending()
-        if ending == "precision":
-            loss = self._precision * settings.FINAL_LOSS
-            self._iterate_policy(loss, min(loss, self._goal - (upper.value - lower.value)))
         return ending
 
-    @property
-    def _goal(self) -> float:
-        """The gap at which to stop: within the precision as it is printed, or else at float64's limit."""
-        return max(0.999 * self._precision, 1e-12 * abs(self.upper.value))
+    def result(self, ending: str) -> tuple[Plans, float]:
+        """Return the finished policy's plans, and what they earn."""
+        lower, upper, job = self.lower, self.upper.value, self._job
+        if ending == "precision" and lower.sweeps:
+            loss = job.precision * settings.FINAL_LOSS
+            self._iterate_policy(loss, min(loss, job.goal(upper) - (upper - lower.value)))
+        return lower.plans(), lower.value
 
     def _ending(self) -> str:
         """Say why the solve must end, if it must."""
-        if self.upper.value - self.lower.value <= self._goal:
-            return "precision"
-        if self._is_full:
-            return "memory limit"
-        return "interrupt" if self._clock.interrupted else "time limit" if self._clock.spent() else ""
+        ending = self._job.ending(self.lower.value, self.upper.value)
+        return "memory limit" if self._is_full and ending != "precision" else ending
 
     def compile(self) -> None:
         """Put the problem on the device, and compile the sweep."""

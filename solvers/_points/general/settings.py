@@ -89,3 +89,30 @@ POINT_CELLS, MOST_POINTS, MOST_POINT_STEPS = (
     16,
 )  # the points; each step of a horizon adds as many
 EXPANSION_CELLS = 2**23  # in the beliefs of PBVI's expansion
+
+# On the host, with dense tables
+SMALL_STATES, SMALL_OUTCOMES, SHORT_HORIZON = 32, 256, 256  # of a plain model that NumPy tries first
+HOST_SECONDS, HOST_ROUNDS = 0.5, 3  # that it gets for ever, or over a horizon: about a fifth of JAX's start
+HOST_SPEED, EVALUATION_WORK = 3e8, 8  # scores a second, and their worth of one number in an evaluation
+HOST_BATCH_CELLS = 2**18  # scores at a time, which stay in a core's cache
+HOST_PASSES, MOST_HOST_SWEEPS = 8, 2000  # of policy iteration after a trial, and of one evaluation
+HOST_INFORMED_SWEEPS = 30  # the first trial backs up the corners, and then settles them far more cheaply
+MOST_SOLVED_CELLS = 400  # plans × states, up to which a linear solve beats iteration
+HOST_WALKERS=4
+MOST_SOLVED_POINTS=200
+WORTH_REFRESHING=0.05
+FEWEST_EXPLORED = 3  # steps along the policy, and turns for the user's own beliefs
+PILOT_SPREAD, FIRST_SPREAD, MOST_SPREAD = 24, 256, 4096  # beliefs at every step; they double each round
+FIRST_PASS_WORK = 5e9  # products, in about a second
+JITTER, LEAST_RISK = 1.5, 1e-4  # the spread of log chances around those met, and the least tilt from a corner
+RIVALS = 4  # the nearest plans, with which one is crossed or by which it is pruned
+FIRST_TRIALS, TRIAL_DOUBLINGS = 0.01, 8  # seconds after the first round
+FIRST_GRID, GRID_GROWTH = 512, 4  # points: with three live states, each growth quarters the error
+MOST_GRID_STATES, MOST_GRID_CELLS = 12, 2**24  # past these a grid is too coarse to help, or too large
+KNOT_BLUR, EVEN_KNOTS = 0.25, 0.02  # on the logistic scale, and the share of knots that ignore where runs go
+
+# Exact solving
+EXACT_TOLERANCE = 1e-4  # of the precision, that all the pruning together may lose
+PRUNING_CELLS, PROGRAM_CELLS = 2**20, 2**13  # tested at a time: by pairs, and in one linear program
+MOST_CROSS_SUM_CELLS = 2**25  # 256 MB
+WORTH_A_POINT = 0.01  # of the Bellman residual

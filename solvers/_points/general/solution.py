@@ -9,7 +9,7 @@ from pomdpcls._base import InputError, PathLike, paragraph
 from pomdpcls._base.arrays import Floats
 from pomdpcls._base.container import Stored, read_container, require, write_container
 from pomdpcls.models._pomdp.model import POMDP
-from pomdpcls.models._stored import pack_model, same_model, unpack_model
+from pomdpcls.models._pomdp.stored import pack_model, same_model, unpack_model
 from pomdpcls.solvers._points.general.graph import BEYOND, graph_of
 from pomdpcls.solvers._points.general.policy import AlphaVectors
 from pomdpcls.solvers._points.general.policy_arrays import by_view, pack_policy, unpack_policy
@@ -135,10 +135,15 @@ def is_for(solution: POMDPSolution, pomdp: POMDP, horizon: int | None, terminal:
 
 
 def _solution(stored: Stored) -> POMDPSolution:
-    require(isinstance(model := unpack_model(stored), POMDP), "its model has no observations")
+    model = unpack_model(stored, POMDP, None)
     lower, upper, seconds, stopped, method = (kind(stored.content[name]) for name, kind in _FIGURES.items())
     rows = stored.floats("history", (None, 4)).tolist()
     history = tuple(Progress(low, high, int(size), at) for low, high, size, at in rows)
     ends = stored.floats("terminal_values", model.shape[1:2]) if "terminal_values" in stored.arrays else None
     policy = unpack_policy(stored, model)
     return POMDPSolution(policy, lower, upper, seconds, stopped, model, history, ends, method)
+
+
+def as_rewards(pomdp: POMDP, lower: float, upper: float) -> tuple[float, float]:
+    """Turn bounds on costs into bounds on rewards, or back."""
+    return (lower, upper) if pomdp.values == "reward" else (0.0 - upper, 0.0 - lower)

@@ -1,46 +1,43 @@
 """An anytime point-based solver for any POMDP: PBVI's backups below, and HSVI's upper bound above.
 
-`reduction` turns the model into a plain problem, `layout` puts its states into blocks, and `schedule` runs
-the `lower` and the `upper` bound on them by the numbers in `settings`.
+`dense` solves staged models on NumPy, and tries other small ones first. For the rest, `reduction` turns the
+model into a plain problem, `layout` puts its states into blocks, and `schedule` runs the `lower` and the
+`upper` bound on them. The numbers are in `settings`.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from pomdpcls._base import Clock, InputError, require_whole, warn
-from pomdpcls._base.devices import choose_devices
+from pomdpcls._base.arrays import Floats
 from pomdpcls.models._pomdp.model import POMDP
-from pomdpcls.models._pomdp.tables import MAX_CELLS
+from pomdpcls.models._pomdp.tables import MAX_CELLS, MAX_HORIZON
 from pomdpcls.models._runs import end_values
 from pomdpcls.solvers._points.general import settings
-from pomdpcls.solvers._points.general.layout import lay_out
-from pomdpcls.solvers._points.general.lower.plans import as_policy
-from pomdpcls.solvers._points.general.lower.seed import Seed
+from pomdpcls.solvers._points.general.dense.problem import DenseProblem, why_not_dense
+from pomdpcls.solvers._points.general.dense.rounds import HorizonRounds, for_ever
+from pomdpcls.solvers._points.general.job import Bounded, Job
 from pomdpcls.solvers._points.general.policy import AlphaVectors
-from pomdpcls.solvers._points.general.reduction import reduced
-from pomdpcls.solvers._points.general.reduction.allowed import settled
-from pomdpcls.solvers._points.general.reduction.problem import PlainProblem
-from pomdpcls.solvers._points.general.reduction.values import in_view, informed_bound, iterated, qmdp
-from pomdpcls.solvers._points.general.schedule import Schedule
 from pomdpcls.solvers._points.general.solution import (
     BEFORE_FIRST_BACKUP,
     POMDPSolution,
     Progress,
+    as_rewards,
     is_for,
     require_fit,
 )
 
-METHODS = ("guided", "pbvi", "qmdp")
-MAX_HORIZON = 10_000
+METHODS = ("guided", "exact", "pbvi", "qmdp")
 _LARGEST_VALUE = 1e30  # leaves float32 room for sums
 _BLIND = (
     "this is the blind policy, which repeats one action whatever it observes: {} before the first backup, "
-    "while the solver was compiling. Give it more time"
+    "while the solver was starting. Give it more time"
 )
 
 
@@ -54,8 +51,9 @@ class PointBased:
     precision : the gap between the bounds at which to stop
     horizon : the number of steps, or None for ever. That needs a discount below 1, or runs that end.
     terminal_values : what each state is worth when the horizon ends, in the model's own units
-    method : "guided" samples beliefs along the best policy so far. The baselines are "pbvi", which expands
-        beliefs as Pineau, Gordon and Thrun (2003) do, and "qmdp" (Littman, Cassandra and Kaelbling 1995).
+    method : "guided" samples beliefs along the best policy so far. "exact" is incremental pruning, which is
+        right at every belief of a small model. The baselines are "pbvi", which expands beliefs as Pineau,
+        Gordon and Thrun (2003) do, and "qmdp" (Littman, Cassandra and Kaelbling 1995).
     device : "cpu", "gpu", "gpu:1" and so on; by default, all devices of the kind that JAX prefers
     seed : on a CPU, a solve that stops at its precision gives the same result for the same seed
     """
@@ -84,95 +82,183 @@ class PointBased:
         progress: Callable[[Progress], object] | None = None,
         *,
         start: POMDPSolution | AlphaVectors | None = None,
+        beliefs: ArrayLike | None = None,
+        limits: Mapping[Any, float] | None = None,
     ) -> POMDPSolution:
         """Solve a model. `progress` is called after each sweep.
 
         A solve goes on from `start` if that is a solution of the same problem, and ends no worse. Any other
-        policy only shows it which beliefs to back up first.
+        policy only shows it which beliefs to back up first. The policy is also made good at the `beliefs`
+        (N, S). `limits` gives the most expected uses of some actions, as `POMDP.evaluate` counts them.
         """
+        horizon, terminal = self._run_of(pomdp)
+        own = None if beliefs is None else pomdp._beliefs(beliefs, "beliefs")  # noqa: SLF001
+        if limits:
+            from pomdpcls.solvers._points.general.limits import solve_within
+
+            if start is not None or self.method == "qmdp":
+                raise InputError("a solve within limits takes no start, and needs a method other than qmdp")
+            return solve_within(self, pomdp, horizon, terminal, limits, own, progress)
         clock, history = Clock(self.time_limit), list[Progress]()
-        self._check(pomdp)
-        devices = choose_devices(self.device)
-        terminal = end_values(self.terminal_values, pomdp.shape[1], self.horizon)
         guide = start.policy if isinstance(start, POMDPSolution) else start
         if guide is not None:
             require_fit(guide, pomdp)
-        same = start if isinstance(start, POMDPSolution) else None
-        same = same if same and is_for(same, pomdp, self.horizon, terminal) else None
-        earned, possible = (-np.inf, np.inf) if same is None else _as_rewards(pomdp, same.lower, same.upper)
+        same = start if isinstance(start, POMDPSolution) and is_for(start, pomdp, horizon, terminal) else None
+        earlier = _as_bounded(same) if same and self.method != "qmdp" else None
 
         def report(lower: float, upper: float, vectors: int, last: bool = False) -> None:
-            lower = max(lower, earned)
+            if earlier and not last:
+                lower, upper = max(lower, earlier.lower), min(upper, earlier.upper)
             # Bounds that have met can cross in their last bit.
-            upper = max(lower, min(upper, possible))
-            now = Progress(*_as_rewards(pomdp, lower, upper), vectors, clock.seconds)
+            now = Progress(*as_rewards(pomdp, lower, max(lower, upper)), vectors, clock.seconds)
             if last or not history or now.seconds > 1.01 * history[-1].seconds:
                 history.append(now)
             if progress and not last:
                 progress(now)
 
-        # Idle BLAS threads spin, and would take a CPU's cores from the backups.
-        threads = 1 if devices[0].platform == "cpu" else None
-        with clock.listening(), threadpool_limits(threads, "blas"), jax.enable_x64(True):
-            if self.method == "qmdp":
-                settled(pomdp, self.horizon)  # refuses a belief without an open action
-                earned = -np.inf
-                policy, lower, upper, stopped = self._qmdp(
-                    PlainProblem.of(pomdp, self.horizon, terminal), clock
-                )
-            else:
-                reduction = reduced(pomdp, self.horizon, terminal, self.precision, devices, clock)
-                layout, initial = lay_out(reduction.problem, reduction.regions), reduction.initial
-                seed = Seed(layout, initial, None if reduction.copy else guide, same is not None, self.seed)
-                schedule = Schedule(seed, self.method == "guided", self.precision, devices, clock, self.seed)
-                stopped = schedule.run(possible, report)
-                lower, upper = schedule.lower.value, schedule.upper.value
-                policy = reduction.restored(as_policy(schedule.lower.plans(), layout, initial))
-                policy = same.policy if same is not None and earned > lower else policy
-                informed = schedule.lower.sweeps or (same and not same.stopped.endswith(BEFORE_FIRST_BACKUP))
-                if not informed and stopped != "precision":
-                    stopped += BEFORE_FIRST_BACKUP
-                    warn(_BLIND.format("Ctrl-C came" if clock.interrupted else "the time limit ended"))
-        report(lower, upper, len(policy.actions), last=True)
-        lower, upper, _, seconds = history[-1]
-        ends = None if self.terminal_values is None else terminal
-        return POMDPSolution(policy, lower, upper, seconds, stopped, pomdp, tuple(history), ends, self.method)
+        job = Job(pomdp, horizon, terminal, self.precision, clock, self.seed, report, own)
+        with clock.listening():
+            found = self._found(job, guide, earlier)
+        if found.is_blind and found.stopped != "precision":
+            found = found._replace(stopped=found.stopped + BEFORE_FIRST_BACKUP)
+            warn(_BLIND.format("Ctrl-C came" if clock.interrupted else "the time limit ended"))
+        report(found.lower, found.upper, len(found.policy.actions), last=True)
+        return self._solution(pomdp, found, history)
 
-    def _check(self, pomdp: POMDP) -> None:
+    def solve_many(self, models: Iterable[POMDP]) -> list[POMDPSolution]:
+        """Solve models of one shape, such as the draws of a sensitivity analysis. The time limit is for all.
+
+        Small ones with a horizon are solved together in one compiled program, on any device. Others, and any
+        that this leaves short of the precision, are solved one by one.
+        """
+        clock, models = Clock(self.time_limit), list(models)
+        runs = list(map(self._run_of, models))
+        kinds = [(model.shape, model.horizon, model.observations.ndim, len(model.views)) for model in models]
+        if odd := [number for number, kind in enumerate(kinds) if kind != kinds[0]]:
+            raise InputError(f"the models must have one shape, and number {odd[0]} is {models[odd[0]]}, not {models[0]}")
+        solutions: list[Any] = [None] * len(models)
+        jobs = [Job(m, *run, self.precision, clock, self.seed, _unheard) for m, run in zip(models, runs, strict=True)]
+        with clock.listening():
+            if jobs and self.method == "guided" and all(job.horizon and _suits_the_host(job) for job in jobs):
+                from pomdpcls.solvers._points.general.dense.many import solve_together
+
+                with _blas().limit(limits=1):
+                    together = solve_together(jobs, self.device)
+                for number, (model, found) in enumerate(zip(models, together, strict=False)):
+                    bounds = as_rewards(model, found.lower, max(found.lower, found.upper))
+                    now = Progress(*bounds, len(found.policy.actions), clock.seconds / len(models))
+                    solutions[number] = self._solution(model, found, [now])
+        left = [number for number, done in enumerate(solutions) if not done or done.stopped != "precision"]
+        for turn, number in enumerate(left):
+            share = 0 if clock.interrupted else (clock.limit - clock.seconds) / (len(left) - turn)
+            solver = replace(self, time_limit=max(share, 1e-9))
+            solutions[number] = solver.solve(models[number], start=solutions[number])
+            if solutions[number].stopped.startswith("interrupt"):
+                clock.limit = 0
+        return solutions
+
+    def _found(self, job: Job, guide: AlphaVectors | None, earlier: Bounded | None) -> Bounded:
+        devices = None if self.device is None or self.device.strip().lower() in ("auto", "cpu") else self._devices()
+        if self.method == "qmdp":
+            from pomdpcls.solvers._points.general.qmdp import solve_by_qmdp
+
+            return solve_by_qmdp(job)
+        if self.method == "exact" or job.beliefs is not None:
+            if reason := why_not_dense(job.model, job.horizon):
+                raise InputError(f"{'beliefs cannot be given' if self.method != 'exact' else 'the exact method is not'} for {reason}")
+        first = self.method == "guided" and _suits_the_host(job) and (job.model.horizon or not earlier)
+        if first or self.method == "exact" or job.beliefs is not None:
+            with _blas().limit(limits=1):  # more threads only slow products of these sizes
+                found = self._on_host(job)
+            if self.method == "exact" and found.stopped == "precision":
+                return found
+            if (earlier := _better(found, earlier)).stopped:
+                return earlier
+        from pomdpcls.solvers._points.general.on_device import solve_on_device
+
+        devices, known = devices or self._devices(), earlier.upper if earlier else np.inf
+        # Idle BLAS threads spin, and would take a CPU's cores from the backups.
+        with _blas().limit(limits=1 if devices[0].platform == "cpu" else None):
+            found = solve_on_device(
+                job, self.method == "guided", devices, earlier.policy if earlier else guide, bool(earlier), known
+            )
+        return _better(found, earlier)
+
+    def _on_host(self, job: Job) -> Bounded:
+        problem = DenseProblem.of(job.model, job.horizon, job.terminal)
+        if self.method == "exact":
+            from pomdpcls.solvers._points.general.dense.exact import solve_exactly
+
+            return solve_exactly(problem, job)
+        if not job.horizon:
+            return for_ever(problem, job)
+        return HorizonRounds(problem, job).run(np.inf if job.model.horizon else settings.HOST_ROUNDS)
+
+    def _devices(self) -> Any:
+        from pomdpcls._base.devices import choose_devices
+
+        return choose_devices(self.device)
+
+    def _solution(self, pomdp: POMDP, found: Bounded, history: list[Progress]) -> POMDPSolution:
+        lower, upper, _, seconds = history[-1]
+        ends = None if self.terminal_values is None and not pomdp.horizon else self._run_of(pomdp)[1]
+        return POMDPSolution(found.policy, lower, upper, seconds, found.stopped, pomdp, tuple(history), ends, self.method)
+
+    def _run_of(self, pomdp: POMDP) -> tuple[int | None, Floats]:
+        """Check a model, and return the horizon and the terminal values for which to solve it."""
         if not isinstance(pomdp, POMDP):
             raise InputError(
                 "PointBased solves a POMDP; for an MDP use ValueIteration, and for a fitted model PBVI"
             )
-        if self.horizon is None and pomdp.discount == 1 and self.method == "qmdp":
+        horizon, terminal = pomdp.horizon or self.horizon, pomdp.terminal_values
+        if abs(pomdp.rewards).max() > _LARGEST_VALUE / (horizon or 1 / ((1 - pomdp.discount) or 1e-9)):
+            raise InputError(f"totals could pass {_LARGEST_VALUE:g}: give the rewards in larger units")
+        if terminal is not None:
+            if self.horizon not in (None, horizon) or self.terminal_values is not None:
+                raise InputError(f"a staged model has its own {horizon} steps and terminal values; give neither")
+            if self.method not in ("guided", "exact"):
+                raise InputError(f"a staged model is solved by the method guided or exact, not {self.method}")
+            return horizon, terminal
+        if horizon is None and pomdp.discount == 1 and self.method == "qmdp":
             raise InputError(
                 "QMDP may never reach a goal, so without a discount give a horizon (--horizon STEPS)"
             )
-        if (self.horizon or 1) * pomdp.observations.size > MAX_CELLS:
+        if (horizon or 1) * pomdp.observations.size > MAX_CELLS:
             raise InputError(
-                f"a horizon of {self.horizon} is past the size limit: for this model it can be at most "
+                f"a horizon of {horizon} is past the size limit: for this model it can be at most "
                 f"{MAX_CELLS // pomdp.observations.size}"
             )
-        if abs(pomdp.rewards).max() > _LARGEST_VALUE / (self.horizon or 1 / ((1 - pomdp.discount) or 1e-9)):
-            raise InputError(f"totals could pass {_LARGEST_VALUE:g}: give the rewards in larger units")
-
-    def _qmdp(self, problem: PlainProblem, clock: Clock) -> tuple[AlphaVectors, float, float, str]:
-        """QMDP's vectors promise too much: its lower bound is the worst that can follow its first action."""
-        tolerance, (probabilities, starts) = (
-            self.precision * settings.INFORMED_TOLERANCE,
-            problem.model.starts,
-        )
-        best = iterated(problem, qmdp(problem), tolerance, clock, above=True)
-        worst = iterated(problem, in_view(problem, lambda values: values.min(axis=0)), tolerance, clock)
-        informed, stages = informed_bound(problem, tolerance, clock), best.stages[: problem.horizon]
-        steps, actions = np.indices((len(stages), problem.actions)).reshape(2, -1)
-        when = steps if problem.horizon else None
-        policy = AlphaVectors(np.concatenate(stages), actions, None, when, problem.model.allowed)
-        lower = probabilities @ (starts * worst.stages[0][policy(starts)]).sum(axis=1)
-        done = best.converged and worst.converged and informed.converged
-        stopped = "done" if done else "interrupt" if clock.interrupted else "time limit"
-        return policy, float(lower), problem.at_start(informed.stages[0]), stopped
+        return horizon, end_values(self.terminal_values, pomdp.shape[1], horizon)
 
 
-def _as_rewards(pomdp: POMDP, lower: float, upper: float) -> tuple[float, float]:
-    """Turn bounds on costs into bounds on rewards, or back."""
-    return (lower, upper) if pomdp.values == "reward" else (0.0 - upper, 0.0 - lower)
+def _suits_the_host(job: Job) -> bool:
+    """Tell whether a model is staged, or so small that NumPy may solve it before JAX could start."""
+    (actions, states, signals), model = job.model.shape, job.model
+    small = states <= settings.SMALL_STATES and actions * signals <= settings.SMALL_OUTCOMES
+    short = job.horizon <= settings.SHORT_HORIZON if job.horizon else model.discount <= settings.PATIENT
+    return bool(model.horizon) or (small and short and model.allowed is None)
+
+
+def _as_bounded(solution: POMDPSolution) -> Bounded:
+    assert solution.model is not None
+    bounds = as_rewards(solution.model, solution.lower, solution.upper)
+    return Bounded(solution.policy, *bounds, "", solution.stopped.endswith(BEFORE_FIRST_BACKUP))
+
+
+def _better(found: Bounded, earlier: Bounded | None) -> Bounded:
+    """Return the result, with the policy and the bound of an earlier one where those are better."""
+    if earlier is None:
+        return found
+    best = earlier if earlier.lower > found.lower else found
+    upper, blind = min(found.upper, earlier.upper), found.is_blind and earlier.is_blind
+    return Bounded(best.policy, best.lower, upper, found.stopped, blind)
+
+
+def _unheard(lower: float, upper: float, vectors: int) -> None:
+    pass
+
+
+@cache
+def _blas() -> Any:
+    """Finding the libraries takes longer than solving Tiger."""
+    return ThreadpoolController().select(user_api="blas")

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from pomdpcls._base.arrays import Indices
+from pomdpcls.models._pomdp.agent import Agent
 from pomdpcls.models._pomdp.turns import turns
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.layout import Layer, Layout
@@ -29,7 +30,7 @@ class Seed:
                 settings.GUIDE_STEPS,
             )
             runs = itertools.islice(
-                turns(problem.model, guide, settings.GUIDE_RUNS, np.random.default_rng(seed)), 1, steps
+                turns(Agent(problem.model, guide), settings.GUIDE_RUNS, np.random.default_rng(seed)), 1, steps
             )
             self.layers += [_distinct(layout.locate(turn.beliefs, step)) for step, turn in enumerate(runs, 1)]
         if guide is not None and trusted and (earlier := as_plans(guide, layout)):

@@ -14,6 +14,11 @@ from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.policy import best_of
 
 
+def trial_depth(span: float, turn: int) -> float:
+    """Return how deep the host looks in its first, second or later turn."""
+    return min(settings.WALK_SPANS * span, settings.FIRST_TRIAL + settings.DEEPENING * turn)
+
+
 @dataclass(frozen=True, eq=False)
 class PlainProblem:
     """A model with rewards for its costs. A barred action stays put, at a penalty."""
@@ -83,7 +88,12 @@ class PlainProblem:
 
     def depth(self, turn: int) -> float:
         """Return how deep the host looks in its first, second or later turn."""
-        return min(settings.WALK_SPANS * self.span, settings.FIRST_TRIAL + settings.DEEPENING * turn)
+        return trial_depth(self.span, turn)
+
+    @property
+    def start_probabilities(self) -> Floats:
+        """The chance of each belief in which a run may begin."""
+        return self.model.starts[0]
 
     def at_start(self, vectors: Floats) -> float:
         """Return what the best of some vectors promise at the start."""

@@ -5,7 +5,7 @@ The bounds are Hauskrecht's (2000). An operator maps values (rows, S) to those w
 
 from collections.abc import Callable
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -81,7 +81,7 @@ def controller(problem: PlainProblem, actions: Indices, successors: Indices) -> 
 
 
 def iterated(
-    problem: PlainProblem,
+    problem: Any,
     step: Operator,
     tolerance: float,
     clock: Clock,
@@ -96,7 +96,8 @@ def iterated(
 
     This is the exact evaluator of a policy. Rows that do not depend on each other are bounded `apart`. It
     takes at most so many `sweeps` and its share of the time limit, or longer while there is time to `spare`.
-    Without a discount it only bounds from above, by falling from the ceiling.
+    Without a discount it only bounds from above, by falling from the ceiling. Given a `guess`, it reads
+    only the discount and the span of a problem without a horizon.
     """
     if problem.horizon:
         stages = [np.tile(problem.terminal, (problem.actions, 1))]

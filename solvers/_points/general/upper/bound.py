@@ -9,7 +9,8 @@ import numpy as np
 from pomdpcls._base import Clock
 from pomdpcls._base.arrays import Floats
 from pomdpcls.solvers._points.general import settings
-from pomdpcls.solvers._points.general.layout import Layer, Layout
+from pomdpcls.solvers._points.general.layout import Layer
+from pomdpcls.solvers._points.general.upper.space import BeliefSpace
 from pomdpcls.solvers._points.general.upper.sawtooth import Sawtooth
 
 
@@ -26,12 +27,12 @@ class UpperBound:
     """A sawtooth over the `informed` bound. Its `value` at the start is at most the `known` one."""
 
     def __init__(
-        self, layout: Layout, informed: Floats, known: float, lower: Bound, clock: Clock, seed: int
+        self, layout: BeliefSpace, informed: Floats, known: float, lower: Bound, clock: Clock, seed: int
     ) -> None:
         self._problem, self._layout, self._lower, self._clock = layout.problem, layout, lower, clock
         self._random, self._sawtooth = np.random.default_rng(seed), Sawtooth(layout, informed)
         self.value = min(known, self._at_start())
-        self._credit, self._pieces = 0.0, self._trials()
+        self._credit, self.work, self._pieces = 0.0, 0.0, self._trials()
 
     def tighten(self, seconds: float) -> list[list[Layer]]:
         """Work for about so long, and return the beliefs of the trials that ended, each from its last step.
@@ -45,8 +46,35 @@ class UpperBound:
         self.value = min(self.value, self._at_start())
         return ended
 
+    def try_once(self) -> list[list[Layer]]:
+        """Work until a trial ends, and return it as `tighten` does. Its reckoned seconds are added to `work`."""
+        ended: list[list[Layer]] = []
+        while not ended and not self._clock.expired():
+            ended = next(self._pieces)
+        self.work += self._sawtooth.spent()
+        self.value = min(self.value, self._at_start())
+        return ended
+
+    def refresh(self, layer: Layer, goal: float, work: float) -> None:
+        """Add points, then back up all the actions that matter at all of them, while that pays.
+
+        It ends at a gap of `goal`, or once so much `work` has been done in all. It is for a few points.
+        """
+        sawtooth, lower = self._sawtooth, self._lower
+        sawtooth.add(layer)
+        points, highest = sawtooth.layer(np.arange(sawtooth.size)), sawtooth.highest[: sawtooth.size]
+        # An action whose bound is below what the policy earns never leads, but at a corner it bounds others.
+        earned = np.where(points.beliefs.max(axis=1) < 1, lower.values(points), -np.inf)
+        while (gap := self.value - lower.value) > goal and self.work < work and not self._clock.expired():
+            before = highest.copy()
+            sawtooth.back_up(*np.nonzero(sawtooth.bounds[: len(earned)] >= earned[:, None]))
+            sawtooth.settle(settings.SETTLING_TOLERANCE * gap / self._problem.span, self._clock)
+            self.value, self.work = min(self.value, self._at_start()), self.work + sawtooth.spent()
+            if (before - highest).max() < settings.WORTH_REFRESHING * gap:
+                break
+
     def _at_start(self) -> float:
-        return float(self._problem.model.starts[0] @ self._sawtooth.values(self._layout.starts))
+        return float(self._problem.start_probabilities @ self._sawtooth.values(self._layout.starts))
 
     def _trials(self) -> Iterator[list[list[Layer]]]:
         """Yield after each piece of work, with the trial if that has ended it."""
@@ -65,7 +93,7 @@ class UpperBound:
 
     def _beam(self, turn: int, gap: float) -> Iterator[np.ndarray]:
         """Yield the places of the points at each step from the start."""
-        problem, layer, reach = self._problem, self._layout.starts, self._problem.model.starts[0]
+        problem, layer, reach = self._problem, self._layout.starts, self._problem.start_probabilities
         widenings = turn // settings.TRIALS_A_WIDENING
         width = int(np.clip(settings.BEAM_CELLS // self._layout.width, 1, settings.BEAM + widenings))
         if len(reach) > 1:

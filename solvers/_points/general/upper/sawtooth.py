@@ -11,7 +11,8 @@ import numpy as np
 
 from pomdpcls._base import Clock
 from pomdpcls.solvers._points.general import settings
-from pomdpcls.solvers._points.general.layout import Layer, Layout
+from pomdpcls.solvers._points.general.layout import Layer
+from pomdpcls.solvers._points.general.upper.space import BeliefSpace
 
 _BATCH_CELLS = 2**21  # in four copies of a batch's successors, or in their products with the points
 
@@ -19,11 +20,11 @@ _BATCH_CELLS = 2**21  # in four copies of a batch's successors, or in their prod
 class Sawtooth:
     """The bound over all the blocks of a layout. A point speaks only for its own block."""
 
-    def __init__(self, layout: Layout, informed: np.ndarray) -> None:
+    def __init__(self, layout: BeliefSpace, informed: np.ndarray) -> None:
         """`informed` is laid out by block."""
         self.layout, self.problem = layout, layout.problem
         actions, states, stages = self.problem.actions, layout.width, self.problem.horizon or 1
-        self.informed = informed[:, :actions, :states]
+        self.informed = informed[:, :actions, :states].copy()
         self.corners = self.informed.max(axis=1)
         most = settings.MOST_POINTS * min(stages, settings.MOST_POINT_STEPS)
         room = int(np.clip(settings.POINT_CELLS // max(states, actions * layout.slots), stages, most))
@@ -83,14 +84,14 @@ class Sawtooth:
         rows, slots, probs, successors = self.layout.outcomes(layer, actions)
         targets, shares, rest = self.split(successors)
         probs = self.problem.discount * probs
-        offsets = self.layout.rewards_at(layer, actions) + np.bincount(rows, probs * rest)
-        bounds = offsets + np.bincount(rows, probs * shares * self.highest[targets])
+        offsets = self.layout.rewards_at(layer, actions) + np.bincount(rows, probs * rest, len(places))
+        bounds = offsets + np.bincount(rows, probs * shares * self.highest[targets], len(places))
         self._offsets[places, actions] = offsets
         self._weights[places[rows], actions[rows], slots] = probs * shares
         self._targets[places[rows], actions[rows], slots] = targets
         self.bounds[places, actions] = np.minimum(self.bounds[places, actions], bounds)
         blocks, states = np.unique(successors.blocks), self.layout.width
-        points = max(len(self._members.get(block, ())) for block in blocks)
+        points = max((len(self._members.get(block, ())) for block in blocks), default=0)
         cells = points * (states + 100) + 500 * states * (self.problem.actions + 6)
         self._seconds += 4e-4 * len(blocks) + len(rows) * cells / 2e10
 
@@ -98,6 +99,8 @@ class Sawtooth:
         """Run value iteration on the remembered links, which costs far less than finding them."""
         bounds, values = self.bounds[: self.size], self.highest[: self.size]
         weights, targets = self._weights[: self.size], self._targets[: self.size].astype(np.intp)
+        if self.size <= settings.MOST_SOLVED_POINTS and self.problem.discount <= settings.PATIENT:
+            np.minimum(values, self._fixed_point(weights, targets), out=values)
         for _ in range(settings.SETTLING_SWEEPS):
             linked = self._offsets[: self.size] + np.einsum("naz,naz->na", weights, values[targets])
             np.minimum(bounds, linked, out=bounds)
@@ -107,13 +110,29 @@ class Sawtooth:
             if fall <= tolerance or clock.expired():
                 break
         certain = np.flatnonzero(np.count_nonzero(self.points[: self.size], axis=1) == 1)
-        np.minimum.at(
-            self.corners, (self.blocks[certain], self.points[certain].argmax(axis=1)), values[certain]
-        )
+        blocks, states = self.blocks[certain], self.points[certain].argmax(axis=1)
+        # Each action's value is convex too, so its bounds at the corners are a vector of the informed bound.
+        self.informed[blocks, :, states] = np.minimum(self.informed[blocks, :, states], bounds[certain])
+        self.corners[blocks, states] = self.informed[blocks, :, states].max(axis=1)
+
+    def _fixed_point(self, weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Bound the links' fixed point by Howard's policy iteration, which for few points beats sweeps."""
+        each, offsets = np.arange(self.size), self._offsets[: self.size]
+        actions = self.bounds[: self.size].argmax(axis=1)
+        for _ in range(settings.HOST_PASSES):
+            system = np.eye(self.size)
+            np.subtract.at(system, (each[:, None], targets[each, actions]), weights[each, actions])
+            values = np.linalg.solve(system, offsets[each, actions])
+            linked = offsets + (weights * values[targets]).sum(axis=2)
+            self._seconds += 5e-5 + self.size**3 / 3e10
+            if (excess := (linked.max(axis=1) - values).max()) <= 1e-13 * abs(values).max():
+                break
+            actions = linked.argmax(axis=1)
+        return values + max(excess, 0) / (1 - self.problem.discount)
 
     def _outer(self, weights: np.ndarray, block: int) -> np.ndarray:
         """The bound without the sampled points."""
-        return np.minimum((self.informed[block] @ weights.T).max(axis=0), weights @ self.corners[block])
+        return (self.informed[block] @ weights.T).max(axis=0)
 
     def split(self, layer: Layer) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Write each belief as a share of one point and a rest; return the point, share and rest's bound."""
@@ -131,7 +150,9 @@ class Sawtooth:
             with np.errstate(all="ignore"):
                 share = np.fmin.reduce(beliefs / points, axis=1)
             remainder = self._outer(beliefs - share[:, None] * points, block)
-            better = share * self.highest[candidates] + remainder < shares * self.highest[targets] + rest
+            # A tie goes to the point, since its bound may fall yet.
+            held = shares * self.highest[targets] + rest
+            better = share * self.highest[candidates] + remainder < held + 1e-12 * abs(held) * (share > shares)
             targets[better], shares[better] = candidates[better], share[better]
             rest[better] = remainder[better]
         return targets, shares, rest

@@ -1,0 +1,111 @@
+"""Exact solving by incremental pruning (Cassandra, Littman and Zhang 1997), right at every belief.
+
+Without a horizon, policy iteration follows each exact backup (Hansen 1998), and the Bellman residual says
+when the policy is within the precision everywhere.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdpcls._base import Clock, warn
+from pomdpcls._base.arrays import Floats
+from pomdpcls.solvers._points.general import settings
+from pomdpcls.solvers._points.general.dense.induction import spread
+from pomdpcls.solvers._points.general.dense.iteration import PointIteration
+from pomdpcls.solvers._points.general.dense.problem import DensePlans, DenseProblem
+from pomdpcls.solvers._points.general.dense.pruning import Explosion, gains, pruned
+from pomdpcls.solvers._points.general.dense.rounds import HorizonRounds, informed_by_step
+from pomdpcls.solvers._points.general.job import Bounded, Job
+
+_EXPLODED = (
+    "the exact solve reached the {}, as its vectors grow too many. This policy is not right at every belief, "
+    "though its bounds are true. Use the default method, guided; or a shorter horizon, or a looser precision"
+)
+
+
+class ExactBackup(NamedTuple):
+    """The plans that are the best somewhere, with one more step to go."""
+
+    plans: DensePlans
+    witnesses: Floats
+    loss: float  # the most by which they fall short of the best of all
+
+
+def exact_backup(
+    problem: DenseProblem, step: int, vectors: Floats, probes: Floats, tolerance: float, clock: Clock
+) -> ExactBackup:
+    """Return the backup at every belief. The cross sum over observations is pruned after each one."""
+    dynamics, parts, worst = problem.steps[step], [], 0.0
+    shown = dynamics.observations[0].reshape(problem.actions, problem.slots, -1)
+    moves = dynamics.transitions.reshape(problem.actions, -1, *dynamics.transitions.shape[1:])
+    for action in range(problem.actions):
+        sums, successors, loss = dynamics.rewards[0, action][None], np.zeros((1, 0), np.intp), 0.0
+        for seen in range(problem.slots):
+            ahead = problem.discount * (vectors * shown[action, seen]) @ moves[action, seen % moves.shape[1]].T
+            rows, _, dropped = pruned(ahead, probes, tolerance, clock)
+            if len(sums) * len(rows) * (problem.states + seen) > settings.MOST_CROSS_SUM_CELLS:
+                raise Explosion("memory limit")
+            old, new = np.indices((len(sums), len(rows))).reshape(2, -1)
+            sums, successors, loss = sums[old] + ahead[rows[new]], np.column_stack([successors[old], rows[new]]), loss + dropped
+            if old.any() and new.any():
+                rows, _, dropped = pruned(sums, probes, tolerance, clock)
+                sums, successors, loss = sums[rows], successors[rows], loss + dropped
+        parts.append((sums, np.full(len(sums), action), successors))
+        worst = max(worst, loss)
+    plans = DensePlans._make(map(np.concatenate, zip(*parts, strict=True)))
+    rows, witnesses, dropped = pruned(plans.vectors, probes, tolerance, clock)
+    return ExactBackup(plans.take(rows), witnesses, worst + dropped)
+
+
+def solve_exactly(problem: DenseProblem, job: Job) -> Bounded:
+    """Solve a problem. If the vectors explode, warn, and return a point-based policy."""
+    random = np.random.default_rng(job.seed)
+    probes = spread(problem.first_beliefs + 1e-300, problem.start_probabilities, settings.FIRST_SPREAD, random)
+    # Each backup prunes twice for each observation, and once more.
+    tolerance = job.precision * settings.EXACT_TOLERANCE / (problem.span * (2 * problem.slots + 1))
+    tolerance = max(tolerance, 1e-14 * problem.span * abs(problem.tables.rewards).max())
+    found = (_for_a_horizon if problem.horizon else _for_ever)(problem, job, probes, tolerance)
+    if found.stopped != "precision" and not job.clock.interrupted:
+        warn(_EXPLODED.format(found.stopped))
+    return found._replace(stopped="interrupt") if found.stopped != "precision" and job.clock.interrupted else found
+
+
+def _for_a_horizon(problem: DenseProblem, job: Job, probes: Floats, tolerance: float) -> Bounded:
+    spare = HorizonRounds(problem, job).run(1)
+    stages, vectors, witnesses, loss = [], problem.terminal[None], probes[:0], 0.0
+    for step in reversed(range(len(problem.steps))):
+        try:
+            plans, witnesses, dropped = exact_backup(
+                problem, step, vectors, np.concatenate([probes, witnesses]), tolerance, job.clock
+            )
+        except Explosion as cause:
+            return spare._replace(stopped=str(cause))
+        vectors, loss = plans.vectors, problem.discount * loss + dropped
+        stages.append(plans)
+        job.report(spare.lower, spare.upper, len(vectors))
+    lower = problem.at_start(vectors)
+    return Bounded(problem.policy(stages[::-1]), lower, min(spare.upper, lower + loss), "precision")
+
+
+def _for_ever(problem: DenseProblem, job: Job, probes: Floats, tolerance: float) -> Bounded:
+    upper, stopped = problem.at_start(informed_by_step(problem, job)[0]), "precision"
+    lower, residual = PointIteration(problem, tolerance, job.clock), np.inf
+    lower.add(np.eye(problem.states))
+    plans, goal = lower.plans, max(job.goal(upper), 100 * tolerance * problem.span)
+    try:
+        while residual * problem.span > goal:
+            lower.improve(settings.HOST_PASSES, tolerance)
+            plans = lower.smallest(10 * tolerance)
+            vectors = plans.vectors[pruned(plans.vectors, lower.points, tolerance, job.clock).rows]
+            new, _, loss = exact_backup(problem, 0, vectors, np.concatenate([probes, lower.points]), tolerance, job.clock)
+            size = max(1, settings.PROGRAM_CELLS // vectors.size)
+            parts = [gains(new.vectors[n : n + size], vectors, job.clock) for n in range(0, len(new.vectors), size)]
+            leads, beliefs = map(np.concatenate, zip(*parts, strict=True))
+            residual = max(leads.max(), 0) + loss
+            upper = min(upper, problem.at_start(plans.vectors) + residual * problem.span)
+            lower.add(beliefs[leads >= settings.WORTH_A_POINT * leads.max()])
+            job.report(problem.at_start(plans.vectors), upper, len(plans.actions))
+    except Explosion as cause:
+        stopped = str(cause)
+    return Bounded(problem.policy([plans]), problem.at_start(plans.vectors), upper, stopped, not lower.passes)
