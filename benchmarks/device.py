@@ -16,6 +16,7 @@ import mdp
 import numpy as np
 import pandas as pd
 import pomdp
+import screening
 from processes import in_new_process, peak_gigabytes
 
 from pomdpcls import Cases, CostSpec, data
@@ -91,6 +92,10 @@ def lattice(device: str) -> Result:
     return twice(ValueIteration(device=device), EmpiricalModel().fit(Cases.from_table(X, y, costs)), costs)
 
 
+def many_models(count: int, device: str) -> Result:
+    return Result(*screening.batch(count, 120, device))
+
+
 def plain_mdp(states: int, device: str) -> Result:
     tables = mdp.tables(states, "near")
     model = MDP(tables.matrices(), tables.rewards, mdp.DISCOUNT)
@@ -131,6 +136,7 @@ def main() -> None:
     }
     jobs |= {f"PBVI on an RDBC, {beliefs} beliefs": partial(diagnosis, beliefs) for beliefs in (128, 512)}
     jobs["fitting and planning an RDBC of 256 states"] = whole_fit
+    jobs["solve_many on 200 screening models"] = partial(many_models, 200)
     jobs["value iteration on heart"] = lattice
     jobs[f"an MDP of {options.states:,} states"] = partial(plain_mdp, options.states)
     jobs["one sweep of it"] = partial(one_sweep, options.states)

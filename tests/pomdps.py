@@ -7,6 +7,7 @@ import numpy as np
 
 from pomdpcls._base.devices import choose_devices
 from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.solvers._points.general.job import Job
 from pomdpcls.solvers._points.general.layout import lay_out
 from pomdpcls.solvers._points.general.lower.seed import Seed
 from pomdpcls.solvers._points.general.reduction.whole import reduced
@@ -153,7 +154,8 @@ def schedule_for(model, clock, horizon=None):
     """Return a solve that has not begun. Call this under `jax.enable_x64`."""
     devices = choose_devices("cpu:0")
     problem, initial, regions, *_ = reduced(model, horizon, np.zeros(model.shape[1]), 1e-3, devices, clock)
-    return Schedule(Seed(lay_out(problem, regions), initial, None, False, 0), True, 0.0, devices, clock, 0)
+    job = Job(model, horizon, np.zeros(model.shape[1]), 0.0, clock, 0, None)
+    return Schedule(Seed(lay_out(problem, regions), initial, None, False, 0), True, job, devices)
 
 
 def begin(schedule, monkeypatch):
@@ -170,4 +172,43 @@ def begin(schedule, monkeypatch):
     schedule.granted = []
     monkeypatch.setattr(UpperBound, "tighten", tighten)
     with contextlib.suppress(StopIteration):
-        schedule.run(np.inf, report)
+        schedule._job = schedule._job._replace(report=report)
+        schedule.run(np.inf)
+
+
+def random_staged(seed, steps=3, before=False, states=3, discount=0.9, **options):
+    """A model that changes with time. Its last state is an end, and with `before` it shows whence it came."""
+    random = np.random.default_rng(seed)
+    moves, rewards = distributions(random, steps, 2, states, states), random.normal(size=(steps, 2, states))
+    moves[:, :, -1], rewards[:, :, -1] = np.eye(states)[-1], 0
+    shown, ends = (
+        distributions(random, steps, 2, *[states] * (1 + before), 3),
+        np.append(random.normal(size=states - 1), 0),
+    )
+    return POMDP.staged(
+        moves, shown, rewards, discount, random.dirichlet([2] * states), terminal_values=ends, **options
+    )
+
+
+def staged_outcomes(model, step, mass, action):
+    shown = model.observations[step, action]
+    return np.einsum(
+        "s,st,stz->zt",
+        mass,
+        model.transitions[step, action],
+        np.broadcast_to(shown, (len(mass), *shown.shape[-2:])),
+    )
+
+
+def staged_value(model, policy=None, mass=None, step=0):
+    """The best total of a staged model's rewards, or a policy's, over every history."""
+    mass = model.start if mass is None else mass
+    if step == model.horizon or not mass.any():
+        return mass @ model.terminal_values
+    actions = range(model.shape[0]) if policy is None else np.ravel(policy(mass[None] / mass.sum(), step))
+    return (max if model.values == "reward" else min)(
+        mass @ model.rewards[step, a]
+        + model.discount
+        * sum(staged_value(model, policy, after, step + 1) for after in staged_outcomes(model, step, mass, a))
+        for a in actions
+    )

@@ -16,6 +16,7 @@ RUNS = {  # the arguments, and the comparison that it must print
     "mdp": ("--states 500 --spreads near", r"pymdptoolbox .* the same action in (99|100)\."),
     "mixture": ("--rows 300 --columns 2 --states 2", r"(?s)scikit-learn .*categorical.* times as long"),
     "pomdp": (". --models tiger --seconds 1 --episodes 9", r"(?s)simulated .*plain NumPy  -?\d"),
+    "screening": ("--draws 3 --steps 10", r"(?s)plain loop, which takes \d.*times importing"),
     "scale": ("--sizes 60x12", r"60 cases by a score"),
     "value_iteration": (
         "--tables bupa/uniform:2",

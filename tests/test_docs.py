@@ -74,6 +74,12 @@ def test_the_pomdp_example_brackets_the_tigers_value():
     assert solution.lower - 1e-5 <= 19.371368 <= solution.upper + 1e-5
 
 
+@pytest.mark.slow
+def test_the_plan_from_the_examples_logs_beats_todays_rule_and_nears_the_optimum():
+    names = runpy.run_path(str(ROOT / "examples" / "logs_to_decision.py"))
+    assert names["today"].value < 0.97 * names["best"].lower < names["planned"].value
+
+
 def test_the_protocols_in_the_manual_run_and_cost_what_the_tutorial_says(tmp_path):
     X, y, costs = data.load("hypothyroid")
     texts = [text for page in PAGES for text in blocks(page, "toml") if "order =" in text]

@@ -1,1 +1,1 @@
-"""One EM for hidden states that move with each action. An RDBC has such a model a class, and a POMDP is one."""
+"""One EM for hidden states that move with each action: for each class of an RDBC, and for a POMDP."""

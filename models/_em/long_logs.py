@@ -47,7 +47,9 @@ class LongLogs:
         gaussian = np.zeros(columns, bool) if floors is None else floors > 0
         coefficients = self._families.coefficients(parameters.emissions)
         np.exp(coefficients, out=coefficients, where=~gaussian[:, None, None])
-        model = jax.tree.map(partial(np.ascontiguousarray, dtype=float), parameters._replace(emissions=coefficients))
+        model = jax.tree.map(
+            partial(np.ascontiguousarray, dtype=float), parameters._replace(emissions=coefficients)
+        )
         slopes, likelihoods = jax.tree.map(np.zeros_like, model), np.zeros(len(model.start))
         work = np.empty((2, np.diff(self._events[2]).max() + 1, states))
         chances = np.zeros((0, states)) if chances is None else chances
@@ -92,7 +94,9 @@ def _forward_backward(
                 elif gaussian[column]:
                     top = -np.inf
                     for j in range(states):
-                        shown[t, j] = table[column, j, 0] + x * (table[column, j, 1] + x * table[column, j, 2])
+                        shown[t, j] = table[column, j, 0] + x * (
+                            table[column, j, 1] + x * table[column, j, 2]
+                        )
                         top = max(top, shown[t, j])
                     for j in range(states):
                         shown[t, j] = np.exp(max(shown[t, j] - top, -200.0))

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pomdpcls._base.arrays import Floats
-from pomdpcls.models._forms import HiddenStates
 from pomdpcls.models._em.emissions import shares
+from pomdpcls.models._forms import HiddenStates
 
 _LEAST_PSEUDO_COUNT = 1e-12  # so that a state that nothing visits still has a distribution
 

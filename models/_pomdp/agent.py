@@ -94,7 +94,9 @@ def _matched(names: Sequence[str], others: Sequence[str], kind: str) -> Indices:
     if tuple(names) == tuple(others):
         return np.arange(len(names))
     places = [find(name, others) for name in names]
-    places = [interval_of(n, tuple(others)) if at is None else at for n, at in zip(names, places, strict=True)]
+    places = [
+        interval_of(n, tuple(others)) if at is None else at for n, at in zip(names, places, strict=True)
+    ]
     if any(place is not None for place in places):
         return np.array([-1 if place is None else place for place in places])
     if len(names) == len(others) and unnamed in (tuple(names), tuple(others)):

@@ -129,7 +129,13 @@ def _followed(
             return
         if len(paths.copies) > min(room, _MOST_EXACT) or paths.copies[0] >= 0:
             size = min(_SAMPLE * world.discount ** (step / 2), room // _COPIES)
-            paths = _sampled(paths, ~ended, kernel_of(world, 0).rewards.max(axis=0), max(_FEWEST_SAMPLED, int(size)), random)
+            paths = _sampled(
+                paths,
+                ~ended,
+                kernel_of(world, 0).rewards.max(axis=0),
+                max(_FEWEST_SAMPLED, int(size)),
+                random,
+            )
         rows, states = np.nonzero(paths.masses)
         if step == steps:
             yield _Flow(paths.copies[rows], states, None, paths.masses[rows, states])
@@ -153,7 +159,9 @@ def _merged(paths: _Paths) -> _Paths:
     digits = (np.ascontiguousarray(paths.beliefs).view(np.uint64) + 2**15) >> 16
     keys = digits @ np.random.default_rng(0).integers(2**63, size=digits.shape[1], dtype=np.uint64)
     order = np.lexsort((keys, paths.copies))
-    firsts = np.flatnonzero(np.append(True, (np.diff(keys[order]) != 0) | (np.diff(paths.copies[order]) != 0)))
+    firsts = np.flatnonzero(
+        np.append(True, (np.diff(keys[order]) != 0) | (np.diff(paths.copies[order]) != 0))
+    )
     return paths.take(order[firsts])._replace(masses=np.add.reduceat(paths.masses[order], firsts))
 
 

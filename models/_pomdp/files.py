@@ -20,7 +20,9 @@ def read_model(
     check_objective(discount or 0, "reward")
     overrides = {} if discount is None else {"discount": discount}
     if kind_of(path):
-        return read_container(path, stored.KIND, lambda found: stored.unpack_model(found, pomdp, mdp, **overrides))
+        return read_container(
+            path, stored.KIND, lambda found: stored.unpack_model(found, pomdp, mdp, **overrides)
+        )
     with naming(path):
         data = read_bytes(path, (pomdpx if is_xml(first_line(path)) else tokens).MAX_BYTES)
         if is_xml(data):

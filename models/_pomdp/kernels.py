@@ -53,4 +53,4 @@ def _drawn_at(
     targets, shown = draw(model.transitions[step, actions, states], random), model.observations[step]
     seen = draw(shown[actions, targets] if shown.ndim == 3 else shown[actions, states, targets], random)
     rewards, place = model._move_rewards, (step, actions, states, targets, seen)  # noqa: SLF001
-    return targets, seen, rewards[tuple(map(np.mod, place, rewards.shape))]
+    return targets, seen, rewards[tuple(at % size for at, size in zip(place, rewards.shape, strict=True))]

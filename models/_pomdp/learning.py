@@ -17,7 +17,7 @@ from pomdpcls.models._em.loop import Fit
 from pomdpcls.models._em.normals import Normal, Warp
 from pomdpcls.models._em.parameters import Parameters, initial, pseudo_counts
 from pomdpcls.models._pomdp.intervals import interval_names
-from pomdpcls.models._pomdp.logs import Episodes
+from pomdpcls.models._pomdp.logs import LoggedSteps
 from pomdpcls.models._pomdp.tables import MAX_CELLS, POMDPTables
 
 MOST_STATES, MOST_CATEGORIES = 200, 1000
@@ -38,13 +38,13 @@ class Learned(NamedTuple):
     tries: Floats  # (A, S)
 
 
-def learned(episodes: Episodes, states: int | str, restarts: int, seed: int) -> Learned:
+def learned(episodes: LoggedSteps, states: int | str, restarts: int, seed: int) -> Learned:
     """Fit so many states, or as many as the BIC chooses. Warn of what the logs hardly show."""
     require_whole("restarts", restarts, 1)
     require_whole("the seed", seed, 0)
     if states != "auto":
         require_whole("states, unless it is 'auto',", states, 1, MOST_STATES)
-    learner = _Learner(_without_untried(episodes), restarts, np.random.default_rng(seed))
+    learner = _LogFitter(_without_untried(episodes), restarts, np.random.default_rng(seed))
     found = learner.result(learner.chosen() if states == "auto" else learner.fit(int(states)))
     tries, names = found.tries, found.tables
     if rare := [
@@ -58,22 +58,24 @@ def learned(episodes: Episodes, states: int | str, restarts: int, seed: int) -> 
     return found
 
 
-def _without_untried(episodes: Episodes) -> Episodes:
+def _without_untried(episodes: LoggedSteps) -> LoggedSteps:
     tried, actions = np.unique(episodes.actions, return_inverse=True)
     if untried := [repr(name) for n, name in enumerate(episodes.action_names) if n not in tried]:
         warn(f"the logs never tried {and_list(untried)}, so the model has no such action")
     return episodes._replace(actions=actions, action_names=tuple(episodes.action_names[n] for n in tried))
 
 
-def _events(episodes: Episodes, readings: Floats, rewards: Floats, families: Emissions) -> LongLogs:
+def _events(episodes: LoggedSteps, readings: Floats, rewards: Floats, families: Emissions) -> LongLogs:
     """Return EM for the logs. The first columns are the actions' observations, the others their rewards."""
     columns = np.column_stack([episodes.actions + len(episodes.action_names), episodes.actions])
     masses = np.ones((len(episodes.starts) - 1, 1))
-    return LongLogs(columns.ravel(), np.column_stack([rewards, readings]).ravel(), 2 * episodes.starts, masses, families)
+    return LongLogs(
+        columns.ravel(), np.column_stack([rewards, readings]).ravel(), 2 * episodes.starts, masses, families
+    )
 
 
-class _Learner:
-    def __init__(self, episodes: Episodes, restarts: int, random: np.random.Generator) -> None:
+class _LogFitter:
+    def __init__(self, episodes: LoggedSteps, restarts: int, random: np.random.Generator) -> None:
         self._episodes, self._restarts, self._random = episodes, restarts, random
         self._actions, names = len(episodes.action_names), episodes.observation_names
         if np.isnan(episodes.readings).all():
@@ -81,8 +83,14 @@ class _Learner:
         if max(self._actions, len(names or ())) > MOST_CATEGORIES:
             raise InputError(f"the logs have more than {MOST_CATEGORIES:,} different actions or observations")
         own = [episodes.actions == action for action in range(self._actions)]
-        self._values = [table[rows & ~np.isnan(table)] for table in (episodes.readings, episodes.rewards) for rows in own]
-        if unpaid := [repr(n) for n, v in zip(episodes.action_names, self._values[self._actions :], strict=True) if not len(v)]:
+        self._values = [
+            table[rows & ~np.isnan(table)] for table in (episodes.readings, episodes.rewards) for rows in own
+        ]
+        if unpaid := [
+            repr(n)
+            for n, v in zip(episodes.action_names, self._values[self._actions :], strict=True)
+            if not len(v)
+        ]:
             raise InputError(f"no reward is logged for {and_list(unpaid)}; write 0 where there is none")
         self._gaussian = np.repeat([names is None, True], self._actions)
         moments = np.array([(v.mean(), v.std()) if len(v) else (0, 0) for v in self._values])
@@ -100,11 +108,17 @@ class _Learner:
 
     def fit(self, states: int) -> Fit:
         """Run EM briefly from each of several starts, and the likeliest few to the end."""
-        if 2 * self._actions * states * max(states, *self._sizes) + 2 * self._longest * states > 5 * MAX_CELLS:
-            raise InputError(f"{states} states are past the size limit for these logs; use fewer, or shorter episodes")
+        if (
+            2 * self._actions * states * max(states, *self._sizes) + 2 * self._longest * states
+            > 5 * MAX_CELLS
+        ):
+            raise InputError(
+                f"{states} states are past the size limit for these logs; use fewer, or shorter episodes"
+            )
         prior = pseudo_counts([states], states, self._sizes, _SMOOTHING, chain=True)
+        prior.start[:] = 1 / states  # one whole episode, since the logs may hold few
         prior.transitions[:, self._actions :] *= np.eye(states)
-        # A normal's prior is one faint case at the centre. With a spread of its own it would blur exact rewards.
+        # A normal's prior is one faint case at the centre, without a spread that would blur exact rewards.
         prior.emissions[:, self._gaussian] = 1e-6 * (np.arange(max(self._sizes)) == 0)
         per_episode = _TOLERANCE * len(self._episodes.actions) / (len(self._episodes.starts) - 1)
         trials = [
@@ -124,7 +138,9 @@ class _Learner:
         start, states = initial(prior, self._random), prior.start.shape[1]
         for column in np.flatnonzero(self._gaussian):
             values = self._values[column] if len(self._values[column]) else np.zeros(1)
-            drawn = np.quantile(values, (self._random.permutation(states) + self._random.random(states)) / states)
+            drawn = np.quantile(
+                values, (self._random.permutation(states) + self._random.random(states)) / states
+            )
             start.emissions[0, column] = np.arange(max(self._sizes)) == 1
             start.emissions[0, column, :, 0] = (drawn - self._centres[column]) / self._scales[column] / 2
         return start._replace(transitions=shares(start.transitions))
@@ -134,14 +150,16 @@ class _Learner:
         fits, criteria, steps = [], list[float](), len(self._episodes.actions)
         for states in itertools.count(1):
             fits.append(self.fit(states))
-            free = (states - 1) * (1 + self._actions * states) + states * (sum(self._sizes) - len(self._sizes))
+            free = (states - 1) * (1 + self._actions * states) + states * (
+                sum(self._sizes) - len(self._sizes)
+            )
             criteria.append(free * np.log(steps) - 2 * self._em.log_likelihoods(fits[-1].parameters)[0])
             if states - 1 - (best := int(np.argmin(criteria))) >= _PATIENCE or states == MOST_STATES:
                 break
         return fits[best]
 
     def result(self, fit: Fit) -> Learned:
-        """Return a fit in the logs' units. States are in the order of their mean reward, the highest first."""
+        """Return a fit in the logs' units, with the states in the order of their rewards, highest first."""
         episodes, actions, (start, moves, emitted, _) = self._episodes, self._actions, fit.parameters
         means = self._centres[:, None] + self._scales[:, None] * emitted[0, ..., 0]
         deviations = self._scales[:, None] * np.sqrt(emitted[0, ..., 1])
@@ -176,21 +194,23 @@ class _Learner:
         return np.unique(np.concatenate(cuts))
 
 
-def filtered(model: POMDPTables, episodes: Episodes, rewards: bool) -> tuple[LongLogs, Parameters]:
+def filtered(model: POMDPTables, episodes: LoggedSteps, rewards: bool) -> tuple[LongLogs, Parameters]:
     """Return EM for some logs, and a model as its parameters. Without `rewards` those are not read."""
     actions, states, signals = model.shape
     if model.horizon or 2 * actions * states**2 > MAX_CELLS:
         raise InputError("logs are scored and smoothed only by a small model that does not change with time")
     emitted = np.zeros((2 * actions, states, max(signals, GaussianFamily.SLOTS)))
     emitted[:actions, :, :signals], emitted[actions:, :, 0] = model.observations, model.rewards
-    emitted[actions:, :, 1] = model.reward_deviations**2 if rewards and model.reward_deviations is not None else 1
+    emitted[actions:, :, 1] = (
+        model.reward_deviations**2 if rewards and model.reward_deviations is not None else 1
+    )
     moves = np.array([matrix.toarray() for matrix in model.transitions] + [np.eye(states)] * actions)
     paid = episodes.rewards if rewards else np.full(len(episodes.rows), np.nan)
     em = _events(episodes, episodes.readings, paid, Emissions(np.repeat([0.0, 1.0], actions)))
     return em, Parameters(model.start[None], moves[None], emitted[None])
 
 
-def smoothed(model: POMDPTables, episodes: Episodes) -> tuple[Floats, Indices]:
+def smoothed(model: POMDPTables, episodes: LoggedSteps) -> tuple[Floats, Indices]:
     """Return the chance of each state at each row of the table, and the rows that the model rules out."""
     em, parameters = filtered(model, episodes, model.reward_deviations is not None)
     chances = em.smoothed(parameters)[::2][episodes.rows.argsort()]

@@ -1,4 +1,4 @@
-"""Logs of a POMDP's runs as a table, with a row for each step: reading a user's, and writing simulated ones."""
+"""Logs of a POMDP's runs, with a row for each step: reading a user's, and writing simulated ones."""
 
 import itertools
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ MOST_ROWS = 5_000_000
 _MOST_CODES, _FEW_VALUES = 32, 8  # whole numbers, and any numbers, that are taken for categories
 
 
-class Episodes(NamedTuple):
+class LoggedSteps(NamedTuple):
     """A table's steps, episode by episode."""
 
     rows: Indices  # where each step stands in the table
@@ -37,38 +37,44 @@ def as_logs(world: POMDPTables, batches: Iterator[Iterator[Turn]], steps: int) -
     parts = []
     for run in batches:
         pairs = itertools.pairwise(turn._replace(beliefs=None) for turn in itertools.islice(run, steps + 1))
-        fields = zip(*((now.actions, now.seen, now.rewards, before.states) for before, now in pairs), strict=True)
+        fields = zip(
+            *((now.actions, now.seen, now.rewards, before.states) for before, now in pairs), strict=True
+        )
         parts.append([np.stack(field, axis=1).ravel() for field in fields])
     actions, seen, rewards, states = map(np.concatenate, zip(*parts, strict=True))
     episode, step = np.divmod(np.arange(len(actions)), steps)
     named = pd.Categorical.from_codes
     columns = episode, step, named(actions, world.action_names), named(seen, world.observation_names), rewards
-    return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)) | {"state": named(states, world.state_names)})
+    return pd.DataFrame(
+        dict(zip(COLUMNS, columns, strict=True)) | {"state": named(states, world.state_names)}
+    )
 
 
-def read_episodes(logs: Any, as_numbers: bool | None = None, model: POMDPTables | None = None) -> Episodes:
+def read_episodes(logs: Any, as_numbers: bool | None = None, model: POMDPTables | None = None) -> LoggedSteps:
     """Check logs, and number their actions and observations: as a `model` does, if there is one."""
     if not isinstance(logs, pd.DataFrame):
-        raise InputError(f"logs are a DataFrame with the columns {', '.join(COLUMNS)}, not a {type(logs).__name__}")
+        raise InputError(
+            f"logs are a DataFrame with the columns {', '.join(COLUMNS)}, not a {type(logs).__name__}"
+        )
     if not 0 < len(logs) <= MOST_ROWS:
         raise InputError(f"logs must have from 1 to {MOST_ROWS:,} rows, and these have {len(logs):,}")
     taken, seen = column_of(logs, "action"), column_of(logs, "observation")
-    actions, action_names = _coded(taken, model and model.action_names)
+    actions, action_names = _coded(taken, model.action_names if model else None)
     if (actions < 0).any():
         raise InputError(f"{cell(taken, actions < 0)}: the action is missing")
-    cuts, names = model and cuts_of(model.observation_names), None
+    cuts, names = cuts_of(model.observation_names) if model else None, None
     if model and cuts is not None and holds_numbers(seen):
         values, names = numbers(seen), model.observation_names
         readings = np.where(np.isnan(values), np.nan, np.searchsorted(cuts, values, "right"))
     elif not model and (_is_measured(seen) if as_numbers is None else as_numbers):
         readings = numbers(seen)
     else:
-        codes, names = _coded(seen, model and model.observation_names)
+        codes, names = _coded(seen, model.observation_names if model else None)
         readings = np.where(codes < 0, np.nan, codes)
     absent = model and find("reward", logs.columns) is None
     rewards = np.full(len(logs), np.nan) if absent else numbers(column_of(logs, "reward"))
     rows, starts = _in_order(logs)
-    return Episodes(rows, starts, actions[rows], action_names, readings[rows], names, rewards[rows])
+    return LoggedSteps(rows, starts, actions[rows], action_names, readings[rows], names, rewards[rows])
 
 
 def _is_measured(series: pd.Series) -> bool:
@@ -87,7 +93,9 @@ def _coded(series: pd.Series, known: tuple[str, ...] | None) -> tuple[Indices, t
         codes, names = merged_words(series)
         if holds_numbers(series):
             names = [name.removesuffix(".0") for name in names]
-        order = sorted(names, key=lambda name: (not name.isdigit(), len(name) * name.isdigit(), name.casefold()))
+        order = sorted(
+            names, key=lambda name: (not name.isdigit(), len(name) * name.isdigit(), name.casefold())
+        )
     places = positions(names, known or order)
     if (strange := np.array([place is None for place in places] + [False])[codes]).any():
         raise InputError(f"{cell(series, strange)}: the model has no {names[codes[strange.argmax()]]!r}")
@@ -119,7 +127,7 @@ def _require_even_steps(series: pd.Series, owners: Indices) -> None:
     faults = {
         "comes after step {:g}, so the episode is out of order": strides < 0,
         "comes again; each step of an episode needs one row": strides == 0,
-        "follows step {:g}, so the steps are not even; log those between, or begin a new episode": ~np.isclose(
+        "follows step {:g}: the steps must be even, so log those between or begin a new episode": ~np.isclose(
             strides, usual, rtol=1e-3
         ),
     }

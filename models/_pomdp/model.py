@@ -73,12 +73,23 @@ class POMDP(POMDPTables):
     ) -> "POMDP":
         """Build a model that changes with time, from arrays whose first axis is the step.
 
-        A table that does not change may lack that axis. `observations` may be (steps, A, S, S, Z), to depend on
-        the state before the move too. `terminal_values` is what each state is worth after the last step.
+        A table that does not change may lack that axis. `observations` may be (steps, A, S, S, Z), to depend
+        on the state before the move too. `terminal_values` is what each state is worth after the last step.
         """
-        names = {"state_names": state_names, "action_names": action_names, "observation_names": observation_names}
+        names = {
+            "state_names": state_names,
+            "action_names": action_names,
+            "observation_names": observation_names,
+        }
         return StagedPOMDP(
-            transitions, observations, rewards, discount, start, terminal_values=terminal_values, values=values, **names
+            transitions,
+            observations,
+            rewards,
+            discount,
+            start,
+            terminal_values=terminal_values,
+            values=values,
+            **names,
         )
 
     @classmethod
@@ -109,7 +120,7 @@ class POMDP(POMDPTables):
 
     @classmethod
     def read(cls, path: PathLike, *, discount: float | None = None) -> Self:
-        """Read Cassandra's `.pomdp`, SARSOP's `.pomdpx`, or what `save` wrote. `discount` replaces its own."""
+        """Read a `.pomdp` or `.pomdpx` file, or what `save` wrote. `discount` replaces its own."""
         return read_model(path, cls, None, discount)
 
     @classmethod
@@ -145,7 +156,7 @@ class POMDP(POMDPTables):
 
     def save(self, path: PathLike) -> None:
         """Write the whole model, with any steps, barred actions and names, for `read` and the commands."""
-        write_container(path, stored.KIND, *stored.pack_model(self))
+        write_container(path, stored.KIND, *stored.pack_model(self), pack=True)
 
     def update(self, belief: ArrayLike, action: Any, observation: Any, step: int | None = None) -> np.ndarray:
         """Return the belief after an action and an observation, given by name or index.
@@ -156,7 +167,9 @@ class POMDP(POMDPTables):
         """
         beliefs = self._beliefs(belief, "belief")
         actions = indices_of(action, self.action_names, "action", len(beliefs))
-        if (cuts := cuts_of(self.observation_names)) is not None and np.asarray(observation).dtype.kind in "fiu":
+        if (cuts := cuts_of(self.observation_names)) is not None and np.asarray(
+            observation
+        ).dtype.kind in "fiu":
             if not np.isfinite(observation).all():
                 raise InputError("an observation must be a finite number")
             observation = np.searchsorted(cuts, observation, "right")
@@ -208,7 +221,7 @@ class POMDP(POMDPTables):
     ) -> PolicyValue:
         """Return a policy's `value`, its standard `error`, and the `counts` of its actions.
 
-        They are exact, with an error of 0, while it reaches few beliefs. The arguments are those of `simulate`.
+        They are exact, with an error of 0, while it reaches few beliefs. See `simulate` for the arguments.
         """
         steps, ends = self._length(agent := Agent(self, policy, believed), steps, terminal_values, policy)
         if steps is not None:
@@ -233,7 +246,11 @@ class POMDP(POMDPTables):
         agent, random = Agent(self, policy, believed), np.random.default_rng(seed)
         require_whole("steps", steps := (agent.horizon or _USUAL_STEPS) if steps is None else steps, 1)
         require_whole("episodes × steps", episodes * steps, 1, MOST_ROWS)
-        return as_logs(self, (turns(agent, size, random) for size in batches(episodes, steps, cells_of_a_run(agent))), steps)
+        return as_logs(
+            self,
+            (turns(agent, size, random) for size in batches(episodes, steps, cells_of_a_run(agent))),
+            steps,
+        )
 
     def score(self, logs: "pd.DataFrame", *, rewards: bool = False) -> float:
         """Return the mean log-likelihood of a step's observation, given the actions: higher is better.
@@ -257,10 +274,14 @@ class POMDP(POMDPTables):
 
         chances, impossible = smoothed(self, read_episodes(logs, model=self))
         if len(impossible):
-            raise InputError(f"the episode that begins in row {logs.index[impossible[0]]} is impossible in this model")
+            raise InputError(
+                f"the episode that begins in row {logs.index[impossible[0]]} is impossible in this model"
+            )
         return pd.DataFrame(chances, logs.index, list(self.state_names))
 
-    def _length(self, agent: Agent, steps: int | None, ends: Any, policy: Any) -> tuple[int | None, Floats | None]:
+    def _length(
+        self, agent: Agent, steps: int | None, ends: Any, policy: Any
+    ) -> tuple[int | None, Floats | None]:
         """Return a run's steps and terminal values. A whole run has the model's, or else a solution's own."""
         steps = agent.horizon if steps is None else steps
         if ends is None and steps == agent.horizon:

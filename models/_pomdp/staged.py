@@ -68,13 +68,13 @@ class StagedTables(POMDPTables):
     @cached_property
     def ended(self) -> Bools:
         """The states from which nothing more can be earned or lost, at any step."""
-        return self._ended_by_step.all(axis=0)
+        return np.asarray(self._ended_by_step.all(axis=0))
 
     @cached_property
     def _ended_by_step(self) -> Bools:
-        live, links = [self.terminal_values != 0], self.transitions.any(axis=1)
-        for paying, moves in zip(self.rewards.any(axis=1)[::-1], links[::-1], strict=True):
-            live.append(paying | moves @ live[-1])
+        live, links = [self.terminal_values != 0], self.transitions[::-1].any(axis=1)
+        for rewards, moves in zip(self.rewards[::-1], links, strict=True):
+            live.append(rewards.any(axis=0) | moves @ live[-1])
         return ~np.array(live[::-1])
 
     def _by_step(self, table: Floats) -> Floats:
@@ -83,7 +83,7 @@ class StagedTables(POMDPTables):
     def _distributions(self, table: Floats, name: str) -> Floats:
         """Check that the last axis holds distributions, and mend their rounding in place."""
 
-        def row(faulty: Bools) -> str:
+        def row(faulty: Any) -> str:
             step, action, *states = np.argwhere(faulty)[0]
             where = " to ".join(repr(self.state_names[state]) for state in states)
             return f"the row of {name} for step {step}, action {self.action_names[action]!r}, state {where}"
@@ -119,7 +119,9 @@ def _checked(transitions: Any, observations: Any, rewards: Any) -> tuple[Floats,
             f"before the move too, (steps, {actions}, {states}, {states}, observations); not {shown.shape}"
         )
     full = actions, states, states, shown.shape[-1]
-    if not 3 <= earned.ndim <= 5 or any(n not in (1, m) for n, m in zip(earned.shape[1:], full, strict=False)):
+    if not 3 <= earned.ndim <= 5 or any(
+        n not in (1, m) for n, m in zip(earned.shape[1:], full, strict=False)
+    ):
         raise InputError(
             f"rewards must be (steps, {actions}, {states}), which next states and observations may follow; "
             f"not {earned.shape}"
@@ -132,7 +134,9 @@ def _checked(transitions: Any, observations: Any, rewards: Any) -> tuple[Floats,
             f"these tables are past the size limit of {MAX_HORIZON:,} steps and {MAX_CELLS:,} entries in each"
         )
     if not np.isfinite(earned).all():
-        raise InputError(f"rewards must be finite, and one of step {np.argwhere(~np.isfinite(earned))[0, 0]} is not")
+        raise InputError(
+            f"rewards must be finite, and one of step {np.argwhere(~np.isfinite(earned))[0, 0]} is not"
+        )
     return moves.copy(), shown.copy(), earned.copy()
 
 

@@ -25,7 +25,9 @@ def pack_model(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         moves = sparse.vstack(model.transitions, format="csr")
         arrays = {"chances": moves.data, "targets": moves.indices, "rows": moves.indptr}
     arrays |= {"start": model.start, "names": np.frombuffer(json.dumps(names).encode(), np.uint8)}
-    arrays |= {key: table for key in ("allowed", *_LEARNED) if (table := getattr(model, key, None)) is not None}
+    arrays |= {
+        key: table for key in ("allowed", *_LEARNED) if (table := getattr(model, key, None)) is not None
+    }
     if isinstance(model, POMDPTables):
         arrays |= {"observations": model.observations, "rewards": model._move_rewards}  # noqa: SLF001
     else:
@@ -38,7 +40,9 @@ def unpack_model(stored: Stored, pomdp: Any, mdp: Callable[..., Any] | None, **o
     start, names = stored.floats("start", (None,)), json.loads(stored.array("names", "u", (None,)).tobytes())
     require(names.keys() <= set(_NAMES), "it names something unknown")
     json.dumps(names, ensure_ascii=False).encode()  # refuses lone surrogates, which nothing could print
-    options = {key: stored.content[key] for key in ("discount", "values")} | names | {"start": start} | overrides
+    options = (
+        {key: stored.content[key] for key in ("discount", "values")} | names | {"start": start} | overrides
+    )
     require((pomdp if "observations" in stored.arrays else mdp) is not None, "its model is of another kind")
     if "stages" in stored.arrays:
         tables = (stored.floats(n, stored.arrays[n].shape) for n in ("stages", "observations", "rewards"))

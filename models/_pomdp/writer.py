@@ -52,8 +52,13 @@ def _lines(pomdp: POMDPTables, values: str) -> Iterator[str]:
         yield f"O: {action} : {target} : {seen} {_chance(pomdp.observations[action, target, seen])}"
 
 
+def can_name(names: tuple[str, ...]) -> bool:
+    """Tell whether the format allows all of some names."""
+    return all(_NAME.fullmatch(name) and name not in _RESERVED for name in names)
+
+
 def _declaration(kind: str, names: tuple[str, ...]) -> Iterator[str]:
-    if all(_NAME.fullmatch(name) and name not in _RESERVED for name in names):
+    if can_name(names):
         yield f"{kind}: {' '.join(names)}"
         return
     yield from (f"# {kind} {index} is {name!r}" for index, name in enumerate(names) if name != str(index))

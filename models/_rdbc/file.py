@@ -16,9 +16,9 @@ from pomdpcls._tables.stored import (
     unpack_columns,
     with_spans,
 )
+from pomdpcls.models._em.normals import Normal, Warp
 from pomdpcls.models._forms import Gaps, HiddenStates
 from pomdpcls.models._rdbc.fitted import Fitted
-from pomdpcls.models._em.normals import Normal, Warp
 from pomdpcls.models._rdbc.options import TrainingOptions, check_options
 from pomdpcls.models._rdbc.ranges import UNROUNDED, Ranges
 

@@ -8,10 +8,10 @@ from scipy.special import logsumexp, softmax
 
 from pomdpcls._base.arrays import Floats, Indices, draw
 from pomdpcls._tables.bins import Column
-from pomdpcls.models._forms import Gaps, HiddenStates
-from pomdpcls.models._ordering import Ordering
 from pomdpcls.models._em.emissions import floored_log
 from pomdpcls.models._em.normals import Normal
+from pomdpcls.models._forms import Gaps, HiddenStates
+from pomdpcls.models._ordering import Ordering
 from pomdpcls.models._rdbc.ranges import Ranges
 
 Steps = Iterable[tuple[int, Floats]]  # columns as they are read, with what `Column.values` gives for each row

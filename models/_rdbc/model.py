@@ -17,12 +17,12 @@ from pomdpcls._tables.cases import Cases, partly_labelled
 from pomdpcls._tables.columns import as_table, position_of
 from pomdpcls._tables.labels import read_partly_labelled, reweighed
 from pomdpcls.models._base import History, Model, is_table, reading_of_gaps, require_fitted
+from pomdpcls.models._em.normals import Normal
 from pomdpcls.models._forms import BeliefForm, HiddenStates
 from pomdpcls.models._ordering import Ordering
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._rdbc.file import load_rdbc, save_rdbc
 from pomdpcls.models._rdbc.fitted import Fitted
-from pomdpcls.models._em.normals import Normal
 from pomdpcls.models._rdbc.options import TrainingOptions, check_options, state_counts
 from pomdpcls.models._rdbc.pomdp import to_pomdp
 from pomdpcls.models._rdbc.ranges import Ranges

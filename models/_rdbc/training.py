@@ -11,13 +11,13 @@ from pomdpcls._base import InputError, all_or_nothing
 from pomdpcls._base.arrays import Floats, sum_by
 from pomdpcls._base.devices import choose_devices
 from pomdpcls._tables.bins import Column
+from pomdpcls.models._em.emissions import Emissions, GaussianFamily, shares
+from pomdpcls.models._em.loop import EM, Fit, combined
+from pomdpcls.models._em.parameters import Parameters, hidden_states, initial, pseudo_counts, side_by_side
 from pomdpcls.models._forms import Gaps, HiddenStates
 from pomdpcls.models._rdbc.blur import blur_weights
-from pomdpcls.models._em.loop import EM, Fit, combined
-from pomdpcls.models._em.emissions import Emissions, GaussianFamily, shares
 from pomdpcls.models._rdbc.fitted import Fitted
 from pomdpcls.models._rdbc.options import TrainingOptions, state_counts
-from pomdpcls.models._em.parameters import Parameters, hidden_states, initial, pseudo_counts, side_by_side
 from pomdpcls.models._rdbc.ranges import Ranges
 from pomdpcls.models._rdbc.scaling import EXAMPLES, clusters, learn_scales
 from pomdpcls.models._rdbc.sequences import Logs, Table

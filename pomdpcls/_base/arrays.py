@@ -21,6 +21,14 @@ def sum_by(groups: Any, amounts: Floats, count: int = 0) -> Floats:
     return np.stack([np.bincount(groups, part, count) for part in amounts.T], axis=1, dtype=np.float64)
 
 
+def sum_rows(groups: Indices, rows: Floats, count: int, weights: Any = 1.0) -> Floats:
+    """Do as `sum_by` does, for wide rows, each with its weight."""
+    from scipy import sparse  # a diagnosis runs without it
+
+    each = np.arange(len(groups))
+    return sparse.csr_array((weights * np.ones(len(each)), (groups, each)), (count, len(each))) @ rows
+
+
 def draw(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Draw a column for each row, in proportion to its weights."""
     sums = weights.cumsum(axis=1)

@@ -75,7 +75,9 @@ class MoveFilter(BayesFilter):
 
     def joint(self, beliefs: Floats, actions: Any, observations: Any) -> Floats:
         outcomes = self.outcomes(beliefs, actions)
-        return outcomes[observations] if beliefs.ndim == 1 else outcomes[np.arange(len(beliefs)), observations]
+        return (
+            outcomes[observations] if beliefs.ndim == 1 else outcomes[np.arange(len(beliefs)), observations]
+        )
 
     def outcomes(self, beliefs: Floats, actions: Any) -> Floats:
         joint = _by_action(lambda rows, action: rows @ self._moves[action], beliefs, actions)

@@ -1,7 +1,7 @@
 """The one container for stored work: a heading, a checksum, a line of JSON, and raw arrays.
 
-docs/formats.md describes the layout. Nothing in it is code, and nothing is compressed, so a file
-never takes much more memory than its own size.
+docs/formats.md describes the layout. Nothing in it is code. Only the large arrays of a POMDP are
+compressed, and their sizes are checked first, so no file takes much more memory than the limit on its size.
 """
 
 import hashlib
@@ -9,6 +9,7 @@ import json
 import math
 import os
 import re
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -20,13 +21,18 @@ from pomdpcls._base.arrays import Floats
 from pomdpcls._base.errors import InputError
 from pomdpcls._base.files import PathLike, naming, read_bytes, write_atomically
 
-VERSIONS = {"policy": 5, "rdbc": 2, "pomdp-solution": 2}  # the newest format of each kind of file, if it is not 1
+VERSIONS = {
+    "policy": 5,
+    "rdbc": 2,
+    "pomdp-solution": 2,
+}  # the newest format of each kind of file, if it is not 1
 MOST_BYTES = 1_000_000_000
 MOST_JSON_BYTES = 16_000_000
 
 _HEADING = re.compile(rb"pomdpcls ([a-z-]{1,30}) (\d{1,9})\n")
 _DTYPES = ("|b1", "|i1", "|u1", "<i2", "<i4", "<i8", "<u4", "<u8", "<f4", "<f8")
 _DIGEST_LINE = 65
+_LEAST_PACKED = 2**20  # bytes
 
 Shape = Sequence[int | None]  # None stands for any length
 T = TypeVar("T")
@@ -72,23 +78,37 @@ def require(condition: Any, fault: str) -> None:
         raise ValueError(fault)
 
 
+def is_worth_packing(array: NDArray[Any]) -> bool:
+    """Tell whether an array is large enough to compress."""
+    return array.nbytes >= _LEAST_PACKED
+
+
 def write_container(
     path: PathLike,
     kind: str,
     content: Mapping[str, Any],
     arrays: Mapping[str, NDArray[Any]],
     version: int = 1,
+    pack: bool = False,
 ) -> None:
-    """Write plain data and numeric arrays atomically, as a file of a `kind` such as "policy"."""
+    """Write plain data and arrays atomically, as a `kind` such as "policy". `pack` compresses large ones."""
     raw = {name: np.asarray(array, array.dtype.newbyteorder("<")) for name, array in arrays.items()}
     assert all(array.dtype.str in _DTYPES for array in raw.values())
-    layout = {name: {"type": array.dtype.str, "shape": array.shape} for name, array in raw.items()}
+    parts = {name: np.ascontiguousarray(array).reshape(-1).data for name, array in raw.items()}
+    layout: dict[str, dict[str, Any]] = {
+        name: {"type": array.dtype.str, "shape": array.shape} for name, array in raw.items()
+    }
+    for name in (name for name, array in raw.items() if pack and is_worth_packing(array)):
+        # As HDF5's shuffle filter does, this puts like bytes together.
+        shuffled = np.frombuffer(parts[name], np.uint8).reshape(-1, raw[name].itemsize).T
+        parts[name] = memoryview(zlib.compress(np.ascontiguousarray(shuffled).data, 1))
+        layout[name]["packed"] = len(parts[name])
     index = json.dumps({"content": content, "arrays": layout}, allow_nan=False).encode() + b"\n"
     heading = f"pomdpcls {kind} {version}\n".encode()
     size = len(heading) + _DIGEST_LINE + len(index) + sum(array.nbytes for array in raw.values())
     if size > MOST_BYTES or len(index) > MOST_JSON_BYTES:
         raise InputError(f"the {kind} is too large to save: {size / 1e6:.0f} MB")
-    body = [index, *(np.ascontiguousarray(array).reshape(-1).data for array in raw.values())]
+    body = [index, *parts.values()]
     write_atomically(path, [heading, _digest(heading, *body), *body])
 
 
@@ -153,13 +173,28 @@ def _unpack(data: bytes, start: int) -> Stored:
     require(offset, "its index is missing or too large")
     index = json.loads(data[start:offset])
     json.dumps(index, ensure_ascii=False).encode()  # refuses lone surrogates, which nothing could print
-    arrays = {}
+    arrays, room = {}, MOST_BYTES
     for name, entry in index["arrays"].items():
-        shape = entry["shape"]
+        shape, longest = entry["shape"], MOST_BYTES if "packed" in entry else len(data)
         require(entry["type"] in _DTYPES, f"{name} has an unknown type")
-        sane = len(shape) <= 8 and all(type(length) is int and 0 <= length <= len(data) for length in shape)
+        sane = len(shape) <= 8 and all(type(length) is int and 0 <= length <= longest for length in shape)
         require(sane, f"{name} has an impossible shape")
-        arrays[name] = np.frombuffer(data, entry["type"], math.prod(shape), offset).reshape(shape)
-        offset += arrays[name].nbytes
+        dtype, count = np.dtype(entry["type"]), math.prod(shape)
+        require((room := room - count * dtype.itemsize) >= 0, "its arrays are past the size limit")
+        end = offset + entry.get("packed", count * dtype.itemsize)
+        part: Any = memoryview(data)[offset:end]
+        arrays[name] = np.frombuffer(
+            _unpacked(part, dtype, count) if "packed" in entry else part, dtype, count
+        ).reshape(shape)
+        require(end >= offset, f"{name} has an impossible size")
+        offset = end
     require(offset == len(data), "its arrays do not fill it")
     return Stored(index["content"], arrays)
+
+
+def _unpacked(part: Any, dtype: np.dtype[Any], count: int) -> NDArray[np.uint8]:
+    try:
+        shuffled = zlib.decompressobj().decompress(part, count * dtype.itemsize + 1)
+    except zlib.error:
+        raise ValueError("an array cannot be decompressed") from None
+    return np.ascontiguousarray(np.frombuffer(shuffled, np.uint8).reshape(dtype.itemsize, count).T)

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import chardet
-
 from pomdpcls._base.errors import InputError, place
 
 PathLike = str | os.PathLike[str]
@@ -47,6 +45,10 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
 
 def decode(data: bytes) -> str:
     """Return the text of a file, with accents in their composed form."""
+    if data.isascii() and b"\0" not in data:  # starting the detector takes longer than solving a small POMDP
+        return data.decode()
+    import chardet
+
     encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
     with suppress(UnicodeError):
         if "\0" not in (text := data.decode(encoding or "utf-8")):

@@ -19,6 +19,7 @@ from pomdpcls._cli.costs import costs
 from pomdpcls._cli.evaluate import evaluate
 from pomdpcls._cli.fit import fit
 from pomdpcls._cli.frontier import frontier
+from pomdpcls._cli.learn import learn
 from pomdpcls._cli.options import Command
 from pomdpcls._cli.plan import plan
 from pomdpcls._cli.reproduce import reproduce
@@ -56,6 +57,7 @@ for _command in (
     what_if,
     export,
     frontier,
+    learn,
     solve,
     simulate,
     reproduce,

@@ -7,7 +7,10 @@ import numpy as np
 
 from pomdpcls._base import find, fold, printable
 from pomdpcls._cli.terminal import read_line
+from pomdpcls._tables.numerals import readings
 from pomdpcls.models._mdp import MDP
+from pomdpcls.models._pomdp.intervals import cuts_of, interval_of
+from pomdpcls.models._pomdp.kernels import kernel_of
 from pomdpcls.solvers._points.general.graph import belief_in_words, is_over, view_of
 
 _GUIDE = 'Type what is asked for, or "back" to change an answer, "quit" to stop.'
@@ -33,8 +36,12 @@ def _answer(what: str, names: Sequence[str], possible: Sequence[int]) -> Any:
     choices = " / ".join(
         [*(names[n] for n in possible[:_MOST_CHOICES]), *["..."] * (len(possible) > _MOST_CHOICES)]
     )
+    choices = choices if cuts_of(tuple(names)) is None else "a number"
     while (typed := read_line(printable(f"{what} ({choices}): "))) is not None:
-        if (index := names.index(typed) if typed in names else find(typed, names)) in possible:
+        index = names.index(typed) if typed in names else find(typed, names)
+        if (
+            index := interval_of(readings(typed).value("."), tuple(names)) if index is None else index
+        ) in possible:
             return index
         if fold(typed) in ("back", "quit"):
             return fold(typed)
@@ -61,24 +68,24 @@ class _Hidden:
             )
         if is_over(model, self._policy, beliefs[-1], len(beliefs) - 1):
             return None
-        self._action = int(self._policy(beliefs[-1], len(beliefs) - 1))
+        step = len(beliefs) - 1
+        self._action, when = int(self._policy(beliefs[-1], step)), f"Step {step}: " * bool(model.horizon)
         print(
-            f"\n{belief_in_words(model, beliefs[-1])}\nAction: {printable(model.action_names[self._action])}"
+            f"\n{when}{belief_in_words(model, beliefs[-1])}\n"
+            f"Action: {printable(model.action_names[self._action])}"
         )
-        predicted = beliefs[-1] @ model.transitions[self._action]
-        if is_over(model, self._policy, predicted, len(beliefs)):
+        joint = kernel_of(model, step).filter.outcomes(beliefs[-1], self._action)
+        if is_over(model, self._policy, joint.sum(axis=0), step + 1):
             return None
-        return (
-            "observation",
-            model.observation_names,
-            np.flatnonzero(predicted @ model.observations[self._action]).tolist(),
-        )
+        return "observation", model.observation_names, np.flatnonzero(joint.any(axis=1)).tolist()
 
     def after(self, trail: list[Any], answer: int) -> Any:
         if not (beliefs := [*self._first, *trail]):
             return self._starts[[answer]].toarray()[0]
         model = self._model
-        return model.update(beliefs[-1], model.action_names[self._action], model.observation_names[answer])
+        return model.update(
+            beliefs[-1], model.action_names[self._action], model.observation_names[answer], len(beliefs) - 1
+        )
 
 
 class _Seen:

@@ -48,7 +48,9 @@ PolicyFile = Annotated[
         metavar="POLICY", help="A file that `fit`, `plan` or `solve` wrote, or a protocol in a .toml file."
     ),
 ]
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .pomdp, .pomdpx or .mdp file.")]
+ModelFile = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A .pomdp, .pomdpx or .mdp file, or a saved model.")
+]
 OwnModel = Annotated[Path | None, option("MODEL", "The model of another solver's .policy or .alpha file.")]
 Discount = Annotated[float | None, option("D", "A discount from 0 to 1, in place of the model's.")]
 Costs = Annotated[Path | None, option("FILE", "The cost file. Bundled data bring their own.")]
@@ -103,7 +105,9 @@ def parse_states(text: str | None) -> Any:
     return counts if len(counts) > 1 else counts[0]
 
 
-def parse_shares(flag: str, entries: list[str] | None) -> dict[str, float] | None:
+def parse_shares(
+    flag: str, entries: list[str] | None, form: str = "a class and a share, such as sick=0.9"
+) -> dict[str, float] | None:
     """Return each CLASS=SHARE that was given with a flag."""
     least = {}
     for entry in entries or ():
@@ -114,7 +118,7 @@ def parse_shares(flag: str, entries: list[str] | None) -> dict[str, float] | Non
         except ValueError:
             label = ""
         if not label:
-            raise InputError(f"{flag} takes a class and a share, such as sick=0.9, not {entry!r}")
+            raise InputError(f"{flag} takes {form}, not {entry!r}")
     return least or None
 
 

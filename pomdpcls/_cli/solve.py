@@ -39,8 +39,12 @@ def solve(
     ] = None,
     start: Annotated[Path | None, options.option("POLICY", "Go on from a stored policy.")] = None,
     method: Annotated[
-        str, options.option("NAME", "guided, or one of the baselines pbvi and qmdp.")
+        str,
+        options.option("NAME", "guided; exact, for a small model; or one of the baselines pbvi and qmdp."),
     ] = "guided",
+    limit: Annotated[
+        list[str] | None, options.option("ACTION=N", "Take this action at most so often, on average.")
+    ] = None,
     alpha: Annotated[
         Path | None, options.option("FILE.alpha", "Save the alpha vectors, as pomdp-solve does.")
     ] = None,
@@ -65,17 +69,18 @@ def solve(
         raise InputError("there is no policy graph with --horizon or --method qmdp: leave out --pg")
     if sarsop and horizon is not None:
         raise InputError("SARSOP's policy files have no horizon: leave out --sarsop, and give -o")
+    most = options.parse_shares("--limit", limit, "an action and a number, such as screen=11")
     prepare_jax(device)
     from pomdpcls._cli.solved import read_model, read_numbers, solution_for
 
     problem = read_model(model, discount)
     limits: dict[str, Any] = {"time_limit": time_limit, "horizon": horizon, "device": device}
     limits["terminal_values"] = terminal_values and read_numbers(terminal_values)
-    if isinstance(problem, pomdpcls.models.MDP):
-        if alpha or pg or sarsop or start or method != "guided":
+    if not isinstance(problem, pomdpcls.models.POMDP):
+        if alpha or pg or sarsop or start or limit or method != "guided":
             raise InputError(
                 f"{model} has no observations, so it is an MDP: leave out --alpha, --pg, --sarsop, "
-                "--start and --method"
+                "--start, --limit and --method"
             )
         with progress("Solving"):
             found = pomdpcls.solvers.ValueIteration(precision=precision / 2, **limits).solve(problem)
@@ -83,10 +88,14 @@ def solve(
             found.save(output)
         _print_mdp(found, float(problem.start @ found.values), json)
     else:
+        if problem.horizon and (pg or sarsop):
+            raise InputError(
+                "a staged model's policy has steps, which --pg and --sarsop cannot hold: give -o"
+            )
         solver = pomdpcls.solvers.PointBased(precision=precision, method=method, seed=seed, **limits)
         earlier = solution_for(start, problem) if start else None
         with progress("Solving") as report:
-            solution = solver.solve(problem, lambda now: report(_standing(now)), start=earlier)
+            solution = solver.solve(problem, lambda now: report(_standing(now)), start=earlier, limits=most)
         writers = solution.save, solution.policy.write, solution.write_sarsop, solution.policy.write_graph
         for wanted, write in zip((output, alpha, sarsop, pg), writers, strict=True):
             if wanted:
@@ -106,12 +115,13 @@ def _print_pomdp(solution: "POMDPSolution", values: str, json: bool) -> None:
     count = len(solution.policy.actions)
     if json:
         figures = {name: getattr(solution, name) for name in ("lower", "upper", "seconds", "stopped")}
-        print_json(figures | {"vectors": count})
+        limits = {name: limit._asdict() for name, limit in (solution.limits or {}).items()}
+        print_json(figures | {"vectors": count} | ({"limits": limits} if limits else {}))
         return
     vectors = f"{count:,} vector{'s' * (count > 1)}"
     cause, early, _ = solution.stopped.partition(BEFORE_FIRST_BACKUP)
     say(f"{_ENDINGS[cause]}{early} after {solution.seconds:.1f} s, with {vectors}.")
-    say(bounds_in_words(values, solution.lower, solution.upper))
+    say(bounds_in_words(values, solution.lower, solution.upper, solution.limits))
 
 
 def _print_mdp(solution: "MDPSolution", value: float, json: bool) -> None:

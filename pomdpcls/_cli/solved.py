@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import pomdpcls
-from pomdpcls._base import InputError, naming, warn
+from pomdpcls._base import InputError, aligned, naming, paragraph, warn
 from pomdpcls._base.container import first_line, kind_of
 
 _SARSOP = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml|<Policy|# This file is a POMDP policy)")
@@ -67,5 +67,23 @@ def solution_for(path: Path, model: Any, loaded: Any = None) -> Any:
         if any(
             getattr(loaded.model, names) != getattr(model, names) for names in ("state_names", "action_names")
         ):
-            warn("its states or actions have other names than the model's, and are matched by their order")
+            warn(
+                "its states or actions have other names than the model's, and are matched by their order; "
+                "to score it in another model, simulate takes --believed"
+            )
     return loaded
+
+
+def show_thresholds(solution: Any, action: str | None, risk: list[str] | None, output: Path | None) -> None:
+    """Print or draw the risks at which a POMDP's policy takes an action."""
+    if not (action and risk and isinstance(solution, pomdpcls.solvers.POMDPSolution)):
+        raise InputError("thresholds need a POMDP's policy, --threshold ACTION and --risk STATE")
+    if output:
+        solution.draw_thresholds(output, action, risk)
+        return
+    rows = [["step", "from", "to"]]
+    for step, *ends in solution.thresholds(action, risk).itertuples(index=False):
+        rows.append([step, *(["never", ""] if np.isnan(ends[0]) else (f"{100 * end:.3g}%" for end in ends))])
+    parts = ", in equal parts" * (len(risk) > 1)
+    print(paragraph(f"The chances of {' or '.join(risk)}{parts} at which the policy takes {action}:"))
+    print(aligned(rows, ()))

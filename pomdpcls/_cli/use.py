@@ -21,6 +21,10 @@ def show(
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     model: options.OwnModel = None,
+    threshold: Annotated[
+        str | None, options.option("ACTION", "For a POMDP: the risks at which this action is taken, by step.")
+    ] = None,
+    risk: Annotated[list[str] | None, options.option("STATE", "A state whose chance is that risk.")] = None,
 ) -> None:
     """Print a policy as a protocol, or draw it. It also takes an RDBC that `fit --save-model` wrote."""
     from pomdpcls._base.container import kind_of
@@ -39,6 +43,12 @@ def show(
         loaded = load_solved(policy, model)
     else:
         loaded = load_with_cases(policy, costs, Source(data, target, sheet, decimal) if data else None)
+    if threshold or risk:
+        from pomdpcls._cli.solved import show_thresholds
+
+        options.refuse("thresholds", depth=depth)
+        show_thresholds(loaded, threshold, risk, output)
+        return
     limits = () if depth is None else (depth,)
     if output is None:
         print(loaded.describe(*limits))

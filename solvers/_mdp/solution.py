@@ -6,7 +6,7 @@ import numpy as np
 
 from pomdpcls._base import InputError, PathLike, paragraph, printable
 from pomdpcls._base.arrays import Floats, Indices
-from pomdpcls._base.container import Stored, read_container, require, write_container
+from pomdpcls._base.container import Stored, read_container, write_container
 from pomdpcls.models._mdp import MDP
 from pomdpcls.models._pomdp.stored import pack_model, unpack_model
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 Array = Any  # NumPy's or JAX's
+_FEW_STATES = 6  # over which a sum that JAX can fuse beats its matrix product
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,11 @@ class Dynamics:
 
 def product(first: Array, second: Array) -> Array:
     """The matrix product at full precision, which a GPU must be asked for."""
-    xp = first.__array_namespace__()
-    return first @ second if xp is np else xp.matmul(first, second, precision="highest")
+    if (xp := first.__array_namespace__()) is np:
+        return first @ second
+    if len(second) <= _FEW_STATES:
+        return sum(first[:, inner, None] * row for inner, row in enumerate(second))
+    return xp.matmul(first, second, precision="highest")
 
 
 def highest(scores: Array, axis: int = -1) -> tuple[Array, Array]:
@@ -57,7 +61,7 @@ def highest(scores: Array, axis: int = -1) -> tuple[Array, Array]:
         places = scores.argmax(axis, keepdims=True)
         return np.take_along_axis(scores, places, axis).squeeze(axis), places.squeeze(axis)
     values, length = scores.max(axis, keepdims=True), scores.shape[axis]
-    places = xp.arange(length, dtype=scores.dtype).reshape(-1, *[1] * (-1 - axis % -scores.ndim))
+    places = xp.arange(length, dtype=scores.dtype).reshape(-1, *[1] * (scores.ndim - 1 - axis % scores.ndim))
     return values.squeeze(axis), xp.where(scores == values, places, length).min(axis).astype(xp.int32)
 
 
@@ -97,5 +101,6 @@ def plan_values(dynamics: Dynamics, following: Array, actions: Array, tables: Ar
         future = product(future, moves.reshape(-1, states).T).reshape(len(future), -1, states)
         future = future[np.arange(len(future)), ways[1]]
     future = future.reshape(len(actions), -1, states).sum(axis=1)
-    future = future.__array_namespace__().where(dynamics.terminal[actions, None], 0, future)
+    xp = future.__array_namespace__()
+    future = xp.where(xp.asarray(dynamics.terminal)[actions, None], 0, future)
     return of_table(dynamics.rewards, tables, actions) + dynamics.discount * future

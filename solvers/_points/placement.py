@@ -36,7 +36,7 @@ class SparseTransitions(NamedTuple):
         )
 
     def predict(self, beliefs: Array, tables: Array | None, moving: Array | None) -> Array:
-        """See `dynamics.predict`. Only the branches that are `moving` are multiplied out, if those are known."""
+        """See `dynamics.predict`. If the `moving` branches are known, only those are multiplied out."""
         actions, states = self.sources.shape[1], beliefs.shape[1]
         if moving is not None and tables is not None:
             ways = moving[tables]
@@ -65,7 +65,7 @@ class SparseTransitions(NamedTuple):
 
 
 def prepare(
-    transitions: np.ndarray | Sequence[Any] | None,
+    transitions: Any,
     observations: np.ndarray,
     rewards: np.ndarray,
     discount: float = 1.0,

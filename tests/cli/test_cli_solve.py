@@ -66,7 +66,7 @@ def test_a_mistake_is_refused_before_solving(run, line, message):
 
 @pytest.mark.slow
 def test_a_terminal_shows_progress_and_ctrl_c_saves_the_best_policy_and_the_compiled_code(run, tmp_path):
-    model = random_pomdp(0, 0.95, states=12)
+    model = random_pomdp(0, 0.95, states=40)
     model.write("hard.pomdp")
     script = "import typer; from pomdpcls._cli.solve import solve; typer.run(solve)"
     arguments = ["-c", script, "hard.pomdp", "--precision", "0", "--alpha", "best.alpha"]

@@ -7,10 +7,10 @@ from scipy.stats import norm
 from pomdpcls import CostSpec
 from pomdpcls._base.devices import choose_devices
 from pomdpcls._base.errors import InputError
-from pomdpcls.models._pomegranate.model import PomegranateModel
 from pomdpcls.models._em.blocks import case_blocks
 from pomdpcls.models._em.loop import EM
 from pomdpcls.models._em.parameters import initial, pseudo_counts
+from pomdpcls.models._pomegranate.model import PomegranateModel
 from pomdpcls.solvers import PBVI, AOStar, Greedy, ValueIteration
 
 torch = pytest.importorskip("torch")

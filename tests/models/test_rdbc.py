@@ -66,7 +66,10 @@ def test_both_forward_passes_equal_the_sum_over_all_state_paths(seed, sequence):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [{"states": (3, 2)}, {"states": 3, "blur": 0.3, "smoothing": 0}, {"states": 2, "emissions": "gaussian"}])
+@pytest.mark.parametrize(
+    "options",
+    [{"states": (3, 2)}, {"states": 3, "blur": 0.3, "smoothing": 0}, {"states": 2, "emissions": "gaussian"}],
+)
 def test_long_logs_are_fitted_on_the_host_as_they_are_in_jax(options, monkeypatch):
     random = np.random.default_rng(0)
     logs = [

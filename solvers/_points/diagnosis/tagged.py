@@ -10,9 +10,8 @@ from pomdpcls._base.devices import Devices, over_rows
 from pomdpcls.solvers._points.backup import choose
 from pomdpcls.solvers._points.diagnosis.beliefs import BeliefSpace, Moves
 from pomdpcls.solvers._points.diagnosis.plans import TaggedPlans
-from pomdpcls.solvers._points.dynamics import Dynamics, plan_values
+from pomdpcls.solvers._points.dynamics import Dynamics, highest, plan_values
 from pomdpcls.solvers._points.placement import prepare
-from pomdpcls.solvers._points.dynamics import highest
 
 # (rows, plans) that are scored at once. On a CPU the scores stay in a core's cache.
 _CPU_TILE, _ACCELERATOR_TILE = (512, 384), (2**15, 4096)

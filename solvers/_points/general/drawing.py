@@ -1,17 +1,19 @@
 """A solution as one picture: its policy graph, its value over a two-state belief, and its bounds in time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from pomdpcls._base import PathLike, write_atomically
 from pomdpcls._show.canvas import SIZE, SMALL, width_of
 from pomdpcls._show.figures import COLOURS, FAINT, INK, LINE, PALE, format_of, house_style, rendered
 from pomdpcls.models._pomdp.model import POMDP
+from pomdpcls.models._pomdp.naming import indices_of
 from pomdpcls.solvers._points.general.graph import GraphNode, spoken
 from pomdpcls.solvers._points.general.policy import AlphaVectors
 
@@ -51,6 +53,38 @@ def write_drawing(
                 _values(panels.pop(0), model, policy, pair)
             if history:
                 _bounds(panels[0], model, history)
+        write_atomically(path, rendered(figure, format))
+
+
+def write_thresholds(model: POMDP, table: Any, action: Any, risk: Any, path: PathLike) -> None:
+    """Shade the risks at which an action is taken, at each step."""
+    format, name = (
+        format_of(path),
+        spoken(model.action_names[indices_of(action, model.action_names, "action", 1)[0]], "action"),
+    )
+    states = [*risk] if isinstance(risk, Mapping | list | set) else [risk]
+    states = [
+        spoken(model.state_names[indices_of(state, model.state_names, "state", 1)[0]], "state")
+        for state in states
+    ]
+    edges = table[["from", "to"]].to_numpy()
+    least = edges[edges > 0].min(initial=1)
+    with house_style():
+        axes = (figure := Figure((7, 3.6), layout="constrained")).subplots()
+        axes.bar(
+            table["step"], table["to"] - table["from"], 1, table["from"], color=COLOURS[1], alpha=0.3, lw=0
+        )
+        inner = (edges > 0) & (edges < 1)
+        steps = table["step"].to_numpy()[inner.nonzero()[0]]
+        axes.hlines(edges[inner], steps - 0.5, steps + 0.5, COLOURS[1], lw=2)
+        axes.set(yscale="log" if least < 0.05 else "linear", ylim=(least / 3 if least < 0.05 else 0, 1))
+        axes.set(
+            xlabel="step", xlim=(-0.5, table["step"].max() + 0.5), ylabel=f"chance of {' or '.join(states)}"
+        )
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+        axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.set_title(f"Where it is shaded, the policy takes {name}", size=SIZE)
         write_atomically(path, rendered(figure, format))
 
 

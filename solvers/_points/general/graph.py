@@ -9,7 +9,7 @@ import numpy as np
 
 from pomdpcls._base import per_cent, printable, require_whole
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.beliefs import BayesFilter
+from pomdpcls.models._pomdp.kernels import ended_at, kernel_of
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.solvers._points.general.policy import AlphaVectors
 
@@ -70,14 +70,18 @@ def view_of(model: POMDP, belief: Floats) -> str:
 
 def is_over(model: POMDP, policy: AlphaVectors, belief: Floats, step: int) -> bool:
     """Tell whether nothing is left to do."""
-    return step == policy.horizon or (policy.horizon is None and bool(model.ended[belief > 0].all()))
+    if step == policy.horizon or (
+        policy.horizon and not model.horizon
+    ):  # whose terminal values are not known
+        return step == policy.horizon
+    return bool(ended_at(model, step)[belief > 0].all())
 
 
 def graph_of(model: POMDP, policy: AlphaVectors, depth: int | None) -> list[GraphNode]:
     """Return the nodes, the nearest to the start first. Beliefs that agree to six digits are one."""
     if depth is not None:
         require_whole("the depth", depth, 1)
-    bayes, (probabilities, starts) = BayesFilter(model.transitions, model.observations), model.starts
+    probabilities, starts = model.starts
     nodes, links, turns = dict[tuple[int, bytes], GraphNode](), [], itertools.count()
 
     def key(belief: Floats, step: int) -> tuple[int, bytes]:
@@ -85,8 +89,10 @@ def graph_of(model: POMDP, policy: AlphaVectors, depth: int | None) -> list[Grap
         digits = np.log(belief[states]).round(6) + 0.0
         return step * bool(policy.horizon), states.tobytes() + digits.tobytes()
 
-    def arrive(before: Floats | None, action: int, seen: int) -> Floats:
-        return starts[[seen]].toarray()[0] if before is None else bayes.update(before, action, seen)
+    def arrive(step: int, before: Floats | None, action: int, seen: int) -> Floats:
+        if before is None:
+            return starts[[seen]].toarray()[0]
+        return kernel_of(model, step - 1).filter.update(before, action, seen)
 
     def queue(reach: float, step: int, *way: Any) -> None:
         heapq.heappush(pending, (-_rough(reach), next(turns), reach, step, way))
@@ -96,17 +102,16 @@ def graph_of(model: POMDP, policy: AlphaVectors, depth: int | None) -> list[Grap
         queue(chance, 0, None, 0, row)
     while pending and len(nodes) < _MOST_NODES:
         _, _, reach, step, way = heapq.heappop(pending)
-        if key(belief := arrive(*way), step) in nodes:
+        if key(belief := arrive(step, *way), step) in nodes:
             continue
         action = int(policy(belief, step))
         view = printable(view_of(model, belief)) if not step and len(probabilities) > 1 else ""
-        node = GraphNode(
-            step, spoken(model.action_names[action], "action"), belief_in_words(model, belief), view
-        )
+        name, when = spoken(model.action_names[action], "action"), f"step {step}: " * bool(model.horizon)
+        node = GraphNode(step, name, when + belief_in_words(model, belief), view)
         nodes[key(belief, step)] = node
-        shares = bayes.evidence(predicted := bayes.predict(belief, action), action)
+        shares = (joint := kernel_of(model, step).filter.outcomes(belief, action)).sum(axis=1)
         for seen in np.flatnonzero(shares).tolist():
-            after = bayes.correct(predicted, action, seen)
+            after = joint[seen] / shares[seen]
             over = is_over(model, policy, after, step + 1)
             outcome = model.observation_names[seen], shares[seen]
             links.append((node, None if over else key(after, step + 1), outcome))

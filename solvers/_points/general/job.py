@@ -1,5 +1,6 @@
 """What one solve is asked for, and what each way of solving gives back."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ class Job(NamedTuple):
     seed: int
     report: Callable[[float, float, int], None]  # both bounds as rewards, and the number of vectors
     beliefs: Floats | None = None  # the user's own, at which the policy must be good too
+    earned: float = -math.inf  # by the solution that this solve goes on from
 
     def ending(self, lower: float, upper: float) -> str:
         """Say why the solve must end, if it must."""

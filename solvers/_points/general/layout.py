@@ -6,7 +6,7 @@ action may then lead to several, which the observation tells apart. Each is a *b
 its own and with only the observations that it can show.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from pomdpcls._base.beliefs import BayesFilter
 from pomdpcls.models._pomdp.tables import MAX_CELLS
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.reduction.problem import PlainProblem
+
+Flow = Callable[[Floats], Floats]
 
 
 class Layer(NamedTuple):
@@ -155,13 +157,64 @@ class Layout:
         states = self._states[layer.blocks % len(self.members)]
         return (layer.beliefs * self.problem.rewards[actions[:, None], states]).sum(axis=1)
 
-    def outcomes(self, layer: Layer, actions: Indices) -> tuple[Indices, Indices, Floats, Layer]:
-        """Return the row, slot, probability and next belief of everything that can follow."""
+    def outcomes(
+        self,
+        layer: Layer,
+        actions: Indices,
+        sample: Callable[[Indices, Floats], tuple[Indices, Floats]] | None = None,
+    ) -> tuple[Indices, Indices, Floats, Layer]:
+        """Return the row, slot, probability and next belief of everything that can follow.
+
+        `sample` may choose among them as `thin` does, given their rows and probabilities.
+        """
         rows, branches = np.indices((len(actions), self.branches)).reshape(2, -1)
         blocks, ways = layer.blocks[rows], actions[rows] * self.branches + branches
         taken = blocks % len(self.members) * self.nexts.shape[1] + ways
         predicted = self._filter.predict(layer.beliefs[rows], taken)
         probabilities = self._filter.evidence(predicted, taken)
         at, seen = np.nonzero(probabilities > 1e-300)
+        if sample is not None:
+            kept, odds = sample(rows[at], probabilities[at, seen])
+            at, seen = at[kept], seen[kept]
+            probabilities[at, seen] /= odds
         after = Layer(self._filter.correct(predicted[at], taken[at], seen), self.nexts[blocks[at], ways[at]])
         return rows[at], branches[at] * probabilities.shape[1] + seen, probabilities[at, seen], after
+
+    def controller(self, blocks: Indices, actions: Indices, successors: Indices) -> tuple[Floats, Flow, Flow]:
+        """Return what a controller's nodes earn at once (N, S), and two maps from such arrays to flat ones.
+
+        One takes values a discounted step back, and the other takes chances a step forth.
+        """
+        ways = (actions[:, None] * self.branches + np.arange(self.branches)).ravel()
+        places = list(zip(blocks.repeat(self.branches).tolist(), ways.tolist(), strict=True))
+        tables = {place: sparse.csr_array(self._shown[place]) for place in set(places)}
+        shown = _diagonal([tables[place] for place in places])  # its columns are each branch's observations
+        cells = successors.ravel()[shown.indices] * self.width + (
+            np.arange(shown.shape[0]) % self.width
+        ).repeat(np.diff(shown.indptr))
+        seen = sparse.csr_array(
+            (shown.data, cells.astype(shown.indices.dtype), shown.indptr),
+            (shown.shape[0], len(blocks) * self.width),
+        )
+        moves = self.problem.discount * _diagonal([self._ways[block][way].moves for block, way in places])
+
+        def back(values: Floats) -> Floats:
+            return (
+                (moves @ (seen @ values.ravel())).reshape(len(blocks), self.branches, -1).sum(axis=1).ravel()
+            )
+
+        def forth(masses: Floats) -> Floats:
+            return seen.T @ (moves.T @ masses.repeat(self.branches, axis=0).ravel())
+
+        return self.problem.rewards[actions[:, None], self._states[blocks]] * self._real[blocks], back, forth
+
+
+def _diagonal(matrices: list[sparse.csr_array]) -> sparse.csr_array:
+    """Return `sparse.block_diag` of matrices of one shape, which is slow for thousands."""
+    (height, width), sizes = matrices[0].shape, [matrix.nnz for matrix in matrices]
+    columns = np.concatenate([matrix.indices for matrix in matrices]) + width * np.arange(
+        len(sizes), dtype=np.int32
+    ).repeat(sizes)
+    ends = np.diff([matrix.indptr for matrix in matrices]).cumsum(dtype=np.int32)
+    parts = np.concatenate([matrix.data for matrix in matrices]), columns, np.insert(ends, 0, 0)
+    return sparse.csr_array(parts, (len(sizes) * height, len(sizes) * width))

@@ -19,7 +19,9 @@ def solve_on_device(
     with jax.enable_x64(True):
         reduction = reduced(job.model, job.horizon, job.terminal, job.precision, devices, job.clock)
         layout, initial = lay_out(reduction.problem, reduction.regions), reduction.initial
-        schedule = Schedule(Seed(layout, initial, None if reduction.copy else guide, trusted, job.seed), walking, job, devices)
+        schedule = Schedule(
+            Seed(layout, initial, None if reduction.copy else guide, trusted, job.seed), walking, job, devices
+        )
         stopped = schedule.run(known)
         plans, lower = schedule.result(stopped)
     policy = reduction.restored(as_policy(plans, layout, initial))

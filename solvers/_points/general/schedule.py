@@ -13,11 +13,12 @@ import jax
 from pomdpcls._base.devices import Devices
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.job import Job
-from pomdpcls.solvers._points.general.lower.plans import Plans
 from pomdpcls.solvers._points.general.layout import Layer
 from pomdpcls.solvers._points.general.lower.bound import LowerBound
+from pomdpcls.solvers._points.general.lower.compaction import can_be_tied, compacted
 from pomdpcls.solvers._points.general.lower.controller import as_controller
 from pomdpcls.solvers._points.general.lower.expansion import expansions
+from pomdpcls.solvers._points.general.lower.plans import Plans, value_at_start
 from pomdpcls.solvers._points.general.lower.seed import Seed
 from pomdpcls.solvers._points.general.lower.shape import choose_shape
 from pomdpcls.solvers._points.general.pace import Pace
@@ -75,7 +76,9 @@ class Schedule:
         if ending == "precision" and lower.sweeps:
             loss = job.precision * settings.FINAL_LOSS
             self._iterate_policy(loss, min(loss, job.goal(upper) - (upper - lower.value)))
-        return lower.plans(), lower.value
+        plans, job.clock.reserve = lower.plans(), 0.0
+        plans = compacted(plans, self._layout, upper, job)
+        return plans, value_at_start(plans, self._layout)
 
     def _ending(self) -> str:
         """Say why the solve must end, if it must."""
@@ -133,6 +136,9 @@ class Schedule:
             self._look(gap)
         another_turn = min(clock.seconds - began, clock.limit / 10)
         clock.reserve = lower.size * sum(self._layout.shape[1:]) / settings.FETCHING + another_turn
+        if can_be_tied(self._problem) and lower.size >= settings.FEWEST_COMPACTED:
+            cells = lower.size * max(self._layout.width, settings.COMPACTING_WIDTH)
+            clock.reserve += min(cells / settings.COMPACTING, settings.COMPACTING_SHARE * clock.limit)
         self._grow(last)
 
     def _steps(self) -> int:
@@ -159,7 +165,7 @@ class Schedule:
     def _iterate_policy(self, gap: float, loss: float = 0.0) -> bool:
         """Replace the plans by a small controller, unless that loses more than `loss` at the start."""
         lower, problem = self.lower, self._problem
-        simple = len(self._layout.nexts) == 1 and not problem.has_goals and problem.model.allowed is None
+        simple = len(self._layout.nexts) == 1 and can_be_tied(problem) and self._job.beliefs is None
         cells = lower.shape.pool * problem.plan_cells * problem.span
         if not (simple and self._walking and cells <= settings.POLICY_ITERATION_CELLS * (1 + lower.sweeps)):
             return False

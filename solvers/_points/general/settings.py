@@ -73,6 +73,20 @@ TURN = 0.03  # seconds of sweeps that are sent at once, so that a fast device ne
 FETCHING = 4e7  # numbers a second, at the least, when the policy is fetched at the end
 PROBE = 0.8  # of its estimate, that a device which was ready early is next taken to need
 
+# Compaction
+FEWEST_COMPACTED = 200  # plans
+COMPACT_LOSS, COMPACT_GAP = 0.002, 0.25  # of the value, and of the gap, that a compact policy may give up
+COMPACTING, COMPACTING_WIDTH = 2e6, 128  # numbers a second, with a plan counted as at least so many
+COMPACT_MARGIN, COMPACT_GROWTH = 0.4, 1.5  # of that loss, as the choice of plans reckons it; after a failure
+REPAIRS, OCCUPANCY_SWEEPS = 3, 40  # of a controller that falls short, and steps to see where its runs go
+WORTH_A_LINK = 0.05  # of the greatest gain: changing every link that gains would send runs astray
+COMPACTING_SHARE = 0.18  # of the time limit that is set aside, at most
+OCCUPANCY_CELLS, LEAST_OCCUPANCY = (
+    2**17,
+    3e-3,
+)  # in the beliefs that are followed at a step, and the weight left at the end
+KRYLOV_STEPS, PEAKED = 200, 20  # before plain iteration goes on; its largest residual over the usual one
+
 # The upper bound
 FIRST_TRIAL = 25  # steps; later ones are deeper by `DEEPENING`
 BEAM, BEAM_CELLS, TRIALS_A_WIDENING = (
@@ -80,6 +94,12 @@ BEAM, BEAM_CELLS, TRIALS_A_WIDENING = (
     2**14,
     4,
 )  # beliefs at each step of a trial, which grow wider and deeper
+TRIAL_GOALS = (
+    0.95,
+    0.95,
+    0.95,
+    0.5,
+)  # of the gap, in turn: HSVI2's shallow trials gain most, and a deep one ends it
 CORNERS, MOST_STATES_FOR_CORNERS = 32, 512  # backed up after each trial; in larger models too few to matter
 SETTLING_TOLERANCE, SETTLING_SWEEPS = 0.01, 200  # of the gap, for value iteration on the sampled points
 SHORTLIST = 3  # points whose share of a belief is found exactly
@@ -97,12 +117,14 @@ HOST_SPEED, EVALUATION_WORK = 3e8, 8  # scores a second, and their worth of one 
 HOST_BATCH_CELLS = 2**18  # scores at a time, which stay in a core's cache
 HOST_PASSES, MOST_HOST_SWEEPS = 8, 2000  # of policy iteration after a trial, and of one evaluation
 HOST_INFORMED_SWEEPS = 30  # the first trial backs up the corners, and then settles them far more cheaply
+MOST_CORNER_CELLS = 1e8  # in all the steps of that bound, which then takes about half a second
 MOST_SOLVED_CELLS = 400  # plans × states, up to which a linear solve beats iteration
-HOST_WALKERS=4
-MOST_SOLVED_POINTS=200
-WORTH_REFRESHING=0.05
+HOST_WALKERS = 4  # beliefs that follow the policy
+MOST_SOLVED_POINTS = 200  # of the upper bound, up to which linear solves beat sweeps
+WORTH_REFRESHING = 0.05  # of the gap, that some point must have lost for all to be backed up again
 FEWEST_EXPLORED = 3  # steps along the policy, and turns for the user's own beliefs
 PILOT_SPREAD, FIRST_SPREAD, MOST_SPREAD = 24, 256, 4096  # beliefs at every step; they double each round
+SPREAD_CHOICE = 16  # times as many, of which each step draws its own
 FIRST_PASS_WORK = 5e9  # products, in about a second
 JITTER, LEAST_RISK = 1.5, 1e-4  # the spread of log chances around those met, and the least tilt from a corner
 RIVALS = 4  # the nearest plans, with which one is crossed or by which it is pruned
@@ -111,8 +133,25 @@ FIRST_GRID, GRID_GROWTH = 512, 4  # points: with three live states, each growth 
 MOST_GRID_STATES, MOST_GRID_CELLS = 12, 2**24  # past these a grid is too coarse to help, or too large
 KNOT_BLUR, EVEN_KNOTS = 0.25, 0.02  # on the logistic scale, and the share of knots that ignore where runs go
 
+GRID_SWEEPS = 100  # most models mix, and need about 30
+FEW_GRID_STATES, GRID_GAIN = (
+    5,
+    0.6,
+)  # without a horizon: grids grow while each leaves this share of the last gap
+
+# Many models at once
+PILOT_PRECISION = 0.6  # of the precision, that their mean must reach, as others may be harder
+SHARED_BELIEFS, SHARED_POOL = 96, 16  # at each step, and the unit in which the plans' room is given
+CPU_MODELS, GPU_MODELS, BATCH_CELLS = 10, 256, 2**25  # in one call, and the most numbers that they may hold
+
+# Limits on the uses of actions
+PRICED_SHARE = 0.1  # of the time left, for each solve
+MOST_PRICES = 60  # that are tried; one limit takes about ten
+DEAREST_PRICE = 100  # times the range of the totals
+SURE_ERRORS = 2  # standard errors, by which a sampled count must keep within its limit
+
 # Exact solving
 EXACT_TOLERANCE = 1e-4  # of the precision, that all the pruning together may lose
 PRUNING_CELLS, PROGRAM_CELLS = 2**20, 2**13  # tested at a time: by pairs, and in one linear program
 MOST_CROSS_SUM_CELLS = 2**25  # 256 MB
-WORTH_A_POINT = 0.01  # of the Bellman residual
+POLISHING, FEW_VECTORS = 30, 50  # iterations in all, up to which so few vectors go on past the precision

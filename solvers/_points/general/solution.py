@@ -1,19 +1,24 @@
 """What the anytime solver returns, and what can be done with it afterwards."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pomdpcls._base import InputError, PathLike, paragraph
 from pomdpcls._base.arrays import Floats
-from pomdpcls._base.container import Stored, read_container, require, write_container
+from pomdpcls._base.container import Stored, is_worth_packing, read_container, require, write_container
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.stored import pack_model, same_model, unpack_model
-from pomdpcls.solvers._points.general.graph import BEYOND, graph_of
+from pomdpcls.solvers._points.general.graph import BEYOND, graph_of, spoken
 from pomdpcls.solvers._points.general.policy import AlphaVectors
 from pomdpcls.solvers._points.general.policy_arrays import by_view, pack_policy, unpack_policy
 from pomdpcls.solvers._points.general.vector_files import write_sarsop
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 KIND = "pomdp-solution"
 BEFORE_FIRST_BACKUP = " before the first backup"
@@ -29,6 +34,14 @@ class Progress(NamedTuple):
     seconds: float
 
 
+class Limit(NamedTuple):
+    """A limit: the `most` expected uses of an action, the policy's `uses`, and the worth of one more."""
+
+    most: float
+    uses: float
+    shadow_price: float
+
+
 @dataclass(frozen=True)
 class POMDPSolution:
     """A policy, and bounds on the optimal value at the start belief, in the model's own units.
@@ -36,6 +49,9 @@ class POMDPSolution:
     The policy earns at least `lower` or, in a cost model, pays at most `upper`. `stopped` is "precision",
     "time limit", "interrupt", "memory limit", or "done" for QMDP. If the policy is still the blind one, it
     ends in " before the first backup".
+
+    After a solve within `limits`, each has its `most`, `uses` and `shadow_price`. The bounds are then on the
+    best policy within them, the vectors are net of prices, and "done" says that no price gives a better one.
     """
 
     policy: AlphaVectors
@@ -47,6 +63,12 @@ class POMDPSolution:
     history: tuple[Progress, ...] = field(default=(), repr=False)
     terminal_values: Floats | None = field(default=None, repr=False)
     method: str = field(default="guided", repr=False)
+    limits: Mapping[str, Limit] | None = field(default=None, repr=False)
+
+    @property
+    def shadow_prices(self) -> dict[str, float]:
+        """What one more use of each limited action would be worth."""
+        return {name: limit.shadow_price for name, limit in (self.limits or {}).items()}
 
     def save(self, path: PathLike) -> None:
         """Write the whole solution to a file, atomically: the policy, the bounds and the model."""
@@ -54,7 +76,12 @@ class POMDPSolution:
         content |= {name: getattr(self, name) for name in _FIGURES}
         arrays |= {"history": np.array(self.history, float).reshape(-1, 4)}
         arrays |= {} if self.terminal_values is None else {"terminal_values": self.terminal_values}
-        write_container(path, KIND, content, arrays | pack_policy(self.policy))
+        arrays, content = (
+            arrays | pack_policy(self.policy),
+            content | ({"limits": self.limits} if self.limits else {}),
+        )
+        is_new = self.limits or self._model.horizon or any(map(is_worth_packing, arrays.values()))
+        write_container(path, KIND, content, arrays, 2 if is_new else 1, pack=True)
 
     @staticmethod
     def load(path: PathLike) -> "POMDPSolution":
@@ -87,6 +114,24 @@ class POMDPSolution:
         nodes = graph_of(self._model, self.policy, depth)
         write_drawing(self._model, self.policy, nodes, self.history, self._promise(), path)
 
+    def thresholds(self, action: Any, risk: Any, otherwise: ArrayLike | None = None) -> "pd.DataFrame":
+        """Return the risks `from` and `to` which the policy takes an action at each `step`; NaN if at none.
+
+        The `risk` is the chance of a state, of a list of states in equal parts, or of a dict of states in its
+        proportions. The rest of the belief is `otherwise`, by default the start without those states.
+        """
+        from pomdpcls.solvers._points.general.thresholds import thresholds_of
+
+        return thresholds_of(self._model, self.policy, action, risk, otherwise)
+
+    def draw_thresholds(
+        self, path: PathLike, action: Any, risk: Any, otherwise: ArrayLike | None = None
+    ) -> None:
+        """Plot `thresholds` against the step."""
+        from pomdpcls.solvers._points.general.drawing import write_thresholds
+
+        write_thresholds(self._model, self.thresholds(action, risk, otherwise), action, risk, path)
+
     @property
     def _model(self) -> POMDP:
         if self.model is None:
@@ -102,15 +147,22 @@ class POMDPSolution:
                 f"Its vectors claim a total {self._model.values} of {value:.7g}, which simulating can check."
             )
         blind = "The solve ended before its first backup, so this policy is blind to what it observes. "
-        bounds = bounds_in_words(self._model.values, self.lower, self.upper)
+        bounds = bounds_in_words(self._model.values, self.lower, self.upper, self.limits)
         return blind + bounds if self.stopped.endswith(BEFORE_FIRST_BACKUP) else bounds
 
 
-def bounds_in_words(values: str, lower: float, upper: float) -> str:
+def bounds_in_words(
+    values: str, lower: float, upper: float, limits: Mapping[str, Limit] | None = None
+) -> str:
     """Say what a solution promises."""
-    earns = f"earns at least {lower:.7g}, and none earns more than {upper:.7g}"
-    costs = f"costs at most {upper:.7g}, and none costs less than {lower:.7g}"
-    return f"From the start belief this policy {earns if values == 'reward' else costs}."
+    none = "none within the limits" if limits else "none"
+    earns = f"earns at least {lower:.7g}, and {none} earns more than {upper:.7g}"
+    costs = f"costs at most {upper:.7g}, and {none} costs less than {lower:.7g}"
+    return f"From the start belief this policy {earns if values == 'reward' else costs}." + "".join(
+        f" It takes {spoken(name, 'action')} {uses:.4g} times on average, of at most {most:g}; "
+        f"one more would be worth {price:.3g}."
+        for name, (most, uses, price) in (limits or {}).items()
+    )
 
 
 def require_fit(policy: AlphaVectors, pomdp: POMDP) -> None:
@@ -129,7 +181,7 @@ def require_fit(policy: AlphaVectors, pomdp: POMDP) -> None:
 def is_for(solution: POMDPSolution, pomdp: POMDP, horizon: int | None, terminal: Floats) -> bool:
     """Tell whether a solution's vectors and bounds hold for a problem."""
     own = np.zeros_like(terminal) if solution.terminal_values is None else solution.terminal_values
-    proved = solution.method != "qmdp" and solution.lower <= solution.upper
+    proved = solution.method != "qmdp" and not solution.limits and solution.lower <= solution.upper
     alike = proved and solution.policy.horizon == horizon and np.array_equal(own, terminal)
     return alike and solution.model is not None and same_model(solution.model, pomdp)
 
@@ -141,7 +193,9 @@ def _solution(stored: Stored) -> POMDPSolution:
     history = tuple(Progress(low, high, int(size), at) for low, high, size, at in rows)
     ends = stored.floats("terminal_values", model.shape[1:2]) if "terminal_values" in stored.arrays else None
     policy = unpack_policy(stored, model)
-    return POMDPSolution(policy, lower, upper, seconds, stopped, model, history, ends, method)
+    require(model.horizon in (None, policy.horizon), "the policy and the model differ in their steps")
+    limits = {name: Limit(*map(float, figures)) for name, figures in stored.content.get("limits", {}).items()}
+    return POMDPSolution(policy, lower, upper, seconds, stopped, model, history, ends, method, limits or None)
 
 
 def as_rewards(pomdp: POMDP, lower: float, upper: float) -> tuple[float, float]:

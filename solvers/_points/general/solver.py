@@ -1,29 +1,25 @@
 """An anytime point-based solver for any POMDP: PBVI's backups below, and HSVI's upper bound above.
 
-`dense` solves staged models on NumPy, and tries other small ones first. For the rest, `reduction` turns the
-model into a plain problem, `layout` puts its states into blocks, and `schedule` runs the `lower` and the
-`upper` bound on them. The numbers are in `settings`.
+`routes` sends staged models to `dense`, which tries other small ones first too. For the rest, `reduction`
+turns the model into a plain problem, `layout` puts its states into blocks, and `schedule` runs the `lower`
+and the `upper` bound on them. The numbers are in `settings`.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import ThreadpoolController
 
 from pomdpcls._base import Clock, InputError, require_whole, warn
 from pomdpcls._base.arrays import Floats
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.tables import MAX_CELLS, MAX_HORIZON
 from pomdpcls.models._runs import end_values
-from pomdpcls.solvers._points.general import settings
-from pomdpcls.solvers._points.general.dense.problem import DenseProblem, why_not_dense
-from pomdpcls.solvers._points.general.dense.rounds import HorizonRounds, for_ever
 from pomdpcls.solvers._points.general.job import Bounded, Job
 from pomdpcls.solvers._points.general.policy import AlphaVectors
+from pomdpcls.solvers._points.general.routes import solved, solved_together
 from pomdpcls.solvers._points.general.solution import (
     BEFORE_FIRST_BACKUP,
     POMDPSolution,
@@ -98,7 +94,7 @@ class PointBased:
 
             if start is not None or self.method == "qmdp":
                 raise InputError("a solve within limits takes no start, and needs a method other than qmdp")
-            return solve_within(self, pomdp, horizon, terminal, limits, own, progress)
+            return solve_within(self, pomdp, (horizon, terminal), limits, own, progress)
         clock, history = Clock(self.time_limit), list[Progress]()
         guide = start.policy if isinstance(start, POMDPSolution) else start
         if guide is not None:
@@ -116,9 +112,10 @@ class PointBased:
             if progress and not last:
                 progress(now)
 
-        job = Job(pomdp, horizon, terminal, self.precision, clock, self.seed, report, own)
+        earned = earlier.lower if earlier else -np.inf
+        job = Job(pomdp, horizon, terminal, self.precision, clock, self.seed, report, own, earned)
         with clock.listening():
-            found = self._found(job, guide, earlier)
+            found = solved(job, self.method, self.device, guide, earlier)
         if found.is_blind and found.stopped != "precision":
             found = found._replace(stopped=found.stopped + BEFORE_FIRST_BACKUP)
             warn(_BLIND.format("Ctrl-C came" if clock.interrupted else "the time limit ended"))
@@ -135,19 +132,20 @@ class PointBased:
         runs = list(map(self._run_of, models))
         kinds = [(model.shape, model.horizon, model.observations.ndim, len(model.views)) for model in models]
         if odd := [number for number, kind in enumerate(kinds) if kind != kinds[0]]:
-            raise InputError(f"the models must have one shape, and number {odd[0]} is {models[odd[0]]}, not {models[0]}")
+            raise InputError(
+                f"the models must have one shape, and number {odd[0]} is {models[odd[0]]}, not {models[0]}"
+            )
         solutions: list[Any] = [None] * len(models)
-        jobs = [Job(m, *run, self.precision, clock, self.seed, _unheard) for m, run in zip(models, runs, strict=True)]
+        jobs = [
+            Job(m, *run, self.precision, clock, self.seed, _unheard)
+            for m, run in zip(models, runs, strict=True)
+        ]
         with clock.listening():
-            if jobs and self.method == "guided" and all(job.horizon and _suits_the_host(job) for job in jobs):
-                from pomdpcls.solvers._points.general.dense.many import solve_together
-
-                with _blas().limit(limits=1):
-                    together = solve_together(jobs, self.device)
-                for number, (model, found) in enumerate(zip(models, together, strict=False)):
-                    bounds = as_rewards(model, found.lower, max(found.lower, found.upper))
-                    now = Progress(*bounds, len(found.policy.actions), clock.seconds / len(models))
-                    solutions[number] = self._solution(model, found, [now])
+            together = solved_together(jobs, self.method, self.device)
+        for number, (model, found) in enumerate(zip(models, together, strict=False)):
+            bounds = as_rewards(model, found.lower, max(found.lower, found.upper))
+            now = Progress(*bounds, len(found.policy.actions), clock.seconds / len(models))
+            solutions[number] = self._solution(model, found, [now])
         left = [number for number, done in enumerate(solutions) if not done or done.stopped != "precision"]
         for turn, number in enumerate(left):
             share = 0 if clock.interrupted else (clock.limit - clock.seconds) / (len(left) - turn)
@@ -157,52 +155,12 @@ class PointBased:
                 clock.limit = 0
         return solutions
 
-    def _found(self, job: Job, guide: AlphaVectors | None, earlier: Bounded | None) -> Bounded:
-        devices = None if self.device is None or self.device.strip().lower() in ("auto", "cpu") else self._devices()
-        if self.method == "qmdp":
-            from pomdpcls.solvers._points.general.qmdp import solve_by_qmdp
-
-            return solve_by_qmdp(job)
-        if self.method == "exact" or job.beliefs is not None:
-            if reason := why_not_dense(job.model, job.horizon):
-                raise InputError(f"{'beliefs cannot be given' if self.method != 'exact' else 'the exact method is not'} for {reason}")
-        first = self.method == "guided" and _suits_the_host(job) and (job.model.horizon or not earlier)
-        if first or self.method == "exact" or job.beliefs is not None:
-            with _blas().limit(limits=1):  # more threads only slow products of these sizes
-                found = self._on_host(job)
-            if self.method == "exact" and found.stopped == "precision":
-                return found
-            if (earlier := _better(found, earlier)).stopped:
-                return earlier
-        from pomdpcls.solvers._points.general.on_device import solve_on_device
-
-        devices, known = devices or self._devices(), earlier.upper if earlier else np.inf
-        # Idle BLAS threads spin, and would take a CPU's cores from the backups.
-        with _blas().limit(limits=1 if devices[0].platform == "cpu" else None):
-            found = solve_on_device(
-                job, self.method == "guided", devices, earlier.policy if earlier else guide, bool(earlier), known
-            )
-        return _better(found, earlier)
-
-    def _on_host(self, job: Job) -> Bounded:
-        problem = DenseProblem.of(job.model, job.horizon, job.terminal)
-        if self.method == "exact":
-            from pomdpcls.solvers._points.general.dense.exact import solve_exactly
-
-            return solve_exactly(problem, job)
-        if not job.horizon:
-            return for_ever(problem, job)
-        return HorizonRounds(problem, job).run(np.inf if job.model.horizon else settings.HOST_ROUNDS)
-
-    def _devices(self) -> Any:
-        from pomdpcls._base.devices import choose_devices
-
-        return choose_devices(self.device)
-
     def _solution(self, pomdp: POMDP, found: Bounded, history: list[Progress]) -> POMDPSolution:
         lower, upper, _, seconds = history[-1]
         ends = None if self.terminal_values is None and not pomdp.horizon else self._run_of(pomdp)[1]
-        return POMDPSolution(found.policy, lower, upper, seconds, found.stopped, pomdp, tuple(history), ends, self.method)
+        return POMDPSolution(
+            found.policy, lower, upper, seconds, found.stopped, pomdp, tuple(history), ends, self.method
+        )
 
     def _run_of(self, pomdp: POMDP) -> tuple[int | None, Floats]:
         """Check a model, and return the horizon and the terminal values for which to solve it."""
@@ -215,7 +173,9 @@ class PointBased:
             raise InputError(f"totals could pass {_LARGEST_VALUE:g}: give the rewards in larger units")
         if terminal is not None:
             if self.horizon not in (None, horizon) or self.terminal_values is not None:
-                raise InputError(f"a staged model has its own {horizon} steps and terminal values; give neither")
+                raise InputError(
+                    f"a staged model has its own {horizon} steps and terminal values; give neither"
+                )
             if self.method not in ("guided", "exact"):
                 raise InputError(f"a staged model is solved by the method guided or exact, not {self.method}")
             return horizon, terminal
@@ -231,34 +191,11 @@ class PointBased:
         return horizon, end_values(self.terminal_values, pomdp.shape[1], horizon)
 
 
-def _suits_the_host(job: Job) -> bool:
-    """Tell whether a model is staged, or so small that NumPy may solve it before JAX could start."""
-    (actions, states, signals), model = job.model.shape, job.model
-    small = states <= settings.SMALL_STATES and actions * signals <= settings.SMALL_OUTCOMES
-    short = job.horizon <= settings.SHORT_HORIZON if job.horizon else model.discount <= settings.PATIENT
-    return bool(model.horizon) or (small and short and model.allowed is None)
-
-
 def _as_bounded(solution: POMDPSolution) -> Bounded:
     assert solution.model is not None
     bounds = as_rewards(solution.model, solution.lower, solution.upper)
     return Bounded(solution.policy, *bounds, "", solution.stopped.endswith(BEFORE_FIRST_BACKUP))
 
 
-def _better(found: Bounded, earlier: Bounded | None) -> Bounded:
-    """Return the result, with the policy and the bound of an earlier one where those are better."""
-    if earlier is None:
-        return found
-    best = earlier if earlier.lower > found.lower else found
-    upper, blind = min(found.upper, earlier.upper), found.is_blind and earlier.is_blind
-    return Bounded(best.policy, best.lower, upper, found.stopped, blind)
-
-
 def _unheard(lower: float, upper: float, vectors: int) -> None:
     pass
-
-
-@cache
-def _blas() -> Any:
-    """Finding the libraries takes longer than solving Tiger."""
-    return ThreadpoolController().select(user_api="blas")

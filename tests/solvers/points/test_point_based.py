@@ -10,10 +10,21 @@ from pomdpcls._base.errors import DataWarning, InputError
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.rock_sample import rock_sample
 from pomdpcls.solvers._points.general import schedule
+from pomdpcls.solvers._points.general import settings as numbers
 from pomdpcls.solvers._points.general.policy import AlphaVectors
 from pomdpcls.solvers._points.general.solver import PointBased
 
 
+@pytest.fixture(params=["on the host", "on the device"])
+def route(request, monkeypatch):
+    if request.param == "on the device":
+        monkeypatch.setattr(numbers, "SMALL_STATES", 0)
+
+
+either_way = pytest.mark.usefixtures("route")
+
+
+@either_way
 @pytest.mark.parametrize("method", ["guided", "pbvi"])
 def test_tiger_is_solved_to_its_known_value(method):
     solution = PointBased(method=method).solve(tiger())
@@ -23,15 +34,18 @@ def test_tiger_is_solved_to_its_known_value(method):
     assert promise_excess(tiger(), solution.policy) < 1e-10
 
 
+@either_way
 def test_tigers_policy_is_a_graph_of_a_few_nodes():
     assert len(PointBased().solve(tiger()).policy.vectors) <= 9  # the exact solution has 9
 
 
+@either_way
 def test_a_cost_model_is_minimised_and_bounded_in_costs():
     solution = PointBased().solve(tiger(values="cost"))
     assert solution.upper - 1e-3 <= solution.lower <= -TIGER_VALUE + 1e-6 <= solution.upper + 2e-6
 
 
+@either_way
 @settings(max_examples=10)
 @given(st.integers(0, 1000), st.integers(1, 4), st.sampled_from([0.0, 0.7, 1.0]))
 def test_with_a_horizon_the_bounds_and_the_policy_meet_the_search_of_all_histories(seed, horizon, discount):
@@ -41,6 +55,7 @@ def test_with_a_horizon_the_bounds_and_the_policy_meet_the_search_of_all_histori
     assert tree_value(model, horizon, solution.policy) == pytest.approx(best, abs=1e-8)
 
 
+@either_way
 @settings(max_examples=6)
 @given(st.integers(0, 1000))
 def test_without_a_horizon_the_bounds_hold_the_value_of_a_deep_search(seed):
@@ -84,6 +99,7 @@ def test_float32_gives_way_to_float64_for_a_precision_that_it_cannot_reach():
     assert (solution.lower, solution.upper) == pytest.approx((2e6 + TIGER_VALUE,) * 2, abs=1e-3)
 
 
+@either_way
 def test_a_limit_too_short_for_any_backup_still_gives_true_bounds():
     with pytest.warns(DataWarning, match="blind policy.*the time limit ended before the first backup"):
         solution = PointBased(time_limit=1e-9).solve(tiger())
@@ -93,6 +109,7 @@ def test_a_limit_too_short_for_any_backup_still_gives_true_bounds():
 
 
 def test_a_policy_that_outgrows_its_memory_ends_the_solve(monkeypatch):
+    monkeypatch.setattr(numbers, "SMALL_STATES", 0)
     usual = schedule.choose_shape
     monkeypatch.setattr(schedule, "choose_shape", lambda *given: usual(*given)._replace(pool=32, archive=40))
     solution = PointBased().solve(tiger())
@@ -100,6 +117,7 @@ def test_a_policy_that_outgrows_its_memory_ends_the_solve(monkeypatch):
     assert -20 < solution.lower < TIGER_VALUE < solution.upper
 
 
+@either_way
 def test_the_same_seed_gives_the_same_policy():
     first, again = (PointBased(seed=3, precision=0.01).solve(random_pomdp(2, 0.8)) for _ in range(2))
     np.testing.assert_array_equal(first.policy.vectors, again.policy.vectors)
@@ -114,7 +132,7 @@ def test_the_same_seed_gives_the_same_policy():
         ({"horizon": 2.5}, 1, "whole number"),
         ({"time_limit": np.nan}, 0.9, "positive number of seconds"),
         ({"precision": -1}, 0.9, "at least 0"),
-        ({"method": "sarsop"}, 0.9, "guided, pbvi, qmdp"),
+        ({"method": "sarsop"}, 0.9, "guided, exact, pbvi, qmdp"),
         ({"device": "abacus"}, 0.9, "unknown device"),
     ],
 )

@@ -24,13 +24,13 @@ from pomdpcls.solvers import PBVI, PointBased, ValueIteration
 from pomdpcls.solvers._mdp import iteration
 from pomdpcls.solvers._points.diagnosis import sweeper
 from pomdpcls.solvers._points.dynamics import predict
-from pomdpcls.solvers._points.placement import prepare
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.layout import lay_out
 from pomdpcls.solvers._points.general.lower import bound as lower
 from pomdpcls.solvers._points.general.lower import shape
 from pomdpcls.solvers._points.general.reduction.problem import PlainProblem
 from pomdpcls.solvers._points.general.reduction.regions import find_regions
+from pomdpcls.solvers._points.placement import prepare
 
 ROCKS = rock_sample(4, [(0, 0), (1, 2), (2, 1), (3, 3)])
 WIDE = random_pomdp(1, 0.7, states=40)

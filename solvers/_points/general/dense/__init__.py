@@ -1,1 +1,1 @@
-"""Solving on dense tables with NumPy: staged models, and others while they are too easy to repay JAX's start."""
+"""Solving on dense tables: staged models, and others while they are too easy to repay JAX's start."""

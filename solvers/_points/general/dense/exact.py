@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdpcls._base import Clock, warn
-from pomdpcls._base.arrays import Floats
+from pomdpcls._base.arrays import Floats, Indices, sum_by
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.dense.induction import spread
 from pomdpcls.solvers._points.general.dense.iteration import PointIteration
@@ -42,12 +42,18 @@ def exact_backup(
     for action in range(problem.actions):
         sums, successors, loss = dynamics.rewards[0, action][None], np.zeros((1, 0), np.intp), 0.0
         for seen in range(problem.slots):
-            ahead = problem.discount * (vectors * shown[action, seen]) @ moves[action, seen % moves.shape[1]].T
+            ahead = (
+                problem.discount * (vectors * shown[action, seen]) @ moves[action, seen % moves.shape[1]].T
+            )
             rows, _, dropped = pruned(ahead, probes, tolerance, clock)
             if len(sums) * len(rows) * (problem.states + seen) > settings.MOST_CROSS_SUM_CELLS:
                 raise Explosion("memory limit")
             old, new = np.indices((len(sums), len(rows))).reshape(2, -1)
-            sums, successors, loss = sums[old] + ahead[rows[new]], np.column_stack([successors[old], rows[new]]), loss + dropped
+            sums, successors, loss = (
+                sums[old] + ahead[rows[new]],
+                np.column_stack([successors[old], rows[new]]),
+                loss + dropped,
+            )
             if old.any() and new.any():
                 rows, _, dropped = pruned(sums, probes, tolerance, clock)
                 sums, successors, loss = sums[rows], successors[rows], loss + dropped
@@ -61,14 +67,20 @@ def exact_backup(
 def solve_exactly(problem: DenseProblem, job: Job) -> Bounded:
     """Solve a problem. If the vectors explode, warn, and return a point-based policy."""
     random = np.random.default_rng(job.seed)
-    probes = spread(problem.first_beliefs + 1e-300, problem.start_probabilities, settings.FIRST_SPREAD, random)
+    probes = spread(
+        problem.first_beliefs + 1e-300, problem.start_probabilities, settings.FIRST_SPREAD, random
+    )
     # Each backup prunes twice for each observation, and once more.
     tolerance = job.precision * settings.EXACT_TOLERANCE / (problem.span * (2 * problem.slots + 1))
     tolerance = max(tolerance, 1e-14 * problem.span * abs(problem.tables.rewards).max())
     found = (_for_a_horizon if problem.horizon else _for_ever)(problem, job, probes, tolerance)
     if found.stopped != "precision" and not job.clock.interrupted:
         warn(_EXPLODED.format(found.stopped))
-    return found._replace(stopped="interrupt") if found.stopped != "precision" and job.clock.interrupted else found
+    return (
+        found._replace(stopped="interrupt")
+        if found.stopped != "precision" and job.clock.interrupted
+        else found
+    )
 
 
 def _for_a_horizon(problem: DenseProblem, job: Job, probes: Floats, tolerance: float) -> Bounded:
@@ -85,27 +97,44 @@ def _for_a_horizon(problem: DenseProblem, job: Job, probes: Floats, tolerance: f
         stages.append(plans)
         job.report(spare.lower, spare.upper, len(vectors))
     lower = problem.at_start(vectors)
-    return Bounded(problem.policy(stages[::-1]), lower, min(spare.upper, lower + loss), "precision")
+    return Bounded(problem.policy(stages[::-1]), lower, float(min(spare.upper, lower + loss)), "precision")
 
 
 def _for_ever(problem: DenseProblem, job: Job, probes: Floats, tolerance: float) -> Bounded:
-    upper, stopped = problem.at_start(informed_by_step(problem, job)[0]), "precision"
-    lower, residual = PointIteration(problem, tolerance, job.clock), np.inf
-    lower.add(np.eye(problem.states))
-    plans, goal = lower.plans, max(job.goal(upper), 100 * tolerance * problem.span)
+    upper, stopped, clock = problem.at_start(informed_by_step(problem, job)[0]), "precision", job.clock
+    lower, goal = (
+        PointIteration(problem, 10 * tolerance, clock),
+        max(job.goal(upper), 100 * tolerance * problem.span),
+    )
+    lower.add(probes[: settings.PILOT_SPREAD + problem.states])
+    lower.improve(settings.HOST_PASSES, tolerance)
+
+    def useful(vectors: Floats) -> Indices:
+        return pruned(vectors, probes, tolerance, clock).rows
+
     try:
-        while residual * problem.span > goal:
-            lower.improve(settings.HOST_PASSES, tolerance)
-            plans = lower.smallest(10 * tolerance)
-            vectors = plans.vectors[pruned(plans.vectors, lower.points, tolerance, job.clock).rows]
-            new, _, loss = exact_backup(problem, 0, vectors, np.concatenate([probes, lower.points]), tolerance, job.clock)
+        while True:
+            vectors = lower.best.vectors
+            new, witnesses, loss = exact_backup(problem, 0, vectors, probes, tolerance, clock)
             size = max(1, settings.PROGRAM_CELLS // vectors.size)
-            parts = [gains(new.vectors[n : n + size], vectors, job.clock) for n in range(0, len(new.vectors), size)]
-            leads, beliefs = map(np.concatenate, zip(*parts, strict=True))
-            residual = max(leads.max(), 0) + loss
-            upper = min(upper, problem.at_start(plans.vectors) + residual * problem.span)
-            lower.add(beliefs[leads >= settings.WORTH_A_POINT * leads.max()])
-            job.report(problem.at_start(plans.vectors), upper, len(plans.actions))
+            leads = (
+                gains(new.vectors[n : n + size], vectors, clock)[0].max()
+                for n in range(0, len(witnesses), size)
+            )
+            error = float(max(0, *leads) + loss) * problem.span
+            upper = min(upper, lower.value + error)
+            job.report(lower.value, upper, len(lower.plans.actions))
+            # A small solution is often a finite controller, which a few more steps find.
+            is_final = (
+                len(lower.plans.actions) == len(vectors)
+                or lower.passes >= settings.POLISHING
+                or len(vectors) > settings.FEW_VECTORS
+            )
+            if error <= goal and is_final:
+                break
+            beliefs = np.concatenate([probes, witnesses])
+            owners = np.append((probes @ new.vectors.T).argmax(axis=1), np.arange(len(witnesses)))
+            lower.adopt(new, sum_by(owners, beliefs) / np.bincount(owners)[:, None], useful)
     except Explosion as cause:
         stopped = str(cause)
-    return Bounded(problem.policy([plans]), problem.at_start(plans.vectors), upper, stopped, not lower.passes)
+    return Bounded(problem.policy([lower.plans]), lower.value, upper, stopped, not lower.passes)

@@ -5,70 +5,112 @@ tail, with the states in order of falling chance. Lovejoy's knots are even; thes
 serves rare states. It runs on NumPy's arrays or on JAX's.
 """
 
+import functools
 import itertools
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from pomdpcls._base.arrays import Floats
-from pomdpcls.solvers._points.backup import Ranker, action_values
-from pomdpcls.solvers._points.dynamics import Array, Dynamics, product
+from pomdpcls.solvers._points.backup import action_values
+from pomdpcls.solvers._points.dynamics import Array, Dynamics
 from pomdpcls.solvers._points.general import settings
 
 _REACH = 16  # on the logistic scale: a chance of 1e-7
 
 
-class BeliefGrid(NamedTuple):
+@dataclass(frozen=True)
+class BeliefGrid:
     """The points whose D = S − 1 coordinates are knots, in the order of the combinatorial number system."""
 
     knots: Array  # (G + 1,) rising from 0 to 1
-    tails: Array  # (S, D) which states each coordinate sums
-    ranks: Array  # (D, G + 1) what a coordinate's knot adds to a point's number
     points: Array  # (N, S)
+    order: tuple[int, ...]  # the states, the likeliest first
+    corners: tuple[int, ...]  # the point of each state
+    revealing: tuple[int, ...]  # observations that leave one state, as a false alarm does, and so a corner
 
     @staticmethod
-    def around(met: Floats, weights: Floats, most: int) -> "BeliefGrid":
-        """Return the finest grid of at most so many points, for runs that meet some beliefs."""
+    def around(met: Floats, weights: Floats, most: int, shown: Floats) -> "BeliefGrid":
+        """Return the finest grid of at most so many points, for runs that meet some beliefs.
+
+        `shown` (steps, A, Z, S) has the chances of the observations.
+        """
         axes, order = met.shape[1] - 1, np.argsort(-weights @ met, kind="stable")
-        tails = (order.argsort()[:, None] > np.arange(axes)).astype(float)
-        cells = max([1, *itertools.takewhile(lambda n: math.comb(n + axes, axes) <= most, range(1, most))])
-        knots = _knots((met @ tails).ravel(), weights.repeat(axes), cells if axes else 1)
+        sizes = itertools.takewhile(
+            lambda n: math.comb(n + axes, axes) <= most, range(1, most if axes else 1)
+        )
+        knots = _knots(
+            met[:, order[:0:-1]].cumsum(axis=1).ravel(), weights.repeat(axes), max(sizes, default=1)
+        )
         falling = np.array([*itertools.combinations_with_replacement(range(len(knots)), axes)], int)[:, ::-1]
-        ranks = np.array([[math.comb(n + k - 1, k) for n in range(len(knots))] for k in range(axes, 0, -1)], np.int32)
-        ranks = ranks.reshape(axes, len(knots))
-        falling = falling[ranks[np.arange(axes), falling].sum(axis=1).argsort()]
-        points = -np.diff(knots[falling], prepend=1, append=0)[:, order.argsort()]
-        return BeliefGrid(knots, tails, ranks, points)
+        numbers = sum(
+            (_choose(falling[:, axis], axes - axis) for axis in range(axes)), np.zeros(len(falling))
+        )
+        points = -np.diff(knots[falling[numbers.argsort()]], prepend=1, append=0)
+        points, revealing = points[:, order.argsort()], np.count_nonzero(shown, axis=3).max(axis=(0, 1)) <= 1
+        numbered = order, points.argmax(axis=0), np.flatnonzero(revealing)
+        return BeliefGrid(knots, points, *(tuple(numbers.tolist()) for numbers in numbered))
 
     def interpolated(self, values: Array, masses: Array) -> Array:
-        """Return the bound at `masses` (..., S), which need not sum to 1, given its `values` at the points."""
-        xp, totals, axes = masses.__array_namespace__(), masses.sum(axis=-1), self.tails.shape[1]
-        places = product(masses.reshape(-1, axes + 1), self.tails).T / totals.ravel().clip(1e-300)
-        if xp is np:
-            cells = np.searchsorted(self.knots[1:-1], places, "right")
-        else:
-            cells = xp.searchsorted(self.knots[1:-1], places, "right", method="compare_all")
-        parts = ((places - self.knots[cells]) / xp.diff(self.knots)[cells]).clip(0, 1)
-        each = np.arange(axes)[:, None]
-        below, rises = self.ranks[each, cells].sum(axis=0), xp.diff(self.ranks)[each, cells]
-        # The simplex's corners are reached by raising the coordinates one by one, the largest part first.
-        sooner = (parts[:, None] < parts) | ((parts[:, None] == parts) & (each > each.T)[..., None])
-        before = below + (sooner * rises).sum(axis=1)
-        means = values[below] + (parts * (values[before + rises] - values[before])).sum(axis=0)
-        return totals * means.reshape(totals.shape)
+        """Return the bound at `masses` (..., S), of any sum, given its `values` at the points."""
+        xp, columns = masses.__array_namespace__(), [masses[..., state].ravel() for state in self.order]
+        totals, *tails = [*itertools.accumulate(columns[::-1])][::-1]
+        parts, rises, number = [], [], 0 * totals
+        for axis, tail in enumerate(tails):
+            place = self._place(tail / totals.clip(1e-300))
+            cell = xp.floor(place).clip(max=len(self.knots) - 2)
+            parts.append(place - cell)
+            rises.append(_choose(cell + 1, len(tails) - axis - 1))
+            number += _choose(cell, len(tails) - axis)
 
-    def ranker(self, values: Array) -> Ranker:
-        """Return what lets the backup look up this bound in place of vectors."""
-        return lambda predicted, likelihoods: (self.interpolated(values, predicted[:, :, None] * likelihoods),) * 2
+        def at(numbers: Array) -> Array:
+            return values.take(numbers.round().astype(np.int32), mode="clip")
+
+        # The simplex's corners are reached by raising the coordinates one by one, the largest part first.
+        means = (1 - functools.reduce(xp.maximum, parts, 0.0)) * at(number)
+        for axis, part in enumerate(parts):
+            raised = [other >= part if n <= axis else other > part for n, other in enumerate(parts)]
+            following = functools.reduce(
+                xp.maximum, (other * ~up for other, up in zip(parts, raised, strict=True))
+            )
+            means += (part - following) * at(
+                number + sum(up * rise for up, rise in zip(raised, rises, strict=True))
+            )
+        return (totals * means).reshape(masses.shape[:-1])
+
+    def _place(self, coordinates: Array) -> Array:
+        """Return the number of the knot below, plus the part of the way to the next."""
+        if (xp := coordinates.__array_namespace__()) is np:
+            return np.interp(coordinates, self.knots, np.arange(len(self.knots)))
+        cells = (coordinates >= self.knots[1:-1, None]).sum(
+            axis=0, dtype=np.int32
+        )  # JAX's own search is slower
+        low, slope = (table.take(cells, mode="clip") for table in (self.knots, 1 / xp.diff(self.knots)))
+        return cells + ((coordinates - low) * slope).clip(0, 1)
 
     def backed_up(self, dynamics: Dynamics, values: Array, beliefs: Array) -> Array:
         """Return the bound at some beliefs, one step before the points have these `values`."""
-        return action_values(dynamics, beliefs, self.ranker(values))[0].max(axis=1)
+        xp = values.__array_namespace__()
+        corners = values[np.array(self.corners)]
+
+        def rank(predicted: Array, likelihoods: Array) -> tuple[Array, Array]:
+            joints = [predicted * likelihoods[:, :, seen] for seen in range(likelihoods.shape[2])]
+            sure = sum((joints[seen] * corners).sum(axis=2) for seen in self.revealing)
+            others = [joint for seen, joint in enumerate(joints) if seen not in self.revealing]
+            found = sure + (self.interpolated(values, xp.stack(others)).sum(axis=0) if others else 0)
+            return found, found
+
+        return action_values(dynamics, beliefs, rank)[0].max(axis=1)
+
+
+def _choose(knots: Array, size: int) -> Array:
+    """Return the number of falling rows of so many knots, all below these."""
+    return math.prod(knots + n for n in range(size)) / math.factorial(size)
 
 
 def _knots(places: Floats, weights: Floats, cells: int) -> Floats:
-    """Share the knots out by the density of the places on a logistic scale, with a few for everywhere else."""
+    """Share the knots out by the places' density on a logistic scale, with a few for everywhere else."""
     edges = np.linspace(-_REACH, _REACH, 8 * _REACH + 1)
     inside = (places > 1e-9) & (places < 1 - 1e-9)
     logits = np.log(places[inside] / (1 - places[inside]))

@@ -47,21 +47,23 @@ class Induction:
                 layer, chances = problem.onward(layer, chances, stage, most, self._random)
         return beliefs, weights
 
-    def improve(self, everywhere: Floats, by_step: Sequence[Floats], loss: float, clock: Clock) -> None:
-        """Back up some beliefs at every step and others at one. Keep the result unless it is a `loss`.
+    def improve(
+        self, spread: Floats, count: int, by_step: Sequence[Floats], loss: float, clock: Clock
+    ) -> None:
+        """Back up each step's beliefs, and `count` from a `spread`. Keep the result unless it is a `loss`.
 
         The next step's witnesses are backed up too, and so are the beliefs at which two plans cross, where
         the error is largest (Cheng 1988).
         """
-        problem, stages, witnesses = self._problem, list[DensePlans](), [everywhere[:0]]
-        vectors = problem.terminal[None]
+        problem, stages, witnesses = self._problem, list[DensePlans](), [spread[:0]]
+        vectors, edges = problem.terminal[None], _edges(problem.first_beliefs.sum(axis=0), count // 2)
         for step in reversed(range(len(self.stages))):
             if clock.expired():
                 return
-            later = witnesses[-1][: len(everywhere)]
-            beliefs = np.concatenate([self.witnesses[step], by_step[step], later, everywhere])
+            others = edges, spread[self._random.integers(len(spread), size=count)]
+            beliefs = np.concatenate([self.witnesses[step], by_step[step], witnesses[-1][:count], *others])
             plans, rows = problem.backed_up(step, beliefs, vectors)
-            crossings = self._crossings(plans.vectors, beliefs[rows], len(everywhere) // 2)
+            crossings = self._crossings(plans.vectors, beliefs[rows], count // 2)
             beliefs = np.concatenate([beliefs[rows], crossings])
             plans, rows = problem.backed_up(step, beliefs, vectors)
             vectors = plans.vectors
@@ -77,19 +79,34 @@ class Induction:
         values = witnesses[own] @ vectors.T
         leads = (witnesses[own] * vectors[own]).sum(axis=1, keepdims=True) - values
         rivals = leads.argsort(axis=1)[:, 1 : 1 + settings.RIVALS]
-        here, own, rivals = np.take_along_axis(leads, rivals, 1).ravel(), own.repeat(rivals.shape[1]), rivals.ravel()
+        here, own, rivals = (
+            np.take_along_axis(leads, rivals, 1).ravel(),
+            own.repeat(rivals.shape[1]),
+            rivals.ravel(),
+        )
         there = (witnesses[rivals] * (vectors[rivals] - vectors[own])).sum(axis=1)
         shares = (here / (here + there).clip(1e-300)).clip(0, 1)[:, None]
         return (1 - shares) * witnesses[own] + shares * witnesses[rivals]
+
+
+def _edges(start: Floats, count: int) -> Floats:
+    """Return the corners, and beliefs from the likeliest to each other one, along which thresholds lie."""
+    corners, risks = (
+        np.eye(len(start)),
+        np.geomspace(1, settings.LEAST_RISK, 1 + count // len(start))[:, None, None],
+    )
+    return (risks * corners + (1 - risks) * corners[start.argmax()]).reshape(-1, len(start))
 
 
 def spread(met: Floats, weights: Floats, count: int, random: np.random.Generator) -> Floats:
     """Return the corners, and beliefs at every scale around those `met`: a rare state's risk may be any."""
     states, third = met.shape[1], count // 3
     near = met[random.choice(len(met), 2 * third, p=weights / weights.sum())]
-    anywhere = random.gamma(random.choice([0.2, 1.0], (2 * third, 1)), size=near.shape) + 1e-300
+    anywhere = random.gamma(random.choice([0.01, 0.3, 1.0], (2 * third, 1)), size=near.shape) + 1e-300
     anywhere /= anywhere.sum(axis=1, keepdims=True)
     jittered = near[:third] * np.exp(settings.JITTER * random.standard_normal((third, states)))
-    tilted = np.eye(states)[near[third:].argmax(axis=1)] + anywhere[third:] * settings.LEAST_RISK ** random.random((third, 1))
+    tilted = np.eye(states)[near[third:].argmax(axis=1)] + anywhere[
+        third:
+    ] * settings.LEAST_RISK ** random.random((third, 1))
     beliefs = np.concatenate([np.eye(states), jittered, tilted, anywhere[:third]])
     return beliefs / beliefs.sum(axis=1, keepdims=True).clip(1e-300)

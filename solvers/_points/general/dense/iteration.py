@@ -4,6 +4,8 @@ Backed-up plans are tied into a controller, which is evaluated exactly. Whicheve
 tied plans are best at the points are kept, with all that they lead to, so the bound never falls there.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pomdpcls._base import Clock
@@ -11,22 +13,23 @@ from pomdpcls._base.arrays import Floats, Indices, reachable
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.dense.problem import DensePlans, DenseProblem, distinct
 from pomdpcls.solvers._points.general.layout import Layer
+from pomdpcls.solvers._points.general.policy import best_of
 from pomdpcls.solvers._points.general.reduction.values import iterated
 
 
 class PointIteration:
-    """A closed set of `plans`, which at first repeat one action, and the `points` at which they are improved."""
+    """A closed set of `plans`, which at first repeat one action, and the `points` to improve them at."""
 
     def __init__(self, problem: DenseProblem, tolerance: float, clock: Clock) -> None:
         self._problem, self._tolerance, self._clock = problem, tolerance, clock
         self.points, self.passes, self.work = problem.first_beliefs, 0, 0.0
         actions = np.arange(problem.actions)
         least = problem.tables.rewards[0].min(axis=1, keepdims=True).repeat(problem.states, 1) * problem.span
-        self._take(self._evaluated(actions, np.tile(actions[:, None], problem.slots), least))
+        self._take(self._evaluated(actions, np.tile(actions[:, None], problem.slots), least), actions)
 
     def values(self, layer: Layer) -> Floats:
         """Return what the plans earn at some beliefs."""
-        return (layer.beliefs @ self.best.vectors.T).max(axis=1)
+        return best_of(self.best.vectors, layer.beliefs)[0]
 
     def add(self, *beliefs: Floats) -> None:
         """Make some beliefs points."""
@@ -35,10 +38,11 @@ class PointIteration:
 
     def explore(self, starts: Floats, steps: int, most: int, random: np.random.Generator) -> None:
         """Add the beliefs that the policy meets from some starts, until it meets no new one."""
-        layer, chances, known = self._problem.locate(starts, 0), np.ones(len(starts)), 0
+        layer, chances = self._problem.locate(starts, 0), np.ones(len(starts))
         for step in range(steps):
             layer, chances = self._problem.onward(layer, chances, self.best, most, random)
-            known, _ = len(self.points), self.add(layer.beliefs)
+            known = len(self.points)
+            self.add(layer.beliefs)
             if known == len(self.points) and step >= settings.FEWEST_EXPLORED:
                 return
 
@@ -50,14 +54,26 @@ class PointIteration:
                 return
             before = (self.points @ self.best.vectors.T).max(axis=1)
             new, rows = problem.backed_up(0, self.points, self.best.vectors)
-            tied, old = self._tied(new, self.points[rows]), self.plans
-            new = new._replace(successors=self._rows[new.successors] + len(rows))
-            old = old._replace(successors=old.successors + len(rows))
-            self._take(DensePlans._make(map(np.concatenate, zip(tied, old, new, strict=True))), len(rows))
-            self.passes += 1
+            self.adopt(
+                new, self.points[rows], lambda vectors: np.unique((self.points @ vectors.T).argmax(axis=1))
+            )
             self.work += len(self.points) * len(rows) * problem.actions * problem.slots
             if ((self.points @ self.best.vectors.T).max(axis=1) - before).max() <= enough:
                 return
+
+    def adopt(self, new: DensePlans, witnesses: Floats, useful: Callable[[Floats], Indices]) -> None:
+        """Take backups of the best plans, and tie them. Keep the `useful` ones, and all they lead to."""
+        tied, old, count = self._tied(new, witnesses), self.plans, len(witnesses)
+        new, old = (
+            new._replace(successors=self._rows[new.successors] + count),
+            old._replace(successors=old.successors + count),
+        )
+        plans = DensePlans._make(map(np.concatenate, zip(tied, old, new, strict=True)))
+        # The tied plans win ties, since they lead only to each other.
+        self._take(
+            plans, useful(plans.vectors + self._tolerance * (np.arange(len(plans.actions)) < count)[:, None])
+        )
+        self.passes += 1
 
     def smallest(self, loss: float) -> DensePlans:
         """Return the best plans as a controller, if no point loses more than so much by that."""
@@ -66,11 +82,7 @@ class PointIteration:
         losses = values.max(axis=1) - (self.points @ tied.vectors.T).max(axis=1)
         return tied if losses.max() <= loss else self.plans
 
-    def _take(self, plans: DensePlans, favoured: int = 0) -> None:
-        """Keep what the points need. The first few plans win ties, since they lead only to each other."""
-        values = self.points @ plans.vectors.T
-        values[:, :favoured] += self._tolerance
-        best = np.unique(values.argmax(axis=1)) if favoured else np.arange(len(plans.actions))
+    def _take(self, plans: DensePlans, best: Indices) -> None:
         numbers = (kept := reachable(plans.successors, best)).cumsum() - 1
         self.plans = plans.take(kept)._replace(successors=numbers[plans.successors[kept]])
         self._rows = numbers[best]
@@ -78,7 +90,7 @@ class PointIteration:
         self.value = self._problem.at_start(self.plans.vectors)
 
     def _tied(self, plans: DensePlans, witnesses: Floats) -> DensePlans:
-        """Let each plan go on to the best of these after each observation, even one that its witness rules out."""
+        """Let each plan go on to the best of these, even after an observation that its witness rules out."""
         layer = self._problem.locate(witnesses + 1e-9, 0)
         rows, seen, _, after = self._problem.outcomes(layer, plans.actions)
         successors = np.zeros_like(plans.successors)
@@ -99,5 +111,7 @@ class PointIteration:
             self.work += vectors.size * problem.slots * settings.EVALUATION_WORK
             return problem.plans(0, actions, successors, vectors).vectors
 
-        (vectors,) = iterated(problem, step, self._tolerance, self._clock, guess, sweeps=settings.MOST_HOST_SWEEPS).stages
+        (vectors,) = iterated(
+            problem, step, self._tolerance, self._clock, guess, sweeps=settings.MOST_HOST_SWEEPS
+        ).stages
         return DensePlans(vectors, actions, successors)

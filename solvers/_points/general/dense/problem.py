@@ -26,7 +26,9 @@ class StepTables(NamedTuple):
 
     def dynamics(self, discount: Any) -> Dynamics:
         """Return the tables of one step, which have lost that axis."""
-        return Dynamics(self.moves, self.shown[None], self.rewards[None], np.zeros(len(self.rewards), bool), discount)
+        return Dynamics(
+            self.moves, self.shown[None], self.rewards[None], np.zeros(len(self.rewards), bool), discount
+        )
 
 
 class DensePlans(NamedTuple):
@@ -60,12 +62,23 @@ class DenseProblem:
     all_signals: int
 
     @classmethod
-    def of(cls, model: POMDP, horizon: int | None, terminal: Floats, live: Indices | None = None, signals: Indices | None = None) -> Self:
-        """Return a model's problem. Several get tables of one shape if they are given `live` and `signals`."""
+    def of(
+        cls,
+        model: POMDP,
+        horizon: int | None,
+        terminal: Floats,
+        live: Indices | None = None,
+        signals: Indices | None = None,
+    ) -> Self:
+        """Return a model's problem. Several have one shape if they are given `live` and `signals`."""
         (probabilities, starts), (_, states, _) = model.starts, model.shape
         sign = 1 if model.values == "reward" else -1
+        tables: tuple[Any, ...]
         if model.horizon:
-            tables, live = (model.transitions, model.observations, model.rewards), np.flatnonzero(~model.ended | model.ended.all()) if live is None else live
+            tables, live = (
+                (model.transitions, model.observations, model.rewards),
+                np.flatnonzero(~model.ended | model.ended.all()) if live is None else live,
+            )
         else:
             dense = np.array([matrix.toarray() for matrix in model.transitions])
             tables, live = (dense[None], model.observations[None], model.rewards[None]), np.arange(states)
@@ -84,7 +97,9 @@ class DenseProblem:
             for table in (moves, shown, sign * rewards)
         )
         first = probabilities, starts.toarray()[:, live]
-        return cls(steps, model.discount, horizon, sign * terminal[live], *first, live, signals, *model.shape[1:])
+        return cls(
+            steps, model.discount, horizon, sign * terminal[live], *first, live, signals, *model.shape[1:]
+        )
 
     @cached_property
     def steps(self) -> list[Dynamics]:
@@ -156,16 +171,21 @@ class DenseProblem:
         self, layer: Layer, chances: Floats, plans: DensePlans, most: int, random: np.random.Generator
     ) -> tuple[Layer, Floats]:
         """Return a sample of the distinct beliefs to which the best plans lead, and their chances."""
-        rows, _, shares, after = self.outcomes(layer, plans.actions[(layer.beliefs @ plans.vectors.T).argmax(axis=1)])
+        rows, _, shares, after = self.outcomes(
+            layer, plans.actions[(layer.beliefs @ plans.vectors.T).argmax(axis=1)]
+        )
         firsts, twins = distinct(after.beliefs)
-        kept, odds = thin(chances := np.bincount(twins, chances[rows] * shares), most, random)
+        chances = np.bincount(twins, chances[rows] * shares).astype(float)
+        kept, odds = thin(chances, most, random)
         return after.take(firsts[kept]), chances[kept] / odds
 
     def backed_up(self, step: int, beliefs: Floats, vectors: Floats) -> tuple[DensePlans, Indices]:
         """Return the distinct plans that are best at some beliefs, and a belief at which each is."""
         dynamics, size = self.steps[step], settings.HOST_BATCH_CELLS // (self.actions * self.slots)
         size = max(1, size // max(len(vectors), self.states))
-        parts = [choose(dynamics, beliefs[n : n + size], among(vectors)) for n in range(0, len(beliefs), size)]
+        parts = [
+            choose(dynamics, beliefs[n : n + size], among(vectors)) for n in range(0, len(beliefs), size)
+        ]
         actions, _, successors = map(np.concatenate, zip(*parts, strict=True))
         rows = np.unique(successors @ self._hashing + actions, return_index=True)[1]
         return self.plans(step, actions[rows], successors[rows], vectors), rows
@@ -186,7 +206,10 @@ class DenseProblem:
 
     def joined(self, vectors: Floats, actions: Indices, successors: Indices, steps: Indices) -> AlphaVectors:
         """Return plans in the order of their `steps` as the model's policy."""
-        whole, onward = np.zeros((len(steps), self.all_states)), np.zeros((len(steps), self.all_signals), np.intp)
+        whole, onward = (
+            np.zeros((len(steps), self.all_states)),
+            np.zeros((len(steps), self.all_signals), np.intp),
+        )
         whole[:, self.live], onward[:, self.signals] = vectors, successors
         if not self.horizon:
             return AlphaVectors(whole, actions, onward)
@@ -206,7 +229,9 @@ def why_not_dense(model: POMDP, horizon: int | None) -> str:
     if model.allowed is not None:
         return "a model with barred actions; give those a large cost instead"
     if horizon is None and model.discount == 1:
-        return "a model without an end; give a discount below 1 (--discount D), or a horizon (--horizon STEPS)"
+        return (
+            "a model without an end; give a discount below 1 (--discount D), or a horizon (--horizon STEPS)"
+        )
     if not model.horizon and actions * states * max(states, actions * signals) > MAX_CELLS:
         return f"a model of {states:,} states, which is past the size limit; use the default method alone"
     return ""

@@ -33,7 +33,9 @@ def pruned(vectors: Floats, probes: Floats, tolerance: float, clock: Clock) -> P
     kept, first = np.unique(_best_at(probes, vectors), return_index=True)
     witnesses, left, loss = probes[first], np.delete(np.arange(len(vectors)), kept), 0.0
     while len(left):
-        bounds, places = _gains(vectors[left][:, varying], vectors[kept][:, varying], witnesses[:, varying], tolerance, clock)
+        bounds, places = _gains(
+            vectors[left][:, varying], vectors[kept][:, varying], witnesses[:, varying], tolerance, clock
+        )
         beliefs = np.zeros((len(places), vectors.shape[1]))
         beliefs[:, varying] = places
         tested = left[: len(bounds)]
@@ -52,10 +54,14 @@ def _best_at(beliefs: Floats, vectors: Floats) -> Indices:
     """Ties go to the vector that is the best a little way into the simplex."""
     inward = beliefs + 1e-7 * np.sqrt(np.arange(2, 2 + beliefs.shape[1]))
     size = max(1, settings.HOST_BATCH_CELLS // len(vectors))
-    return np.concatenate([(inward[n : n + size] @ vectors.T).argmax(axis=1) for n in range(0, len(inward), size)])
+    return np.concatenate(
+        [(inward[n : n + size] @ vectors.T).argmax(axis=1) for n in range(0, len(inward), size)]
+    )
 
 
-def _gains(vectors: Floats, kept: Floats, witnesses: Floats, tolerance: float, clock: Clock) -> tuple[Floats, Floats]:
+def _gains(
+    vectors: Floats, kept: Floats, witnesses: Floats, tolerance: float, clock: Clock
+) -> tuple[Floats, Floats]:
     """Return what `gains` does for the first few vectors. Most are settled by one or two kept ones."""
     vectors = vectors[: max(1, settings.PRUNING_CELLS // max(1, kept.size))]
     if not kept.shape[1]:
@@ -65,7 +71,9 @@ def _gains(vectors: Floats, kept: Floats, witnesses: Floats, tolerance: float, c
     leads = vectors[:, None] - kept
     bounds, places = leads.max(axis=2).min(axis=1), np.zeros(vectors.shape)
     if len(kept) > 1 and len(open_ := np.flatnonzero(bounds > tolerance)):
-        near = (vectors[open_] @ witnesses.T - (kept * witnesses).sum(axis=1)).argsort(axis=1)[:, -settings.RIVALS :]
+        near = (vectors[open_] @ witnesses.T - (kept * witnesses).sum(axis=1)).argsort(axis=1)[
+            :, -settings.RIVALS :
+        ]
         bounds[open_] = np.minimum(bounds[open_], _by_pairs(leads[open_[:, None], near]))
     open_ = np.flatnonzero(bounds > tolerance)
     count = max(1, settings.PROGRAM_CELLS // kept.size)
@@ -112,6 +120,9 @@ def gains(vectors: Floats, kept: Floats, clock: Clock) -> tuple[Floats, Floats]:
             halves = gains(vectors[: count // 2], kept, clock), gains(vectors[count // 2 :], kept, clock)
             return np.concatenate([halves[0][0], halves[1][0]]), np.concatenate([halves[0][1], halves[1][1]])
         return leads.max(axis=2).min(axis=1), np.full((1, states), 1 / states)
-    shares, beliefs = found.x.reshape(count, width)[:, :-1].clip(0), (-found.ineqlin.marginals).reshape(count, -1).clip(0)
+    shares, beliefs = (
+        found.x.reshape(count, width)[:, :-1].clip(0),
+        (-found.ineqlin.marginals).reshape(count, -1).clip(0),
+    )
     bounds = np.einsum("nk,nks->ns", shares, leads).max(axis=1) / shares.sum(axis=1)
     return bounds, beliefs / beliefs.sum(axis=1, keepdims=True)

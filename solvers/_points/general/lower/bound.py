@@ -9,7 +9,6 @@ from jax import Array
 
 from pomdpcls._base.arrays import Floats, Indices, padded
 from pomdpcls._base.devices import Devices, replicate
-from pomdpcls.solvers._points.placement import prepare
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.layout import Layer
 from pomdpcls.solvers._points.general.lower import archive
@@ -18,6 +17,7 @@ from pomdpcls.solvers._points.general.lower.seed import Seed
 from pomdpcls.solvers._points.general.lower.state import DRAWS, Orders, Scores, Shape, World
 from pomdpcls.solvers._points.general.lower.sweep import sweep
 from pomdpcls.solvers._points.general.policy import best_of
+from pomdpcls.solvers._points.placement import prepare
 
 
 class LowerBound:

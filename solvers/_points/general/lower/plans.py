@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdpcls._base.arrays import Floats, Indices, padded
-from pomdpcls.solvers._points.general.layout import Layout
-from pomdpcls.solvers._points.general.policy import NO_PROMISE, AlphaVectors, BlockVectors
+from pomdpcls.solvers._points.general.layout import Layer, Layout
+from pomdpcls.solvers._points.general.policy import NO_PROMISE, AlphaVectors, BlockVectors, best_of
 from pomdpcls.solvers._points.general.reduction.initial import InitialPlans
 
 
@@ -17,6 +17,28 @@ class Plans(NamedTuple):
     actions: Indices  # (K,) the first action of each
     blocks: Indices  # (K,)
     successors: Indices  # (K, Z) the plan that follows each outcome
+
+    def take(self, rows: Indices) -> "Plans":
+        """Return some of the plans, whose successors keep their numbers."""
+        return Plans._make(part[rows] for part in self)
+
+
+def best_plans(plans: Plans, layer: Layer) -> tuple[Floats, Indices]:
+    """Return the highest value at each belief, and the plan that gives it; -inf in a block without plans."""
+    values, rows = np.full(len(layer.blocks), -np.inf), np.zeros(len(layer.blocks), np.intp)
+    for block, own in layer.by_block():
+        first, end = np.searchsorted(plans.blocks, [block, block + 1])
+        if first < end:
+            values[own], rows[own] = best_of(
+                plans.vectors[first:end, : layer.beliefs.shape[1]], layer.beliefs[own]
+            )
+            rows[own] += first
+    return values, rows
+
+
+def value_at_start(plans: Plans, layout: Layout) -> float:
+    """Return what the plans earn."""
+    return float(layout.problem.start_probabilities @ best_plans(plans, layout.starts)[0])
 
 
 def as_policy(plans: Plans, layout: Layout, initial: InitialPlans) -> AlphaVectors:

@@ -9,8 +9,8 @@ from pomdpcls.models._pomdp.agent import Agent
 from pomdpcls.models._pomdp.turns import turns
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.layout import Layer, Layout
-from pomdpcls.solvers._points.general.lower.plans import Plans, as_plans
-from pomdpcls.solvers._points.general.policy import AlphaVectors, best_of
+from pomdpcls.solvers._points.general.lower.plans import Plans, as_plans, best_plans, value_at_start
+from pomdpcls.solvers._points.general.policy import AlphaVectors
 from pomdpcls.solvers._points.general.reduction.initial import InitialPlans
 
 
@@ -35,12 +35,14 @@ class Seed:
             self.layers += [_distinct(layout.locate(turn.beliefs, step)) for step, turn in enumerate(runs, 1)]
         if guide is not None and trusted and (earlier := as_plans(guide, layout)):
             self.plans = self._with(earlier)
-        self.value = float(problem.model.starts[0] @ self._best(layout.starts)[0])
+        self.value = value_at_start(self.plans, layout)
 
     def pool(self, size: int) -> Indices:
         """Return the rows to use first in each block: the best at the layers' beliefs, then the others."""
         blocks = self.plans.blocks
-        wanted = np.concatenate([*(self._best(layer)[1] for layer in self.layers), np.arange(len(blocks))])
+        wanted = np.concatenate(
+            [*(best_plans(self.plans, layer)[1] for layer in self.layers), np.arange(len(blocks))]
+        )
         order = wanted[np.sort(np.unique(wanted, return_index=True)[1])]
         order = order[blocks[order].argsort(kind="stable")]
         return np.array([np.resize(rows, size) for rows in np.split(order, self._firsts[1:-1])])
@@ -48,13 +50,6 @@ class Seed:
     @property
     def _firsts(self) -> Indices:
         return np.searchsorted(self.plans.blocks, np.arange(len(self.layout.nexts) + 1))
-
-    def _best(self, layer: Layer) -> tuple[np.ndarray, Indices]:
-        values, rows, firsts = np.empty(len(layer.blocks)), np.empty(len(layer.blocks), np.intp), self._firsts
-        for block, own in layer.by_block():
-            vectors = self.plans.vectors[firsts[block] : firsts[block + 1], : self.layout.width]
-            values[own], rows[own] = best_of(vectors, layer.beliefs[own])
-        return values, rows + firsts[layer.blocks]
 
     def _initial_plans(self) -> Plans:
         layout, follows = self.layout, self.initial.follows

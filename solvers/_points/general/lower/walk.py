@@ -8,11 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from pomdpcls._base.devices import in_strides
-from pomdpcls.solvers._points.dynamics import advance, of_table
+from pomdpcls.solvers._points.dynamics import advance, highest, of_table
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.layout import Layer
 from pomdpcls.solvers._points.general.lower.state import Archive, Orders, Scores, Shape, World
-from pomdpcls.solvers._points.dynamics import highest
 
 _Walkers = tuple[Layer, Array, Array]  # where they are, what the policy earns there, and by which plan
 

@@ -8,10 +8,9 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from pomdpcls._base import Clock
-from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._base.arrays import Floats
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.reduction.problem import PlainProblem
 
@@ -58,24 +57,6 @@ def fast_informed(problem: PlainProblem) -> Operator:
             joint = (values.T[:, :, None] * shown[:, None, :]).reshape(problem.states, -1)
             future.append((move @ joint).reshape(problem.states, problem.actions, -1).max(axis=1).sum(axis=1))
         return problem.rewards + problem.discount * np.array(future)
-
-    return step
-
-
-def controller(problem: PlainProblem, actions: Indices, successors: Indices) -> Operator:
-    """The nodes of a finite-state controller take `actions` (N,), and then go to `successors` (N, Z)."""
-    groups = []
-    for action in np.unique(actions):
-        rows, shown = actions == action, sparse.csr_array(problem.model.observations[action])
-        cells = (successors[rows].astype(int) * problem.states)[:, shown.indices] + shown.tocoo().row
-        groups.append((action, rows, shown, cells))
-
-    def step(vectors: Floats) -> Floats:
-        values = np.empty_like(vectors)
-        for action, rows, shown, cells in groups:
-            future = np.add.reduceat(vectors.take(cells) * shown.data, shown.indptr[:-1], axis=1)
-            values[rows] = problem.rewards[action] + problem.discount * (problem.moves[action] @ future.T).T
-        return values
 
     return step
 

@@ -10,8 +10,8 @@ from pomdpcls._base import Clock
 from pomdpcls._base.arrays import Floats
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.layout import Layer
-from pomdpcls.solvers._points.general.upper.space import BeliefSpace
 from pomdpcls.solvers._points.general.upper.sawtooth import Sawtooth
+from pomdpcls.solvers._points.general.upper.space import TrialSpace
 
 
 class Bound(Protocol):
@@ -27,7 +27,7 @@ class UpperBound:
     """A sawtooth over the `informed` bound. Its `value` at the start is at most the `known` one."""
 
     def __init__(
-        self, layout: BeliefSpace, informed: Floats, known: float, lower: Bound, clock: Clock, seed: int
+        self, layout: TrialSpace, informed: Floats, known: float, lower: Bound, clock: Clock, seed: int
     ) -> None:
         self._problem, self._layout, self._lower, self._clock = layout.problem, layout, lower, clock
         self._random, self._sawtooth = np.random.default_rng(seed), Sawtooth(layout, informed)
@@ -47,7 +47,7 @@ class UpperBound:
         return ended
 
     def try_once(self) -> list[list[Layer]]:
-        """Work until a trial ends, and return it as `tighten` does. Its reckoned seconds are added to `work`."""
+        """Work until a trial ends, and return it as `tighten` does. Its seconds are added to `work`."""
         ended: list[list[Layer]] = []
         while not ended and not self._clock.expired():
             ended = next(self._pieces)
@@ -109,7 +109,13 @@ class UpperBound:
                 return
             seen.update(self._sawtooth.keys(layer).tolist())
             layer, reach = self._successors(places, reach, seen)
-            layer, reach = self._drawn(layer, reach, problem.discount ** (step + 1), gap / 2, width)
+            layer, reach = self._drawn(
+                layer,
+                reach,
+                problem.discount ** (step + 1),
+                gap * settings.TRIAL_GOALS[turn % len(settings.TRIAL_GOALS)],
+                width,
+            )
 
     def _back_up_all(self, places: np.ndarray) -> None:
         """Back up the action with the highest upper bound, and then those that could still beat it."""

@@ -4,7 +4,6 @@ The optimal value is convex, so a belief that contains a share of a sampled one 
 the sample's bound, plus the informed bound on the rest. This is the sawtooth bound of Hauskrecht (2000).
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,26 +11,29 @@ import numpy as np
 from pomdpcls._base import Clock
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.layout import Layer
-from pomdpcls.solvers._points.general.upper.space import BeliefSpace
+from pomdpcls.solvers._points.general.upper.space import TrialSpace
 
-_BATCH_CELLS = 2**21  # in four copies of a batch's successors, or in their products with the points
+_BATCH_CELLS = 2**21  # in the copies of a batch's successors, or in their products with the points
 
 
 class Sawtooth:
     """The bound over all the blocks of a layout. A point speaks only for its own block."""
 
-    def __init__(self, layout: BeliefSpace, informed: np.ndarray) -> None:
+    def __init__(self, layout: TrialSpace, informed: np.ndarray) -> None:
         """`informed` is laid out by block."""
         self.layout, self.problem = layout, layout.problem
         actions, states, stages = self.problem.actions, layout.width, self.problem.horizon or 1
         self.informed = informed[:, :actions, :states].copy()
-        self.corners = self.informed.max(axis=1)
         most = settings.MOST_POINTS * min(stages, settings.MOST_POINT_STEPS)
         room = int(np.clip(settings.POINT_CELLS // max(states, actions * layout.slots), stages, most))
         self.size, self._seconds = 0, 0.0
         self.points, self._powers = np.zeros((2, room, states))
         self.blocks, self.bounds = np.zeros(room, np.intp), np.zeros((room, actions))
         self.highest = np.zeros(room)  # each point's highest bound
+        self._unaided, self._likeliest = (
+            np.zeros(room),
+            np.zeros(room, np.intp),
+        )  # its informed bound, and state
         self._places, self._members = dict[int, int](), dict[int, list[int]]()
         self._hashing = np.random.default_rng(0).integers(1, 2**63, states + 1, dtype=np.uint64)
         # bounds[n, a] <= offsets[n, a] + weights[n, a] @ highest[targets[n, a]], now and later.
@@ -56,7 +58,8 @@ class Sawtooth:
                 place = self._places[key] = self.size
                 self.points[place], self._powers[place], self.blocks[place] = belief, _power(belief), block
                 self.bounds[place] = self._offsets[place] = self.informed[block] @ belief
-                self.highest[place] = self.bounds[place].max()
+                self.highest[place] = self._unaided[place] = self.bounds[place].max()
+                self._likeliest[place] = belief.argmax()
                 self._members.setdefault(block, []).append(place)
                 self.size += 1
             places[row] = self._places.get(key, -1)
@@ -93,7 +96,7 @@ class Sawtooth:
         blocks, states = np.unique(successors.blocks), self.layout.width
         points = max((len(self._members.get(block, ())) for block in blocks), default=0)
         cells = points * (states + 100) + 500 * states * (self.problem.actions + 6)
-        self._seconds += 4e-4 * len(blocks) + len(rows) * cells / 2e10
+        self._seconds += 2.5e-4 * len(blocks) + len(rows) * cells / 3e10
 
     def settle(self, tolerance: float, clock: Clock) -> None:
         """Run value iteration on the remembered links, which costs far less than finding them."""
@@ -113,7 +116,9 @@ class Sawtooth:
         blocks, states = self.blocks[certain], self.points[certain].argmax(axis=1)
         # Each action's value is convex too, so its bounds at the corners are a vector of the informed bound.
         self.informed[blocks, :, states] = np.minimum(self.informed[blocks, :, states], bounds[certain])
-        self.corners[blocks, states] = self.informed[blocks, :, states].max(axis=1)
+        for block in np.unique(blocks):
+            own = self._members[block]
+            self._unaided[own] = self._outer(self.points[own], block)
 
     def _fixed_point(self, weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Bound the links' fixed point by Howard's policy iteration, which for few points beats sweeps."""
@@ -141,38 +146,42 @@ class Sawtooth:
             targets[rows], shares[rows], rest[rows] = self._split(layer.take(rows), block)
         return targets, shares, rest
 
-    def _split(self, layer: Layer, block: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        beliefs = layer.beliefs
-        targets, shares = np.zeros(len(beliefs), int), np.zeros(len(beliefs))
-        rest = self._outer(beliefs, block)
-        for candidates in self._shortlist(layer, block) if block in self._members else []:
-            points = self.points[candidates]
-            with np.errstate(all="ignore"):
-                share = np.fmin.reduce(beliefs / points, axis=1)
-            remainder = self._outer(beliefs - share[:, None] * points, block)
-            # A tie goes to the point, since its bound may fall yet.
-            held = shares * self.highest[targets] + rest
-            better = share * self.highest[candidates] + remainder < held + 1e-12 * abs(held) * (share > shares)
-            targets[better], shares[better] = candidates[better], share[better]
-            rest[better] = remainder[better]
-        return targets, shares, rest
+    def _split(self, layer: Layer, block: int) -> tuple[Any, Any, np.ndarray]:
+        beliefs, each = layer.beliefs, np.arange(len(layer.blocks))
+        if block not in self._members:
+            return 0, 0.0, self._outer(beliefs, block)
+        points = self.points[candidates := self._shortlist(layer, block)]
+        with np.errstate(all="ignore"):
+            shares = np.fmin.reduce(beliefs / points, axis=2)
+        shares[-1] = 0  # the last leaves all to the informed bound, and loses ties: a point's bound may fall
+        points *= -shares[..., None]
+        points += beliefs
+        rest = self._outer(points.reshape(-1, beliefs.shape[1]), block).reshape(shares.shape)
+        values = shares * self.highest[candidates] + rest
+        best = (values - 1e-12 * abs(values) * shares).argmin(axis=0)
+        return candidates[best, each], shares[best, each], rest[best, each]
 
-    def _shortlist(self, layer: Layer, block: int) -> Iterator[np.ndarray]:
-        """For each belief, its twin among the points and those likely to lower its bound most.
+    def _shortlist(self, layer: Layer, block: int) -> np.ndarray:
+        """For each belief, its twin among the points, those likely to lower its bound most, and any one.
 
         A point's share is 1 / max(point / belief). With the 16-norm in place of the maximum, one matrix
         product ranks all points. A poor ranking only loosens the bound, as shares are then found exactly.
         """
-        members = np.arange(self.size) if len(self._members) == 1 else np.array(self._members[block])
+        members, beliefs = np.array(self._members[block]), layer.beliefs
         own: Any = slice(self.size) if len(self._members) == 1 else members
-        gains = (self.points[own] @ self.corners[block] - self.highest[own]).clip(1e-200)
-        scale = _power((gains.max() / gains).clip(max=1e9))
+        if 2 * np.count_nonzero(possible := beliefs.any(axis=0)) < len(possible):
+            # A point has no share in a belief that rules out its likeliest state.
+            own = members = np.append(members[0], members[possible[self._likeliest[own]]])
+        gains = (self._unaided[own] - self.highest[own]).clip(1e-200)
         with np.errstate(over="ignore"):
-            costs = (_power(1 / layer.beliefs.clip(1e-18)) @ self._powers[own].T) * scale
-        yield np.array([self._places.get(key, members[0]) for key in self.keys(layer).tolist()])
-        for _ in range(settings.SHORTLIST):
-            yield members[best := costs.argmin(axis=1)]
+            costs = _power(1 / beliefs.clip(1e-18)) @ self._powers[own].T
+            costs *= _power((gains.max() / gains).clip(max=1e9))
+        found = np.full((settings.SHORTLIST + 2, len(beliefs)), members[0])
+        found[0] = [self._places.get(key, members[0]) for key in self.keys(layer).tolist()]
+        for row in found[1:-1]:
+            row[:] = members[best := costs.argmin(axis=1)]
             costs[np.arange(len(costs)), best] = np.inf
+        return found
 
 
 def _power(numbers: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from pomdpcls._base.arrays import Floats, Indices
 from pomdpcls.solvers._points.general.layout import Layer
 
 
-class BeliefSpace(Protocol):
+class TrialSpace(Protocol):
     """`Layout` explains these."""
 
     @property
