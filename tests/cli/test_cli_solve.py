@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 import typer
 from pexpect.fdpexpect import fdspawn
-from pomdps import TIGER_VALUE, random_pomdp, tiger, tree_value
+from pomdps import TIGER_VALUE, tiger, tree_value
 from typer.testing import CliRunner
 
 from pomdpcls._base.errors import InputError
 from pomdpcls._cli.solve import solve
+from pomdpcls.models import rock_sample
 from pomdpcls.solvers._points.general.policy import AlphaVectors
 
 
@@ -66,7 +67,7 @@ def test_a_mistake_is_refused_before_solving(run, line, message):
 
 @pytest.mark.slow
 def test_a_terminal_shows_progress_and_ctrl_c_saves_the_best_policy_and_the_compiled_code(run, tmp_path):
-    model = random_pomdp(0, 0.95, states=40)
+    model = rock_sample(4, [(0, 0), (1, 2), (2, 1), (3, 3)])  # too large for the host, and slow to settle
     model.write("hard.pomdp")
     script = "import typer; from pomdpcls._cli.solve import solve; typer.run(solve)"
     arguments = ["-c", script, "hard.pomdp", "--precision", "0", "--alpha", "best.alpha"]
@@ -77,7 +78,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_saves_the_best_policy_and_the_comp
         [sys.executable, *arguments], env=environment | {"TERM": "xterm"}, **streams
     ) as child:
         shown = fdspawn(screen, timeout=90)
-        shown.expect(r"between \S+ and \S+, [\d,]{2,} vectors")
+        shown.expect(r"between \S+ and \S+, [\d,]{3,} vectors")
         child.send_signal(signal.SIGINT)
         shown.expect(r"(?s)Interrupted after .* earns at least (\S+),")
     printed = float(shown.match[1])

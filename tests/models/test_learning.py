@@ -92,7 +92,7 @@ def test_numeric_observations_become_intervals_that_take_numbers_even_from_a_fil
 
 def test_an_action_that_was_hardly_or_never_tried_is_pointed_out():
     logs = PUMP.rollouts(lambda b, step: "mend" if step == 0 else "run", 25, 60)
-    with pytest.warns(DataWarning, match=r"hardly tried 'mend' in s1 \(\d+ times\).*will exploit"):
+    with pytest.warns(DataWarning, match=r"hardly tried .*'mend' in s1 \(\d+ times\).*will exploit"):
         POMDP.fit(logs, 2)
     with pytest.warns(DataWarning, match="never tried 'mend'"):
         assert POMDP.fit(logs[logs["step"] > 0], 2).action_names == ("run",)
