@@ -13,6 +13,8 @@ from ._policies.evaluation import Evaluation as Evaluation
 from ._policies.policy import Policy as Policy
 from ._policies.policy import Solution as Solution
 from ._policies.session import Session as Session
+from ._studies.assess import assess as assess
+from ._studies.assessment import Assessment as Assessment
 from ._studies.compare import Comparison as Comparison
 from ._studies.compare import compare as compare
 from ._studies.frontier import frontier as frontier

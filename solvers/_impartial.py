@@ -19,12 +19,13 @@ from pomdpcls._tables.cases import Cases
 from pomdpcls.models._base import Model, form_of, hidden_states_of
 from pomdpcls.models._forms import BeliefForm, CaseForm, HiddenStates
 from pomdpcls.models._ordering import Ordering
-from pomdpcls.solvers._rules import Solve, under_rules
+from pomdpcls.solvers._rules import Solve
+from pomdpcls.solvers._terms import on_terms
 
 
 def impartially(solve: Solve, model: Model, costs: CostSpec, repeats: bool = False) -> Solution:
-    """Return what `solve` finds, under the rules. A tie goes to the verdict that the costs list first."""
-    return under_rules(partial(_in_order, solve), model, costs, repeats)
+    """Return what `solve` finds, on all the terms. A tie goes to the verdict that the costs list first."""
+    return on_terms(partial(_in_order, solve), model, costs, repeats)
 
 
 def _in_order(solve: Solve, model: Model, costs: CostSpec) -> Solution:

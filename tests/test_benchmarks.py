@@ -8,6 +8,7 @@ from pomdps import tiger
 
 RUNS = {  # the arguments, and the comparison that it must print
     "ao_star": ("--domains bupa", r"Python / ours"),
+    "assess": ("--tests 2", r"(?s)again \d.*finds \d"),
     "device": ("--states 500 --only MDP sweep", r"(?s)scipy loop takes \d.*scipy takes \d"),
     "em": ("--cases 16", r"hmmlearn .* times as long"),
     "gaps": ("--rows 40 --tests 3", r"\d times as long"),

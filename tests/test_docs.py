@@ -46,7 +46,7 @@ def test_the_cost_files_in_the_manual_load(tmp_path):
     entries = re.findall(r"\| `(\w+ = \{ (?:cost|known).*\})` \|", page.read_text(encoding="utf-8"))
     outcomes = "[outcomes]\nsick = { healthy = 1 }\nhealthy = { sick = 1 }"
     (tmp_path / "costs.toml").write_text("\n".join(["[tests]", *entries, outcomes]))
-    assert len(CostSpec.read(tmp_path / "costs.toml").tests) == 7
+    assert len(CostSpec.read(tmp_path / "costs.toml").tests) == 8
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -82,7 +82,8 @@ def test_the_plan_from_the_examples_logs_beats_todays_rule_and_nears_the_optimum
 
 def test_the_protocols_in_the_manual_run_and_cost_what_the_tutorial_says(tmp_path):
     X, y, costs = data.load("hypothyroid")
-    texts = [text for page in PAGES for text in blocks(page, "toml") if "order =" in text]
+    pages = [page for page in PAGES if page.name != "assess.md"]  # that has a test of its own
+    texts = [text for page in pages for text in blocks(page, "toml") if "order =" in text]
     found = [written(tmp_path, text, costs).evaluate(X[2108:], y[2108:]).total_cost for text in texts]
     said = re.findall(
         r"^\w+\.toml +([\d.]+) ", (ROOT / "docs" / "tutorial.md").read_text("utf-8"), re.MULTILINE

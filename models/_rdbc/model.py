@@ -10,6 +10,7 @@ import pandas as pd
 
 from pomdpcls._base import InputError, PathLike, locate, require_whole
 from pomdpcls._base.arrays import Floats
+from pomdpcls._costs.net import capacities_of, net_costs
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.policy import Policy
@@ -202,9 +203,11 @@ class RDBC(TrainingOptions, Model):
         With `repeats` it is the paper's, which restarts after each verdict (discount 0.95 by default).
         Without, the state also holds the tests done, and one case is diagnosed (discount 1 by default).
         """
-        hidden, tariff = self.as_hidden_states(), Tariff(costs, self.columns_, self.classes_)
+        hidden, tariff = self.as_hidden_states(), Tariff(net_costs(costs), self.columns_, self.classes_)
         if self.gaps_ and self.gaps_.informative:
             raise InputError("a general POMDP cannot honour informative gaps; PBVI can")
+        if capacities_of(costs):
+            raise InputError("a general POMDP cannot honour a capacity; PBVI can")
         return to_pomdp(hidden, tariff, repeats, discount)
 
     def policy_from(self, solution: Any, costs: CostSpec, *, max_steps: int = 30) -> Policy:
@@ -213,8 +216,9 @@ class RDBC(TrainingOptions, Model):
         It takes the solution or its alpha vectors. One that repeats tests decides after `max_steps`.
         """
         require_whole("max_steps", max_steps, 1, 1000)
-        form, tariff = BeliefForm(self.as_hidden_states()), Tariff(costs, self.columns_, self.classes_)
-        return Policy(stepper_from(getattr(solution, "policy", solution), form, tariff, max_steps))
+        tariff = Tariff(net_costs(costs), self.columns_, self.classes_)
+        form, vectors = BeliefForm(self.as_hidden_states()), getattr(solution, "policy", solution)
+        return Policy(stepper_from(vectors, form, tariff, max_steps)).with_costs(costs)
 
     def describe(self) -> str:
         """Return a summary: EM's progress, and each class's commonest states with their likeliest results."""

@@ -22,7 +22,7 @@ from pomdpcls._base.errors import InputError
 from pomdpcls._base.files import PathLike, naming, read_bytes, write_atomically
 
 VERSIONS = {
-    "policy": 5,
+    "policy": 6,
     "rdbc": 2,
     "pomdp-solution": 2,
 }  # the newest format of each kind of file, if it is not 1

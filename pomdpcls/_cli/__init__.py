@@ -14,6 +14,7 @@ from pomdpcls import __version__
 from pomdpcls._base import DataWarning, InputError
 from pomdpcls._base.card import is_out_of_memory, share_the_card
 from pomdpcls._cli.ask import ask
+from pomdpcls._cli.assess import assess
 from pomdpcls._cli.compare import compare
 from pomdpcls._cli.costs import costs
 from pomdpcls._cli.evaluate import evaluate
@@ -55,6 +56,7 @@ for _command in (
     predict,
     evaluate,
     what_if,
+    assess,
     export,
     frontier,
     learn,

@@ -89,9 +89,9 @@ def compare(
 
 
 def _figures(result: "pomdpcls.Comparison") -> dict[str, Any]:
-    from pomdpcls._policies.evaluation import MEANS, WAITS
+    from pomdpcls._policies.evaluation import EFFECTS, MEANS, WAITS
 
-    names, rates = [name for name in (*MEANS, *WAITS) if name in result.runs], result.rates
+    names, rates = [name for name in (*MEANS, *WAITS, *EFFECTS) if name in result.runs], result.rates
     means, spreads, margins = (
         table[names].to_dict("index") for table in (result.means, result.spreads, result.margins)
     )

@@ -17,6 +17,8 @@ def evaluate(
     by: Annotated[str | None, options.option("COLUMN", "Also score each subgroup in this column.")] = None,
     output: Annotated[Path | None, options.output("Write the cases on which the two part, as CSV.")] = None,
     keep: options.Keep = None,
+    report: options.Report = None,
+    weights: options.Weights = None,
     target: options.Target = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
@@ -36,13 +38,15 @@ def evaluate(
     if against is None and (output or keep):
         raise InputError("-o and --keep are for the cases on which two policies part, so they need --against")
     options.check_output(output, policy, data, costs, against)
+    options.check_report(report, policy, data, costs, against, output)
     source, paths = Source(data, target, sheet, decimal), [policy, *filter(None, [against])]
     policies, prices = load_all(paths, costs, source)
     X, y = read_for(policies, source).cases(prices)
+    counts = source.weights(X, weights)
     shares, scores = options.parse_shares("--prevalence", prevalence), []
     for path, loaded in zip(paths, policies, strict=True):
         with naming(f"{path} on {data}" if against else data):
-            scores.append(loaded.evaluate(X, y, prevalence=shares))
+            scores.append(loaded.evaluate(X, y, counts, prevalence=shares))
     with naming(data):
         table = pd.concat([X, y], axis=1)
         kept = pd.DataFrame(
@@ -60,3 +64,8 @@ def evaluate(
     if output is not None:
         write_atomically(output, csv_text(judgement.parted()))
         remark(f"Wrote {output}.")
+    if report is not None:
+        from pomdpcls._studies.committee import write_evaluation
+
+        write_evaluation(report, Path(data).name, policies, judgement)
+        remark(f"Wrote {report}.")

@@ -8,7 +8,13 @@ import pomdpcls
 from pomdpcls._base import InputError, interruptions, money, rough
 from pomdpcls._cli import options
 from pomdpcls._cli.machine import prepare_jax
-from pomdpcls._cli.solutions import bound_in_words, print_protocol, say_where_saved, solution_figures
+from pomdpcls._cli.solutions import (
+    cost_in_words,
+    print_protocol,
+    say_scarcity,
+    say_where_saved,
+    solution_figures,
+)
 from pomdpcls._cli.terminal import print_json, progress, remark, say
 
 
@@ -112,7 +118,8 @@ def _print_result(
     solution = classifier.solution_
     print_protocol(solution.policy, output)
     say(f"Planned in {solution.seconds:.1f} s: {solution.planner}.")
-    say(f"Under the model a case costs {money(solution.expected_cost)}{bound_in_words(solution)}.")
+    say(f"Under the model a case costs {cost_in_words(solution)}.")
+    say_scarcity(solution)
     if estimate is not None:
         say(f"On new cases expect about {money(estimate)} (cross-validated).")
     elif replanned:

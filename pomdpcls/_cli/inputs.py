@@ -9,8 +9,9 @@ import pandas as pd
 
 from pomdpcls import data as bundled
 from pomdpcls._base import InputError, find, fold, locate, naming, warn
+from pomdpcls._base.arrays import Floats
 from pomdpcls._costs.spec import CostSpec
-from pomdpcls._tables.columns import cell, column_of, filled_words, words
+from pomdpcls._tables.columns import cell, column_of, filled_words, numbers, words
 from pomdpcls._tables.labels import read_classes
 from pomdpcls._tables.reading import read_table
 
@@ -28,6 +29,11 @@ class Source(NamedTuple):
     def is_bundled(self) -> bool:
         """Whether it names bundled data. A file of the same name comes first."""
         return not os.path.isfile(self.name) and find(self.name, bundled.NAMES) is not None
+
+    @property
+    def is_accuracy(self) -> bool:
+        """Whether it names published accuracy, and no cases."""
+        return self.name.lower().endswith(".toml")
 
     def costs(self, path: Path | None) -> CostSpec:
         """Return the costs in a file, or else those that bundled data bring."""
@@ -111,6 +117,16 @@ class Source(NamedTuple):
         with naming(self.name):
             X = settled(X, costs.result_columns, read_classes(y)[1], costs.columns)
         return bundled.Dataset(X, y, costs)
+
+    def weights(self, table: pd.DataFrame, name: str | None) -> Floats | None:
+        """Return the column that has each row's weight."""
+        if name is None:
+            return None
+        with naming(self.name):
+            weights = numbers(series := column_of(table, name))
+            if (faulty := ~(weights >= 0)).any():
+                raise InputError(f"{cell(series, faulty)}: a weight must be a number of at least 0")
+        return weights
 
     def groups(self, table: pd.DataFrame, name: str | None) -> pd.Series | None:
         """Return the column that says which rows belong together, in one spelling for each group."""

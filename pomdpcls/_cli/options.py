@@ -42,6 +42,9 @@ def output(help: str, metavar: str = "FILE") -> Any:
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help=f"A CSV, TSV or Excel file, or one of {', '.join(NAMES)}.")
 ]
+Evidence = Annotated[
+    str, typer.Argument(metavar="SOURCE", help="Cases, as for fit, or a .toml file of published accuracy.")
+]
 PolicyFile = Annotated[
     Path,
     typer.Argument(
@@ -59,6 +62,10 @@ PolicyCosts = Annotated[
 ]
 PastCases = Annotated[str | None, option("DATA", "Past cases, which give a written protocol its figures.")]
 Against = Annotated[Path | None, option("POLICY", "A rival to compare it with, such as today's guideline.")]
+Report = Annotated[Path | None, option("FILE.html", "Also write a report for a committee.")]
+Weights = Annotated[
+    str | None, option("COLUMN", "Each row's weight: a count, a share, or a survey's weight.")
+]
 Prevalence = Annotated[
     list[str] | None, option("CLASS=0.1", "This class's share where the policy is to be used.")
 ]
@@ -143,3 +150,10 @@ def check_output(path: Path | None, *inputs: str | Path | None) -> None:
         raise InputError(f"cannot write {path}: its folder is read-only")
     if os.path.exists(path) and any(name and os.path.exists(name) and path.samefile(name) for name in inputs):
         raise InputError(f"{path} is an input of this command; choose another name for the output")
+
+
+def check_report(path: Path | None, *others: str | Path | None) -> None:
+    """Do as `check_output` does, for a page."""
+    check_output(path, *others)
+    if path is not None and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report's name must end in .html")

@@ -28,14 +28,41 @@ def print_protocol(policy: "pomdpcls.Policy", output: Path | None) -> None:
 
 def solution_figures(solution: "pomdpcls.Solution") -> dict[str, Any]:
     """Return a solution for --json."""
-    return {
+    figures = {
         name: getattr(solution, name)
         for name in ("expected_cost", "lower_bound", "optimal", "seconds", "planner")
     }
+    return figures | scarcity_figures(solution)
 
 
-def bound_in_words(solution: "pomdpcls.Solution") -> str:
-    """Return what to add after the expected cost."""
+def scarcity_figures(solution: "pomdpcls.Solution") -> dict[str, Any]:
+    """Return what a solution does with any capacities, for --json."""
+    if not solution.capacities:
+        return {}
+    mixture = solution.mixture and {
+        name: getattr(solution.mixture, name) for name in ("shares", "uses", "gain")
+    }
+    return {
+        "capacities": {name: own._asdict() for name, own in solution.capacities.items()},
+        "mixture": mixture,
+    }
+
+
+def cost_in_words(solution: "pomdpcls.Solution") -> str:
+    """Return what a case costs, and what is proved of that."""
+    net = ", net of the worth of its health" if solution.policy.costs.effects else ""
+    return f"{money(solution.expected_cost)}{net}{_bound_in_words(solution)}"
+
+
+def say_scarcity(solution: "pomdpcls.Solution") -> None:
+    """Say what the plan does with any capacities."""
+    from pomdpcls._show.scarcity import capacity_lines
+
+    for line in capacity_lines(solution):
+        say(line)
+
+
+def _bound_in_words(solution: "pomdpcls.Solution") -> str:
     if solution.optimal:
         return ", proved optimal"
     return (

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import pomdpcls
-from pomdpcls._base import aligned, money, per_cent, rough
+from pomdpcls._base import aligned, money, rough
 from pomdpcls._cli import options
 from pomdpcls._cli.terminal import print_json, remark, say
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def what_if(
     policy: options.PolicyFile,
-    data: options.Data,
+    data: options.Evidence,
     against: Annotated[Path, options.option("POLICY", "The rival, such as today's guideline.")],
     costs: options.PolicyCosts = None,
     ranges: Annotated[
@@ -23,6 +23,7 @@ def what_if(
     output: Annotated[
         Path | None, options.output("Draw the tornado plot in an .svg, .png or .pdf file.")
     ] = None,
+    weights: options.Weights = None,
     seed: options.Seed = 0,
     target: options.Target = None,
     sheet: options.Sheet = None,
@@ -33,12 +34,19 @@ def what_if(
     from pomdpcls._cli.inputs import Source
     from pomdpcls._cli.policies import load_all, read_for
     from pomdpcls._show.notes import flattery
+    from pomdpcls.models._published import ASSUMPTION
 
     options.check_output(output, policy, data, against, costs, ranges)
     source = Source(data, target, sheet, decimal)
     (first, second), prices = load_all([policy, against], costs, source)
-    X, y = read_for([first, second], source).cases(prices)
-    found = pomdpcls.what_if(first, second, X, y, prices, ranges, seed=seed)
+    if source.is_accuracy:
+        options.refuse("published figures", weights=weights, target=target, sheet=sheet, decimal=decimal)
+        found = pomdpcls.what_if(first, second, data, None, prices, ranges, seed=seed)
+    else:
+        X, y = read_for([first, second], source).cases(prices)
+        found = pomdpcls.what_if(
+            first, second, X, y, prices, ranges, sample_weight=source.weights(X, weights), seed=seed
+        )
     if output is not None:
         found.draw(output)
     if json:
@@ -48,14 +56,19 @@ def what_if(
             | {"figures": figures}
         )
     else:
-        _print_findings(found, policy, against, ranges is None)
-        for line in flattery([str(policy), str(against)], [first.stepper, second.stepper]):
+        _print_findings(found, policy, against, ranges is None, source.is_accuracy)
+        if prices.effects:
+            say("Costs are net of the worth of health.")
+        names, steppers = [str(policy), str(against)], [first.stepper, second.stepper]
+        for line in [ASSUMPTION] if source.is_accuracy else flattery(names, steppers):
             say(line)
     if output is not None:
         remark(f"Wrote {output}.")
 
 
-def _print_findings(found: "WhatIf", policy: Path, rival: Path, by_default: bool) -> None:
+def _print_findings(found: "WhatIf", policy: Path, rival: Path, by_default: bool, published: bool) -> None:
+    from pomdpcls._show.blocks import drawn_chance
+
     table, (least, most) = found.figures, found.extremes
     sign = "less" if found.difference < 0 else "more"
     say(f"At the base figures, {policy} costs {money(abs(found.difference))} a case {sign} than {rival}.")
@@ -82,10 +95,9 @@ def _print_findings(found: "WhatIf", policy: Path, rival: Path, by_default: bool
     if turning.empty:
         say("No one figure turns the choice within its range.")
     say(f"With all of them moving at once, the difference runs from {money(least)} to {money(most)}.")
-    chance = per_cent(min(max(found.probability, 1e-3), 1 - 1e-3))  # draws never show certainty
+    sample = "any counts of studies" if published else "these cases"
     say(
-        f"The probability that {policy} is the cheaper is {chance}. That allows for chance in these cases, "
-        "and takes every value in a range to be as likely as any other."
-        + " Each range is half of the base either way; --ranges gives your own."
-        * by_default
+        f"The probability that {policy} is the cheaper is {drawn_chance(found.probability)}. That allows for "
+        f"chance in {sample}, and takes every value in a range to be as likely as any other."
+        + (" Each range is half of the base either way; --ranges gives your own." if by_default else "")
     )

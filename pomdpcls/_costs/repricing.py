@@ -5,6 +5,7 @@ from typing import Any
 
 from pomdpcls._base import InputError, find, fold, warn
 from pomdpcls._base.entries import spelled
+from pomdpcls._costs.effects import effects_among
 from pomdpcls._costs.rules import DIRECTIONS, directions, without_verdicts
 from pomdpcls._costs.spec import CostSpec, verdicts_of
 from pomdpcls._costs.tariff import Tariff
@@ -37,6 +38,9 @@ def repriced(tariff: Tariff, costs: CostSpec, needed: Collection[int]) -> Tariff
     meanings = (entry for spec in (tariff.costs, costs) for entry in spec.columns.items())
     content["columns"] = {own[fold(name)]: meaning for name, meaning in meanings if fold(name) in own}
     content["rules"] = _rules_on(costs, tariff, kept)
+    content["effects"] = effects_among(
+        costs.effects, [n for n in costs.tests if find(n, tests) is not None], kept
+    )
     aligned = CostSpec.from_dict(content | {"tests": tests, "outcomes": outcomes})
     if _each(aligned.rules) - _each(tariff.costs.rules):
         warn("the policy was not made under all the rules of these costs, and may break them")

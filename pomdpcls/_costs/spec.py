@@ -5,14 +5,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from pomdpcls._base import InputError, PathLike, find, fold, naming, write_atomically
-from pomdpcls._base.entries import amount, listed, named, options, price, spelled
+from pomdpcls._base.entries import amount, listed, named, options, price, probability, spelled
 from pomdpcls._costs.columns import read_columns
+from pomdpcls._costs.effects import read_effects
 from pomdpcls._costs.file import read_toml, toml_text
 from pomdpcls._costs.rules import EARLIER, read_rules
 
-_TEST_KEYS = ("cost", "group", "known", "reveals", "requires", "extra", "wait")
+UNBUDGETED = "unbudgeted"  # in net costs, the part of a price that is no money, and that a budget ignores
+_TEST_KEYS = ("cost", "group", "known", "reveals", "requires", "extra", "wait", "capacity")
 _RULE_KEYS = ("cost", "when", "at_most", "above", "equals", "when_class")
-_SECTIONS = ("tests", "groups", "outcomes", "limits", "waiting", "rules", "columns")
+_SECTIONS = ("tests", "groups", "outcomes", "limits", "waiting", "rules", "columns", "effects")
 _LIMITS = ("budget", "max_tests")
 _RECODED = (
     '. Tools such as cross_val_predict(method="predict_proba") recode the classes as 0, 1 and so on: '
@@ -23,18 +25,20 @@ _RECODED = (
 class CostSpec:
     """The prices of tests and the costs of verdicts.
 
-    `tests` maps a column to its price, or to a table with the keys `cost`, `group`, `known`,
-    `reveals`, `requires`, `extra` and `wait`. `outcomes` maps a true class to the cost of each verdict: a
+    `tests` maps a column to its price, or to a table with the keys `cost`, `group`, `known`, `reveals`,
+    `requires`, `extra`, `wait` and `capacity`. `outcomes` maps a true class to the cost of each verdict: a
     number (negative for a reward) or the name of a column that holds it per case. `groups` maps a
     group to the fee paid with its first test. `budget` and `max_tests` bound every single case.
-    `waiting` is the cost of each unit of time spent waiting for results. `rules` and `columns` are the cost
-    file's tables of those names: what a protocol must do, and what its results mean.
+    `waiting` is the cost of each unit of time spent waiting for results. `rules`, `columns` and `effects` are
+    the cost file's tables of those names: what a protocol must do, what its results mean, and what it does to
+    health.
     """
 
     # These also serve costs that were pickled without them.
     waiting: float | None = None
     rules: Mapping[str, Any] = {}
     columns: Mapping[str, Mapping[str, Any]] = {}
+    effects: Mapping[str, Any] = {}
 
     def __init__(
         self,
@@ -47,6 +51,7 @@ class CostSpec:
         waiting: float | None = None,
         rules: Mapping[str, Any] | None = None,
         columns: Mapping[Any, Mapping[str, Any]] | None = None,
+        effects: Mapping[str, Any] | None = None,
     ) -> None:
         fees = named({} if groups is None else groups, "groups")
         self.groups = {name: price(fee, f"the fee of group {name!r}") for name, fee in fees.items()}
@@ -65,6 +70,14 @@ class CostSpec:
             {} if rules is None else rules, self.tests, self.result_columns, verdicts_of(self)
         )
         self.columns = read_columns({} if columns is None else columns, self.result_columns)
+        self.effects = read_effects(
+            {} if effects is None else effects, self.tests, self.outcomes, verdicts_of(self)
+        )
+        for name in self.rules.get("always", ()):
+            if self.tests[name].get("capacity", 1) < 1:
+                raise InputError(
+                    f"no protocol can meet the capacity of test {name!r}: the rules order it always"
+                )
 
     @classmethod
     def read(cls, path: PathLike) -> "CostSpec":
@@ -93,7 +106,7 @@ class CostSpec:
         tests = {name: t["cost"] if len(t) == 1 else dict(t) for name, t in self.tests.items()}
         outcomes = {name: dict(row) for name, row in self.outcomes.items()}
         waiting = {} if self.waiting is None else {"cost": self.waiting}
-        said = copy.deepcopy((self.rules, self.columns))
+        said = copy.deepcopy((self.rules, self.columns, self.effects))
         tables = dict(
             zip(_SECTIONS, (tests, dict(self.groups), outcomes, limits, waiting, *said), strict=True)
         )
@@ -135,11 +148,14 @@ class CostSpec:
 
     def _test(self, name: str, entry: Any, tests: Iterable[str]) -> dict[str, Any]:
         where = f"test {name!r}"
-        given = options(entry, _TEST_KEYS, where) if isinstance(entry, Mapping) else {"cost": entry}
+        entry = entry if isinstance(entry, Mapping) else {"cost": entry}
+        given = options(entry, (*_TEST_KEYS, UNBUDGETED) if UNBUDGETED in entry else _TEST_KEYS, where)
         known = given.pop("known", False)
         if not isinstance(known, bool) and known != EARLIER:
             raise InputError(f"{where}: known must be true or false, not {known!r}")
         if known:
+            if "capacity" in given:
+                raise InputError(f"no protocol can meet the capacity of {where}: it is known from the start")
             if given.pop("cost", 0) != 0 or given.keys() - {"reveals"}:
                 raise InputError(f"{where} is known from the start, so it has no price or condition")
             test: dict[str, Any] = {"cost": 0.0, "known": known}
@@ -160,6 +176,10 @@ class CostSpec:
             test["extra"] = [self._rule(r, f"an extra price of {where}") for r in listed(given["extra"])]
         if "wait" in given:
             test["wait"] = price(given["wait"], f"the wait of {where}")
+        if "capacity" in given:
+            test["capacity"] = probability(given["capacity"], f"the capacity of {where}")
+        if UNBUDGETED in given:
+            test[UNBUDGETED] = amount(given[UNBUDGETED], f"the unbudgeted part of {where}")
         return test
 
     def _rule(self, entry: Any, where: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._costs.columns import explained
 from pomdpcls._costs.features import BARS, CostFeature
 from pomdpcls._costs.rules import DIRECTIONS
-from pomdpcls._costs.spec import CostSpec
+from pomdpcls._costs.spec import UNBUDGETED, CostSpec
 from pomdpcls._tables.bins import Column
 
 
@@ -39,7 +39,7 @@ class PriceList(NamedTuple):
     base: Any
     members: Any
     fees: Any
-    most_extra: Any
+    margins: Any  # what a budget counts besides the base
     known: Any
     requires: Any  # or None
     budget: Any
@@ -52,8 +52,8 @@ class PriceList(NamedTuple):
     def prices(self, done: Any) -> Any:
         """See `Tariff.prices`."""
         listed, where = self.listed(done), done.__array_namespace__().where
-        spent = done @ (self.base + self.most_extra) + (done @ self.members) @ self.fees
-        allowed = spent[..., None] + listed + self.most_extra <= self.budget
+        spent = done @ (self.base + self.margins) + (done @ self.members) @ self.fees
+        allowed = spent[..., None] + listed + self.margins <= self.budget
         allowed &= self.known | ((done & ~self.known).sum(axis=-1, keepdims=True) < self.max_tests)
         if self.requires is not None:
             allowed &= ~(~done @ self.requires.T)
@@ -103,7 +103,8 @@ class Tariff:
         sources = [extra.sources for extra in self.extras]
         self.extra_sources = np.array(sources, dtype=bool).reshape(-1, len(entries))  # (extras, tests)
         self.most_extra = np.bincount(self.extra_tests, [extra.cost for extra in self.extras], len(entries))
-        self.ceilings = self.base + self.most_extra
+        self.margins = self.most_extra - [entry.get(UNBUDGETED, 0.0) for entry in entries]
+        self.ceilings = self.base + self.margins  # what each test counts for against a budget
         # The slack forgives rounding in a sum of prices that meets the budget exactly.
         self.budget = np.inf if costs.budget is None else costs.budget * (1 + 1e-12)
         self.max_tests = len(entries) if costs.max_tests is None else costs.max_tests
@@ -113,7 +114,7 @@ class Tariff:
         self.verdict_names = (*names, *others)
         self.features = self._features()
         rules = self.known, self.requires if self.requires.any() else None, self.budget, self.max_tests
-        self.price_list = PriceList(self.base, self.members, self.fees, self.most_extra, *rules)
+        self.price_list = PriceList(self.base, self.members, self.fees, self.margins, *rules)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """All but these three is worked out again, so that a pickle outlives changes to the rest."""
@@ -145,7 +146,14 @@ class Tariff:
     def affords(self, done: Bools) -> Bools:
         """Tell whether all the tests `done` (..., tests) fit within the limits."""
         counts = (done & ~self.known).sum(axis=-1)
-        return (self.bills(done) + done @ self.most_extra <= self.budget) & (counts <= self.max_tests)
+        return (self.bills(done) + done @ self.margins <= self.budget) & (counts <= self.max_tests)
+
+    def bars_as(self, other: "Tariff") -> bool:
+        """Tell whether another tariff of the same tests allows just what this one does."""
+        limits = ((t.budget, t.max_tests, t.requires, t.known) for t in (self, other))
+        spending = ((t.ceilings, t.members @ t.fees, t.members @ t.members.T) for t in (self, other))
+        same = all(map(np.array_equal, *limits))
+        return same and (self.budget == np.inf or all(map(np.allclose, *spending)))
 
     def bills(self, done: Bools) -> Floats:
         """Return what the tests `done` (..., tests) cost in all, with their fees and without extras."""
@@ -241,6 +249,15 @@ class Tariff:
                     raise InputError(f"the model has no per-case outcome costs from column {cost!r}")
                 costs[:, verdict] += probabilities * (amounts[cost] if isinstance(cost, str) else cost)
         return costs
+
+    def effects(self, paths: Sequence[Sequence[int]], classes: Sequence[Any]) -> tuple[Floats, Floats]:
+        """Return the effect of each path's tests, and that of each verdict for each class."""
+        tests, rows = (self.costs.effects.get(key, {}) for key in ("tests", "outcomes"))
+        by_class = (rows.get(self.costs.priced_class(label), {}) for label in classes)
+        return (
+            np.array([sum(tests.get(self.tests[test], 0.0) for test in path) for path in paths], float),
+            np.array([[row.get(name, 0.0) for name in self.verdict_names] for row in by_class]),
+        )
 
     def outcome_matrix(self, amounts: Mapping[str, float] | None = None) -> Floats:
         """Return the cost of each verdict for each class, with one amount for each per-case column."""

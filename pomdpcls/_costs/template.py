@@ -55,6 +55,12 @@ _TEMPLATE = """\
 [waiting]
 # cost = 5
 
+# What outcomes and tests do to health, in a unit such as the QALY, if [outcomes] holds money alone.
+[effects]
+# worth = 20000
+# tests = {{ biopsy = -0.002 }}
+# outcomes = {{ ill = {{ ill = 9.5, well = 8.6 }}, well = {{ ill = 9.93, well = 10 }} }}
+
 # What the results mean. To use a line, fill it in and take the # from its start.
 #   unit      is shown with every number
 #   range     is what is possible, not what is normal: anything else is refused

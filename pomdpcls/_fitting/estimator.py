@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pomdpcls._base import InputError, all_or_nothing, warn
 from pomdpcls._base.arrays import Floats
-from pomdpcls._costs.features import CostFeature
 from pomdpcls._costs.spec import CostSpec, default_costs, without_rules
 from pomdpcls._fitting.learning import Learner, fitted
 from pomdpcls._fitting.methods import Method
@@ -29,7 +28,7 @@ from pomdpcls._show.notes import absence_warning
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.columns import assuming, has_names
 from pomdpcls.models._ordering import Ordering
-from pomdpcls.solvers._rules import cost_under_rules
+from pomdpcls.solvers._terms import cost_under_model
 
 
 @dataclass(eq=False, repr=False)  # a default is then also the value in a pickle from before its option
@@ -101,9 +100,6 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         self, sample: Sample, cases: Cases, costs: CostSpec, target: Mapping[Any, float]
     ) -> Solution:
         """Plan with one class's errors weighted until its cross-validated sensitivity is high enough."""
-        from pomdpcls.solvers._trees.appraisal import cost_under  # these load numba
-        from pomdpcls.solvers._trees.problem import problem_of
-
         learner = self._learner
         label, level = read_target(target, cases.classes)
         folds = [
@@ -113,17 +109,13 @@ class DiagnosisClassifier(ClassifierMixin, BaseEstimator):
         solution = learner.solve_scaled(self.model_, costs, chosen.factor, label)
         planner = f"{solution.planner}; errors on {label} weighted {chosen.factor:.3g} times, "
         planner += f"for a cross-validated sensitivity of {chosen.sensitivity:.3f}"
-        cost = cost_under_rules(
-            self.model_,
-            solution.policy.stepper,
-            lambda model, own, plan: cost_under(problem_of(model, own, learner.name, set(CostFeature)), plan),
-        )
+        cost = cost_under_model(self.model_, solution.policy.stepper, costs, learner.name)
         if costs.rules:
             self._estimates["free"] = search_factor(learner, folds, without_rules(costs), label, level)[
                 1
             ].cost
         self._estimates["cost"], self.sensitivity_price_ = chosen.cost, chosen.cost - plain.cost
-        return Solution(solution.policy, cost, seconds=solution.seconds, planner=planner)
+        return Solution(solution.policy, cost, None, False, solution.seconds, planner, solution.capacities)
 
     @property
     def policy_(self) -> Policy:

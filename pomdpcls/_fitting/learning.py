@@ -19,7 +19,7 @@ from pomdpcls._tables.cases import Cases
 from pomdpcls.models._base import Model
 from pomdpcls.models._empirical import EmpiricalModel
 from pomdpcls.solvers._parts import with_flags_as_edges
-from pomdpcls.solvers._rules import under_rules
+from pomdpcls.solvers._terms import on_terms
 
 
 class Learner:
@@ -61,7 +61,7 @@ class Learner:
                 raise InputError(f"{self.name} cannot honour {CostFeature.DIRECTIONS}; use auto")
             return solution
 
-        return under_rules(checked, model, costs, getattr(solver, "_repeats", False))
+        return on_terms(checked, model, costs, getattr(solver, "_repeats", False))
 
     def learn(self, sample: Sample, costs: CostSpec) -> Policy:
         """Learn bins, a model and a policy from `sample`."""
@@ -124,4 +124,8 @@ def scale_errors(costs: CostSpec, factor: float, only: Any = None) -> CostSpec:
             raise InputError("a least sensitivity cannot honour per-case outcome costs")
         right = row.get(true, 0.0)
         row |= {verdict: min(right + factor * (cost - right), LARGEST_COST) for verdict, cost in row.items()}
+        effects = content.get("effects", {}).get("outcomes", {}).get(true, {})
+        effects |= {
+            said: effects[true] + factor * (effect - effects[true]) for said, effect in effects.items()
+        }
     return CostSpec.from_dict(content)

@@ -1,14 +1,15 @@
 """Planning without patient data, from the published accuracy of each test."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pomdpcls import solvers
-from pomdpcls._base import InputError, PathLike, find, naming
+from pomdpcls._base import InputError, PathLike, find, fold, naming
+from pomdpcls._base.arrays import Indices
 from pomdpcls._costs.features import CostFeature
 from pomdpcls._costs.file import read_toml
 from pomdpcls._costs.spec import CostSpec
@@ -43,7 +44,8 @@ def solved(model: PublishedModel, costs: CostSpec, time_limit: float | None) -> 
         solution: Solution = getattr(solvers, first)(time_limit=time_limit).solve(model, costs)
     except InputError:
         solution = getattr(solvers, second)(time_limit=time_limit).solve(model, costs)
-    solution.policy.stepper.assumption = ASSUMPTION
+    for policy in (solution.policy, *(solution.mixture.policies if solution.mixture else ())):
+        policy.stepper.assumption = ASSUMPTION
     return solution
 
 
@@ -55,16 +57,38 @@ def published(accuracy: Accuracy, costs: CostSpec) -> PublishedModel:
         return PublishedModel(read_toml(accuracy), costs)
 
 
+def is_accuracy(source: Any) -> bool:
+    """Tell whether something is published accuracy, or its file, and no table of cases."""
+    return isinstance(source, str | os.PathLike | Mapping)
+
+
+def combinations(
+    model: PublishedModel, policies: Sequence[Policy], doubtful: bool = False
+) -> tuple[pd.DataFrame, Any, Indices]:
+    """Return every combination of the results that policies may read, with each class, and its `places`.
+
+    Those that the figures rule out are left out, unless the figures are `doubtful`.
+    """
+    names, steppers = [column.name for column in model.columns_], [policy.stepper for policy in policies]
+    read = (
+        find(own.tariff.columns[move.column].name, names) for own in steppers for move in own.planned_moves()
+    )
+    columns = sorted({column for column in read if column is not None})
+    codes, probabilities = (model.with_shares(np.ones(len(model.shares))) if doubtful else model).joint(
+        columns
+    )
+    rows, classes = np.nonzero(probabilities)
+    others = {
+        fold(c.name): c.name for own in steppers for c in own.tariff.columns if find(c.name, names) is None
+    }
+    table = pd.DataFrame(None, pd.RangeIndex(len(rows)), [*names, *others.values()])
+    for column, results in zip(columns, codes[rows].T.astype(int), strict=True):
+        table[names[column]] = pd.Categorical.from_codes(results, model.columns_[column].categories)
+    return table, np.array(model.classes_)[classes], model.places(columns, codes[rows], classes)
+
+
 def expectations(model: PublishedModel, policy: Policy) -> Evaluation:
     """Score a policy on every combination of the results that it may read. Its means are exact."""
-    tariff, names = policy.stepper.tariff, [column.name for column in model.columns_]
-    read = (find(tariff.columns[move.column].name, names) for move in policy.stepper.planned_moves())
-    columns = sorted({column for column in read if column is not None})
-    codes, probabilities = model.joint(columns)
-    rows, classes = np.nonzero(probabilities)
-    table = pd.DataFrame(None, pd.RangeIndex(len(rows)), [column.name for column in tariff.columns])
-    for column, results in zip(columns, codes[rows].T.astype(int), strict=True):
-        name = tariff.columns[tariff.column(names[column])].name
-        table[name] = pd.Categorical.from_codes(results, model.columns_[column].categories)
-    counts = np.round(probabilities[rows, classes] * 2**52)  # so many cases stand for exact shares
-    return policy.evaluate(table, np.array(model.classes_)[classes], counts)
+    table, classes, places = combinations(model, [policy])
+    probabilities = np.array([share.now for share in model.shares])[places].prod(axis=1)
+    return policy.evaluate(table, classes, np.round(probabilities * 2**52))  # so many stand for exact shares

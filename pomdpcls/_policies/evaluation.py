@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from pomdpcls._base.arrays import Floats, sum_by
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.intervals import class_rates, rate
 from pomdpcls._policies.record import Record
+from pomdpcls._policies.validation import decision_curve, validation
 from pomdpcls._tables.columns import merged_words
 
 MEANS = ("total_cost", "test_cost", "outcome_cost", "accuracy", "tests", "repetition")
 WAITS = ("wait", "waiting_cost")
+EFFECTS = ("money", "effect")
 MOST_SUBGROUPS = 50
 _BANDS = np.array([0, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 1])  # of probability, for calibration
 
@@ -30,7 +33,10 @@ class Contrast(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Means per case, and the detail behind them."""
+    """Means per case, and the detail behind them.
+
+    If the costs have effects, `total_cost` is `money` less worth × `effect`.
+    """
 
     total_cost: float
     test_cost: float
@@ -46,6 +52,22 @@ class Evaluation:
     wait: float = 0.0  # the time until the verdict
     waiting_cost: float = 0.0  # which is part of `total_cost`
     _record: Record | None = field(default=None, repr=False)
+    effect: float = field(default=0.0, repr=False)  # on health, if the costs have effects
+
+    @property
+    def money(self) -> float:
+        """What the tests, the waiting and the outcomes cost."""
+        return self.test_cost + self.waiting_cost + self.outcome_cost
+
+    @property
+    def money_interval(self) -> tuple[float, float]:
+        """The 95% interval of `money`."""
+        return self._cases.interval(self._cases.money)
+
+    @property
+    def effect_interval(self) -> tuple[float, float]:
+        """The 95% interval of `effect`."""
+        return (0.0, 0.0) if self._cases.effects is None else self._cases.interval(self._cases.effects)
 
     @property
     def error_rate(self) -> float:
@@ -104,6 +126,23 @@ class Evaluation:
             tables.append(pd.DataFrame(columns | rate("observed", hits, weights, squares))[weights > 0])
         return pd.concat(tables, ignore_index=True)
 
+    @cached_property
+    def validation(self) -> pd.DataFrame:
+        """Each class's `auc`, `brier` score and calibration `slope`, with 95% intervals such as `auc_low`.
+
+        They are NaN without probabilities. So is the slope, where those part the classes perfectly.
+        """
+        return validation(self._cases)
+
+    @cached_property
+    def decision_curve(self) -> pd.DataFrame:
+        """By `class` and `threshold`, the net benefit of treating by the `verdicts`, `all` and `none`.
+
+        `probabilities` is that of treating where the class's probability reaches the threshold. It and
+        `verdicts` have 95% intervals. The unit is true positives a case; tests are not charged.
+        """
+        return decision_curve(self._cases)
+
     def against(self, other: "Evaluation") -> Contrast:
         """Compare with another policy's evaluation on the same cases, case by case."""
         first, second = self._cases, other._cases  # noqa: SLF001
@@ -152,8 +191,10 @@ class Evaluation:
 
 
 def figures_under(costs: CostSpec) -> tuple[str, ...]:
-    """Return the means that are worth reporting: those of waiting only where some result takes time."""
-    return MEANS + WAITS * any(test.get("wait") for test in costs.tests.values())
+    """Return the means that are worth reporting: those of waiting and of effects only where there are any."""
+    return (
+        MEANS + WAITS * any(test.get("wait") for test in costs.tests.values()) + EFFECTS * bool(costs.effects)
+    )
 
 
 def summarised(cases: Record) -> Evaluation:
@@ -185,4 +226,5 @@ def summarised(cases: Record) -> Evaluation:
         wait=float(shares @ cases.waits),
         waiting_cost=float(shares @ cases.waits) * tariff.waiting,
         _record=cases,
+        effect=0.0 if cases.effects is None else float(shares @ cases.effects),
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 from pomdpcls._base import InputError
 from pomdpcls._base.container import Stored, require
-from pomdpcls._costs.spec import CostSpec
+from pomdpcls._costs.spec import UNBUDGETED, CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.alpha import AlphaStepper
 from pomdpcls._policies.fallback import Fallback
@@ -57,7 +57,10 @@ def packed(stepper: Stepper, forms: Forms) -> Packed:
     # It is written in the oldest format that holds it, which more programs can read.
     waits = "waiting" in content["costs"] or any("wait" in test for test in tariff.costs.tests.values())
     explained = tariff.costs.rules or tariff.costs.columns
-    version = max(plan.version, 5 if explained else 3 if waits or stepper.former else 1)
+    weighed = tariff.costs.effects or any(
+        t.keys() & {"capacity", UNBUDGETED} for t in tariff.costs.tests.values()
+    )
+    version = max(plan.version, 6 if weighed else 5 if explained else 3 if waits or stepper.former else 1)
     return Packed(content, present_fields(stepper.fallback) | plan.arrays, version)
 
 

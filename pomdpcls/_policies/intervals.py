@@ -5,7 +5,7 @@ import pandas as pd
 
 from pomdpcls._base.arrays import Floats, Indices
 
-_Z = 1.959963984540054
+Z = 1.959963984540054
 
 
 def mean_interval(values: Floats, weights: Floats, copies: Floats, strata: Indices) -> tuple[float, float]:
@@ -24,7 +24,7 @@ def mean_interval(values: Floats, weights: Floats, copies: Floats, strata: Indic
     if error <= 1e-12 * np.abs(values).max() / copies.sum() ** 0.5:
         return mean, mean
     skew = copies @ (pulls / error) ** 3 / 6
-    shifted = skew + np.array([-1, 1]) * (_Z + (_Z**3 + _Z) / (4 * freedom))  # Student's t, nearly
+    shifted = skew + np.array([-1, 1]) * (Z + (Z**3 + Z) / (4 * freedom))  # Student's t, nearly
     reach = error * np.sqrt(copies.sum() / freedom) * shifted / np.maximum(1 - skew * shifted, 0.3) ** 2
     low, high = np.clip(mean + reach, values[weights > 0].min(), values[weights > 0].max())
     return float(low), float(high)
@@ -54,6 +54,6 @@ def rate(name: str, hits: Floats, weights: Floats, squares: Floats) -> dict[str,
 
 def _wilson(share: Floats, cases: Floats) -> Floats:
     """Return the lower end of Wilson's interval, in a form that is exactly 0 for a share of 0."""
-    reach = _Z**2 / (2 * cases)
+    reach = Z**2 / (2 * cases)
     divisor = share + reach + np.sqrt(reach * (reach + 2 * share * (1 - share)))
     return np.divide(share**2, divisor, out=share.copy(), where=reach > 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -123,13 +123,35 @@ class Policy:
         return inline_drawing(self.stepper)
 
 
+class Capacity(NamedTuple):
+    """A scarce test: the `most` of the cases that may get it, and the `share` that does.
+
+    The `shadow_price` is what room for one more such test would save.
+    """
+
+    most: float
+    share: float
+    shadow_price: float
+
+
+class PolicyMix(NamedTuple):
+    """Protocols among which cases could be dealt at random, to fill the capacity, for a `gain` a case."""
+
+    policies: tuple[Policy, ...]
+    shares: tuple[float, ...]
+    uses: tuple[dict[str, float], ...]  # the share of each protocol's cases that get each scarce test
+    gain: float
+
+
 @dataclass(frozen=True)
 class Solution:
     """A policy and what is known of its cost under the model that it was planned on."""
 
     policy: Policy
-    expected_cost: float  # per case, undiscounted
+    expected_cost: float  # per case, undiscounted, and less worth × effect if the costs have effects
     lower_bound: float | None = None  # no policy costs less; None if the method proves no bound
     optimal: bool = False  # proved optimal for the model
     seconds: float = 0.0  # solving time, compilation included
     planner: str = ""  # how the plan was found, in words
+    capacities: Mapping[str, Capacity] | None = None  # by test
+    mixture: PolicyMix | None = None  # if no one protocol makes the best use of those

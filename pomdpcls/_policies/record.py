@@ -38,11 +38,21 @@ class Record(NamedTuple):
     copies: Floats  # the cases that a row counts for in an interval; inf if the weights are exact shares
     strata: Indices  # the class, if the classes' shares are given and not sampled
     breaches: pd.DataFrame | None = None  # by rule, whether the case breaks it
+    effects: Floats | None = None  # on health, if the costs have any
+
+    @property
+    def money(self) -> Floats:
+        """What each case's tests, waits and outcome cost."""
+        return self.test_costs + self.outcome_costs + self.tariff.waiting * self.waits
 
     @property
     def costs(self) -> Floats:
-        """Each case's total cost."""
-        return self.test_costs + self.outcome_costs + self.tariff.waiting * self.waits
+        """Each case's total cost, less what its effect is worth."""
+        return (
+            self.money
+            if self.effects is None
+            else self.money - self.tariff.costs.effects["worth"] * self.effects
+        )
 
     @property
     def squares(self) -> Floats:
@@ -89,6 +99,7 @@ def record(stepper: Stepper, X: Any, y: Any, sample_weight: Any = None, new_resu
     copies = weights if sample_weight is None else _copies(sample_weight, table, truth, tariff)
     if stepper.former is not None:
         _warn_of_breaches(walk)
+    by_path, by_verdict = tariff.effects(walk.bought, classes)
     return Record(
         tariff,
         classes,
@@ -106,6 +117,7 @@ def record(stepper: Stepper, X: Any, y: Any, sample_weight: Any = None, new_resu
         copies,
         np.zeros_like(truth),
         None if new_results or not tariff.costs.rules else _broken_rules(stepper, walk, table),
+        by_path[walk.paths] + by_verdict[truth, walk.verdicts] if tariff.costs.effects else None,
     )
 
 

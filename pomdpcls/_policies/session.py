@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls._base import InputError, warn
-from pomdpcls._costs.tariff import Move
+from pomdpcls._costs.net import net_costs
+from pomdpcls._costs.tariff import Move, Tariff
 from pomdpcls._policies.fallback import Fallback
 from pomdpcls._policies.stepper import State, Stepper
 
@@ -96,7 +97,7 @@ class Session:
 
     @property
     def verdict_costs(self) -> dict[Any, float]:
-        """What each verdict would cost now, on average."""
+        """What each verdict would cost now, on average; with effects, what it loses in money and health."""
         costs = self._trail[-1].state.probabilities @ self._outlook.outcomes
         return dict(zip(self._tariff.verdicts, costs.tolist(), strict=True))
 
@@ -104,13 +105,13 @@ class Session:
     def options(self) -> pd.DataFrame:
         """Each `test` and `column` that may come next, with its `price` and `saving`; the best buy first.
 
-        The price includes the cost of waiting. The saving is in the cost of the best verdict after that one
+        The price includes waiting and any harm. The saving is in the cost of the best verdict after that one
         result, and is rough: it takes results to be independent given the class.
         """
         tariff, outlook, (state, _, answers) = self._tariff, self._outlook, self._trail[-1]
         stop, prices = (
             (state.probabilities @ outlook.outcomes).min(),
-            tariff.prices(tariff.mask(state.ordered)),
+            self._net.prices(tariff.mask(state.ordered)),
         )
         savings = stop - outlook.after(state.probabilities)
         savings[savings < 1e-9 * np.abs(outlook.outcomes).max()] = 0.0
@@ -166,7 +167,19 @@ class Session:
         stepper.require_informed()
         if tariff.costs.amount_columns:
             return stepper.fallback
-        return stepper.fallback._replace(outcomes=tariff.outcome_matrix())
+        outcomes = self._net.outcome_matrix()
+        if tariff.costs.effects:  # health that no verdict can change would swamp the figures
+            outcomes = outcomes - outcomes.min(axis=1, keepdims=True)
+        return stepper.fallback._replace(outcomes=outcomes)
+
+    @property
+    def _net(self) -> Tariff:
+        tariff = self._tariff
+        return (
+            Tariff(net_costs(tariff.costs), tariff.columns, tariff.classes)
+            if tariff.costs.effects
+            else tariff
+        )
 
     def _settled(self, state: State, answers: tuple[_Answer, ...]) -> _Point:
         """Go on to the next question; a second look at a result already given needs none."""

@@ -82,6 +82,8 @@ class Dialogue(Session):
             "Savings are rough: each is for deciding after that one result, as if results were independent "
         )
         note += "given the class. The protocol may order a test that pays only with later ones."
+        if self._tariff.costs.effects:
+            note += " Costs are what is lost in money and in the worth of health."
         note += " Costs include the wait." * bool(self._tariff.delays.any())
         note += " The figures leave out results that the protocol has not read." * bool(
             self._trail[-1].state.rounds

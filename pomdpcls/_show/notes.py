@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pomdpcls._base import money, printable
+from pomdpcls._costs.net import unit_of
 from pomdpcls._policies.stepper import Stepper
 
 
@@ -32,6 +33,11 @@ def cautions(stepper: Stepper) -> list[str]:
         found.append(
             "Tests that are ordered together wait once, for the slowest. Besides the tests, each unit of "
             f"time costs {money(tariff.waiting)}."
+        )
+    if stepper.learned and (worth := tariff.costs.effects.get("worth")):
+        found.append(
+            f"These costs count each {printable(unit_of(tariff.costs))} as worth {money(worth)}. The prices "
+            "shown are money alone."
         )
     if warning := absence_warning(stepper):
         found.append(f"Warning: {warning}.")

@@ -1,6 +1,6 @@
 """Filling in an HTML page so that users' names stay text."""
 
-from importlib.resources.abc import Traversable
+from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -9,10 +9,13 @@ from markupsafe import Markup
 from pomdpcls._base import printable
 
 
-def filled(template: Traversable, **values: Any) -> str:
-    """Return a template with its values escaped."""
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable)
-    return environment.from_string(template.read_text(encoding="utf-8")).render(values)
+def filled(package: str, template: str, **values: Any) -> str:
+    """Return a template of a package, with its values escaped."""
+    loader = jinja2.FunctionLoader(lambda name: (files(package) / name).read_text(encoding="utf-8"))
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable
+    )
+    return environment.get_template(template).render(values)
 
 
 def _printable(value: Any) -> Any:

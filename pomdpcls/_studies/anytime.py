@@ -9,9 +9,9 @@ from pomdpcls._costs.spec import CostSpec
 from pomdpcls._fitting.sample import Sample
 from pomdpcls._tables.cases import Cases, binned_like
 from pomdpcls.models._empirical import EmpiricalModel
+from pomdpcls.solvers._problem import problem_of
 from pomdpcls.solvers._trees.aostar.best_first import IMPROVED, BestFirst
 from pomdpcls.solvers._trees.aostar.solver import AO_STAR_FEATURES
-from pomdpcls.solvers._trees.problem import problem_of
 
 
 def anytime_curve(

@@ -11,14 +11,14 @@ from pomdpcls._base import printable, write_atomically
 from pomdpcls._show.figures import COLOURS, FAINT, INK, LINE, format_of, house_style, rendered
 from pomdpcls._studies.compare import Comparison
 from pomdpcls._studies.findings import intervals, ranking
-from pomdpcls._studies.frontier import spending
+from pomdpcls._studies.frontier import losses, spending
 from pomdpcls._tables.writing import csv_text
 
 
 def cost_chart(result: Comparison, format: str) -> bytes:
     """Draw each method's cost, split into tests and outcomes, with the 95% interval of the total."""
-    names = ranking(result)
-    means, ends = result.means.loc[names], intervals(result, "total_cost").loc[names]
+    names, total = ranking(result), "money" if "money" in result.means else "total_cost"
+    means, ends = result.means.loc[names], intervals(result, total).loc[names]
     with house_style():
         figure = Figure((9, 1.1 + 0.36 * len(names)), layout="constrained")
         axes = figure.subplots()
@@ -31,8 +31,8 @@ def cost_chart(result: Comparison, format: str) -> bytes:
         axes.barh(names, means["outcome_cost"], 0.62, start, color=LINE, label="outcomes")
         known = np.isfinite(ends.to_numpy()).all()
         label = "total, with its 95% interval" if known else "total"
-        reach = ends.sub(means["total_cost"], axis=0).abs().to_numpy().T if known else None
-        axes.errorbar(means["total_cost"], names, xerr=reach, fmt="o", c=INK, ms=4, capsize=3, label=label)
+        reach = ends.sub(means[total], axis=0).abs().to_numpy().T if known else None
+        axes.errorbar(means[total], names, xerr=reach, fmt="o", c=INK, ms=4, capsize=3, label=label)
         axes.invert_yaxis()
         axes.set_xlabel("cost per case", color=FAINT)
         axes.tick_params(axis="y", length=0, labelcolor=INK)
@@ -42,7 +42,7 @@ def cost_chart(result: Comparison, format: str) -> bytes:
 
 def frontier_chart(table: pd.DataFrame, format: str) -> bytes:
     """Draw outcome cost, sensitivity and specificity against spending on tests."""
-    points = table.assign(test_cost=spending(table)).sort_values("test_cost")
+    points = table.assign(test_cost=spending(table), outcome_cost=losses(table)).sort_values("test_cost")
     efficient, beaten = (points[points["efficient"] == flag].set_index("test_cost") for flag in (True, False))
     with house_style():
         figure = Figure((9, 3.6), layout="constrained")
@@ -50,7 +50,7 @@ def frontier_chart(table: pd.DataFrame, format: str) -> bytes:
         costs.plot(efficient["outcome_cost"], "o-", color=COLOURS[1], label="efficient")
         if len(beaten):
             costs.plot(beaten["outcome_cost"], "o", color=LINE, label="beaten by another", zorder=1)
-        costs.set_ylabel("outcome cost per case", color=FAINT)
+        costs.set_ylabel(f"{'net ' if 'effect' in table else ''}outcome cost per case", color=FAINT)
         for name, colour, marker in (("sensitivity", COLOURS[0], "o"), ("specificity", COLOURS[1], "s")):
             rates.plot(points["test_cost"], points[name], marker=marker, ms=5, color=colour, label=name)
         rates.set_ylabel(f"for {printable(table.attrs['positive'])}", color=FAINT)

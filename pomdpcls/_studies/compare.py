@@ -15,7 +15,7 @@ from pomdpcls._costs.tariff import Tariff
 from pomdpcls._fitting.learning import Learner
 from pomdpcls._fitting.methods import Method
 from pomdpcls._fitting.sample import Sample, bias_warning
-from pomdpcls._policies.evaluation import MEANS, WAITS, figures_under, summarised
+from pomdpcls._policies.evaluation import EFFECTS, MEANS, WAITS, figures_under, summarised
 from pomdpcls._policies.intervals import class_rates
 from pomdpcls._policies.policy import Policy
 from pomdpcls._policies.record import record
@@ -37,7 +37,7 @@ from pomdpcls._studies.statistics import (
 
 DEFAULT_METHODS = ("rdbc", "ao-star", "voi-l", "auto")
 DEFAULT_SPLITS = 5
-_FIGURES = (*MEANS, *WAITS, "capped", "seconds")
+_FIGURES = (*MEANS, *WAITS, *EFFECTS, "capped", "seconds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Comparison:
     """Held-out results. Tables hold the `methods`, then "test nothing" and "test everything"."""
 
     methods: tuple[str, ...]
-    runs: pd.DataFrame  # a row for each method and split: the six means, any waits, `capped` and `seconds`
+    runs: pd.DataFrame  # by method and split: the means, any waits and effects, `capped` and `seconds`
     wins: pd.DataFrame  # BDeltaCost's wins, ties and losses over the splits, by `method` and `other`
     confusions: dict[str, pd.DataFrame]  # by method, summed over the splits
     usage: pd.DataFrame  # the share of cases for which each method (row) obtains each test (column)
@@ -132,7 +132,9 @@ class Comparison:
         return np.einsum("c...,cd,d...->...", by_class, self._share_covariance, by_class).clip(0)
 
     def __repr__(self) -> str:
-        return self.means[list(MEANS)].to_string(float_format="{:.3f}".format)
+        return self.means[[name for name in (*MEANS, *EFFECTS) if name in self.runs]].to_string(
+            float_format="{:.3f}".format
+        )
 
 
 def compare(
@@ -268,7 +270,7 @@ def _score(
     confusion = score.confusion.rename(index=fold, columns=fold)  # a written protocol spells as the costs do
     confusion = confusion.reindex(index=map(fold, classes), columns=map(fold, verdicts), fill_value=0.0)
     by_case = {"total_cost": cases.costs, "test_cost": cases.test_costs, "outcome_cost": cases.outcome_costs}
-    by_case["waiting_cost"] = cases.tariff.waiting * cases.waits
+    by_case |= {"waiting_cost": cases.tariff.waiting * cases.waits, "money": cases.money}
     return {
         "figures": {name: getattr(score, name) for name in figures} | {"seconds": seconds},
         "by_class": [

@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pomdpcls._base import InputError, PathLike, find, naming
@@ -45,11 +46,8 @@ def entrants(entries: Sequence[Entry], costs: CostSpec, seed: int, options: Mapp
     learners, refusals = dict[str, Learner | Fixed](), dict[str, dict[str, InputError]]()
     rare = given_options({name: options.get(name) for name in RARE_OPTIONS})
     for name, entry in _by_name(entries).items():
-        if isinstance(entry, Policy):
-            with naming(name):
-                learners[name] = Fixed(entry.with_costs(costs))
-        elif _is_file(entry):
-            learners[name] = Fixed(Policy.load(entry, costs))
+        if isinstance(entry, Policy) or _is_file(entry):
+            learners[name] = Fixed(fixed_protocols({name: entry}, costs)[name])
         else:
             refusals[name] = _refusals(entry, rare)
             learners[name] = learner_for(
@@ -58,6 +56,24 @@ def entrants(entries: Sequence[Entry], costs: CostSpec, seed: int, options: Mapp
     if refusals and all(refusals.values()):
         raise next(refusal for refused in refusals.values() for refusal in refused.values())
     return Entrants(learners, {name: list(refused) for name, refused in refusals.items() if refused})
+
+
+def fixed_protocols(given: Any, costs: CostSpec) -> dict[str, Policy]:
+    """Return policies, or those in files, at some costs and by name. They may be given with their names."""
+    listed = [given] if isinstance(given, str | Policy | os.PathLike) else given
+    entries = (
+        given
+        if isinstance(given, Mapping)
+        else _by_name([e if isinstance(e, Policy) else Path(e) for e in listed])
+    )
+    found = {}
+    for name, entry in entries.items():
+        if isinstance(entry, Policy):
+            with naming(name):
+                found[str(name)] = entry.with_costs(costs)
+        else:
+            found[str(name)] = Policy.load(entry, costs)
+    return found
 
 
 def _refusals(method: Any, options: Mapping[str, Any]) -> dict[str, InputError]:

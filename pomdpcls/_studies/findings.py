@@ -5,6 +5,7 @@ import pandas as pd
 
 from pomdpcls._base import and_list, exact_per_cent, fold, money, per_cent, rough
 from pomdpcls._base.arrays import Floats
+from pomdpcls._show.blocks import health
 from pomdpcls._studies.compare import Comparison
 from pomdpcls._studies.frontier import spending
 
@@ -36,7 +37,8 @@ def intervals(result: Comparison, figure: str) -> pd.DataFrame:
     means, margins, least = result.means, result.margins, result._least  # noqa: SLF001
     assert least is not None
     lows = (means - margins)[least.columns].clip(lower=least)
-    lows["total_cost"] = lows["total_cost"].clip(lower=spending(lows) + least["outcome_cost"])
+    total = "money" if "money" in lows else "total_cost"
+    lows[total] = lows[total].clip(lower=spending(lows) + least["outcome_cost"])
     return pd.DataFrame({"low": lows[figure], "high": (means + margins)[figure]})
 
 
@@ -44,13 +46,16 @@ def cost_rows(result: Comparison, with_intervals: bool = False) -> list[list[str
     """Return a heading and a row for each method, each cost with its interval or ± its standard deviation."""
     means = result.means.loc[ranking(result)]
     columns = [["method", *means.index]]
-    for figure, heading in (pair for pair in _COSTS.items() if pair[0] in means):
+    headings = _COSTS | ({"total_cost": "net cost", "money": "cost"} if "effect" in means else {})
+    for figure, heading in (pair for pair in headings.items() if pair[0] in means):
         cells = list(map(money, means[figure]))
         if with_intervals:
             cells = _bracketed(cells, intervals(result, figure).loc[means.index].to_numpy())
         else:
             cells = _plus_or_minus(cells, result.spreads[figure][means.index].to_numpy())
         columns.append([heading, *cells])
+    if "effect" in means:
+        columns.append(["effect", *map(health, means["effect"])])
     columns.append(["accuracy", *(exact_per_cent(share, 1) for share in means["accuracy"])])
     columns.append(["tests", *(f"{count:.2f}" for count in means["tests"])])
     if "wait" in means:
@@ -97,6 +102,11 @@ def conclusion(result: Comparison) -> str:
     verdicts = result.significant.loc[best]
     sentences = [f"{best} {'is the cheapest method, at' if len(result.methods) > 1 else 'costs'} "]
     sentences[0] += f"{money(result.means['total_cost'][best])} a case."
+    if "effect" in result.means:
+        cost, effect = result.means.loc[best, ["money", "effect"]]
+        sentences[0] += (
+            f" That is net of the worth of health: it costs {money(cost)}, for an effect of {health(effect)}."
+        )
     if not result.conclusive:
         return f"{sentences[0]} There are too few groups to tell whether any difference is chance."
     for sign, wording in (
@@ -122,6 +132,7 @@ def frontier_rows(table: pd.DataFrame) -> list[list[str]]:
             for name in ("test_cost", "waiting_cost", "outcome_cost")
             if name in table
         },
+        **({"effect": table["effect"].map(health)} if "effect" in table else {}),
         "tests": table["tests"].map("{:.2f}".format),
         **{
             name: [exact_per_cent(share, 1) for share in table[name]]

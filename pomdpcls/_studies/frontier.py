@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls._base import InputError, locate
+from pomdpcls._costs.net import net_costs
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._fitting.learning import Learner
@@ -56,7 +57,7 @@ def frontier(
     learner = learner_for(method, bins=bins, random_state=seed, min_sensitivity=min_sensitivity, **options)
     sample = Sample.of(X, y, costs)
     cases = sample.cases(costs, learner.method().bins)
-    tariff = Tariff(costs, cases.columns, cases.classes)
+    tariff = Tariff(net_costs(costs), cases.columns, cases.classes)
     outcomes = cases.masses.T @ tariff.outcome_costs(cases.labels, cases.classes, cases.amounts)
     regrets = (outcomes - outcomes.diagonal()[:, None]) / cases.masses.sum(axis=0)[:, None]
     if positive is None:
@@ -70,7 +71,7 @@ def frontier(
     tasks = [(learner, *map(sample.take, rows), costs, factors, positive) for rows in parts]
     runs = (runner or Runner()).map(_trace, tasks)
     table = pd.DataFrame([row for run in runs for row in run]).groupby("factor", as_index=False).mean()
-    pairs = np.column_stack([spending(table), table["outcome_cost"]])
+    pairs = np.column_stack([spending(table), losses(table)])
     table["efficient"] = [not ((pairs <= own).all(axis=1) & (pairs < own).any(axis=1)).any() for own in pairs]
     table.attrs["positive"] = positive
     return table
@@ -79,6 +80,11 @@ def frontier(
 def spending(table: pd.DataFrame) -> pd.Series:
     """Return what each row spends on tests and on waiting for them."""
     return table["test_cost"] + table.get("waiting_cost", 0.0)
+
+
+def losses(table: pd.DataFrame) -> pd.Series:
+    """Return what each row's outcomes cost, net of the worth of any effect."""
+    return table["total_cost"] - spending(table) if "effect" in table else table["outcome_cost"]
 
 
 def _factors(tariff: Tariff, cases: Cases, regrets: Any, points: int) -> list[float]:

@@ -12,9 +12,9 @@ from pomdpcls._policies.tree import LEAF
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.labels import read_classes
 from pomdpcls.models._empirical import EmpiricalModel
+from pomdpcls.solvers._problem import problem_of
 from pomdpcls.solvers._trees.greedy import GREEDY_FEATURES, most_promising
 from pomdpcls.solvers._trees.plan import grow
-from pomdpcls.solvers._trees.problem import problem_of
 
 _LARGE = 1e5  # times the price of all tests: errors so dear that dearer ones change nothing
 

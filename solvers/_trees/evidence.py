@@ -11,8 +11,8 @@ from pomdpcls._base.arrays import Bools, Floats, Indices
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.frequencies import is_exact
 from pomdpcls.models._forms import Origin
+from pomdpcls.solvers._problem import CaseProblem
 from pomdpcls.solvers._trees.directions import signs_of
-from pomdpcls.solvers._trees.problem import CaseProblem
 
 
 class CaseTable:

@@ -16,8 +16,8 @@ from pomdpcls._policies.policy import Solution
 from pomdpcls._policies.tree import LEAF
 from pomdpcls.models._base import Model
 from pomdpcls.solvers._impartial import impartially
+from pomdpcls.solvers._problem import Problem, problem_of
 from pomdpcls.solvers._trees.plan import Options, Plan, grow, solution_of
-from pomdpcls.solvers._trees.problem import Problem, problem_of
 
 _CRITERIA: dict[str, Callable[[Floats, Floats], Floats]] = {
     "infogain": lambda gain, price: gain,

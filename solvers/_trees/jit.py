@@ -19,8 +19,9 @@ from pomdpcls._policies import tree
 _OPTIONS: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-# Kernels take code and constants from any file of this folder, and from the policies' trees.
-_SOURCES = [*sorted(Path(__file__).parent.rglob("*.py")), Path(tree.__file__)]
+# Kernels take code and constants from any file of this folder, the problem, and the policies' trees.
+_FOLDER = Path(__file__).parent
+_SOURCES = [*sorted(_FOLDER.rglob("*.py")), _FOLDER.with_name("_problem.py"), Path(tree.__file__)]
 _DIGEST = hashlib.sha256(b"".join(file.read_bytes() for file in _SOURCES)).hexdigest()[:16]
 
 

@@ -14,7 +14,7 @@ from pomdpcls._costs.tariff import Move
 from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree
 from pomdpcls._tables.bins import MISSING
-from pomdpcls.solvers._trees.problem import Problem
+from pomdpcls.solvers._problem import Problem
 
 MOST_NODES = 1_000_000
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from pomdpcls._base.arrays import Floats, Indices, sum_by
 from pomdpcls._policies.tree import LEAF
+from pomdpcls.solvers._problem import CaseProblem
 from pomdpcls.solvers._trees.plan import Plan, grow
-from pomdpcls.solvers._trees.problem import CaseProblem
 
 MOST_TESTS = 16
 MOST_WORK = 3e9  # sets, times the rounds that may follow each, times kinds

@@ -12,10 +12,10 @@ from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Solution
 from pomdpcls._policies.tree import LEAF
 from pomdpcls.models._base import Model
-from pomdpcls.solvers._rules import under_rules
+from pomdpcls.solvers._problem import problem_of
+from pomdpcls.solvers._terms import on_terms
 from pomdpcls.solvers._trees.greedy import GREEDY_FEATURES
 from pomdpcls.solvers._trees.plan import Options, grow, solution_of
-from pomdpcls.solvers._trees.problem import problem_of
 
 
 class Option(NamedTuple):
@@ -36,7 +36,7 @@ def grow_tree(
 
     The rule returns one of the options, or None for the cheapest verdict. The costs allow every option.
     """
-    return under_rules(partial(_grown, rule), model, costs)
+    return on_terms(partial(_grown, rule), model, costs)
 
 
 def _grown(rule: Callable[[Floats, list[Option]], Option | None], model: Model, costs: CostSpec) -> Solution:

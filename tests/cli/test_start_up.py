@@ -26,12 +26,14 @@ def test_using_a_saved_policy_loads_neither_jax_nor_numba(tmp_path):
 import io, sys
 from pomdpcls._cli import app
 sys.stdin = io.StringIO("90\\n")
-for command in "show p", "predict p new.csv", "evaluate p new.csv --json", "ask p", "costs pima":
+for command in "show p", "predict p new.csv", "ask p", "costs pima":
     assert app(command.split(), standalone_mode=False) is None
 """
     modules = imported("-c", script, cwd=tmp_path)
     assert "pandas" in modules
     assert not modules & HEAVY
+    modules = imported("-m", "pomdpcls", "evaluate", "p", "new.csv", cwd=tmp_path)
+    assert modules & HEAVY == {"sklearn", "scipy"}  # for the AUC, the Brier score and the slope
 
 
 def test_output_survives_a_locale_that_lacks_its_characters(tmp_path):

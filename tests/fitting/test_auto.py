@@ -15,9 +15,9 @@ from pomdpcls._policies.walk import mean_cost
 from pomdpcls.models import SmoothedModel
 from pomdpcls.models._smoothed.copula import complete, resemble
 from pomdpcls.solvers import Greedy, Rollout
+from pomdpcls.solvers._problem import problem_of
 from pomdpcls.solvers._trees.evidence import Evidence
 from pomdpcls.solvers._trees.greedy import greedy_plan
-from pomdpcls.solvers._trees.problem import problem_of
 from pomdpcls.solvers._trees.rollout.trees import TreePlanner
 from pomdpcls.solvers._trees.rollout.trim import Prunings
 

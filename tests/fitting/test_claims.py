@@ -9,7 +9,7 @@ from reference import random_problem
 from scipy.stats import binomtest
 
 from pomdpcls import CostSpec, DataWarning, DiagnosisClassifier, compare, data
-from pomdpcls._show.scores import _rate
+from pomdpcls._show.validity import rate_in_words
 from pomdpcls._studies.findings import conclusion, cost_rows
 from pomdpcls._studies.statistics import effective_groups, margin, replicas
 from pomdpcls.solvers import AOStar
@@ -96,8 +96,8 @@ def test_an_interval_counts_the_cases_that_relative_weights_are_worth():
 
 
 def test_a_rate_with_a_miss_never_prints_as_all():
-    assert _rate({"x": 0.9998, "x_low": 0.9989, "x_high": 0.99996}, "x") == "99.98% (99.9–99.996)"
-    assert _rate({"x": 1.0, "x_low": 0.93, "x_high": 1.0}, "x") == "100% (93–100)"
+    assert rate_in_words({"x": 0.9998, "x_low": 0.9989, "x_high": 0.99996}, "x") == "99.98% (99.9–99.996)"
+    assert rate_in_words({"x": 1.0, "x_low": 0.93, "x_high": 1.0}, "x") == "100% (93–100)"
 
 
 @pytest.mark.parametrize("splits", [1, 5])

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from small_policies import alpha, chained, every_case, parts
 
-from pomdpcls import CostSpec, plan, what_if
+from pomdpcls import CostSpec, assess, plan, what_if
 from pomdpcls._base import container
 from pomdpcls._base.container import read_container, write_container
 from pomdpcls._base.errors import InputError
@@ -23,7 +23,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 FORMS = {"tree": chained, "alpha": alpha, "repeating": lambda: alpha(4)}
 FORMS |= {
     name: partial(Policy.load, SAMPLES / f"{name}.policy")
-    for name in ("tree-2", "score-2", "tree-3", "score-3", "written-3", "score-5", "ruled-5")
+    for name in ("tree-2", "score-2", "tree-3", "score-3", "written-3", "score-5", "ruled-5", "tree-6")
 }
 FIVE = [[90, "no", 10], [120, "yes", 90], [135, None, 99], [None, "yes", 110], [200, "no", None]]
 
@@ -119,6 +119,18 @@ def test_the_samples_of_format_5_still_load():
     assert result["prediction"].tolist() == ["well", *["sick"] * 4, "well"]
     assert result["test_cost"].tolist() == [8, 1, 7, 1, 8, 8]
     assert ruled.costs == CostSpec.read(SAMPLES / "rules.toml")
+
+
+def test_the_samples_of_format_6_with_effects_and_counts_still_load():
+    policy, prices = Policy.load(SAMPLES / "tree-6.policy"), CostSpec.read(SAMPLES / "effects.toml")
+    assert policy.costs == prices and prices.effects["tests"] == {"insulin": -0.001}
+    found = assess(
+        SAMPLES / "counts.toml", prices, against={"it": policy}, ranges=SAMPLES / "effect-ranges.toml"
+    )
+    assert found.strategies.loc["it", ["cost", "effect"]].tolist() == pytest.approx([47.5, 9.821])
+    assert {"effect of insulin", "sensitivity of smoker", "results of insulin in sick"} < set(
+        found.evppi.index
+    )
 
 
 def test_the_samples_of_published_accuracy_and_of_ranges_still_load():

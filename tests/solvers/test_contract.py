@@ -13,7 +13,7 @@ from pomdpcls.models import RDBC
 from pomdpcls.models._em import loop as em
 from pomdpcls.solvers import PBVI, AOStar, Greedy, Rollout, Solver, ValueIteration, grow_tree
 from pomdpcls.solvers._points.diagnosis import solver as pbvi
-from pomdpcls.solvers._trees.problem import CaseProblem
+from pomdpcls.solvers._problem import CaseProblem
 
 
 @pytest.mark.parametrize("solver", [AOStar(), Greedy(), Rollout(), ValueIteration(), PBVI()], ids=type)

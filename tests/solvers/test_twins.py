@@ -19,9 +19,9 @@ from pomdpcls._costs.tariff import Tariff
 from pomdpcls.models._em.likelihood import forward_step
 from pomdpcls.solvers._points.dynamics import predict
 from pomdpcls.solvers._points.placement import prepare
+from pomdpcls.solvers._problem import problem_of
 from pomdpcls.solvers._trees.aostar.best_first import BestFirst
 from pomdpcls.solvers._trees.prices import extra_applies, pack_tariff, quote
-from pomdpcls.solvers._trees.problem import problem_of
 
 seeds = st.integers(0, 10**6)
 

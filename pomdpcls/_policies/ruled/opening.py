@@ -59,7 +59,7 @@ class Opening(WrittenStepper):
                 free = {"cost": 0, "requires": entry.get("requires")}
             content["tests"][name] = free | {key: entry[key] for key in entry.keys() & {"reveals"}}
         unpaid = tariff.fees * ~(done @ tariff.members)
-        used = {"budget": tariff.bills(done) + done @ tariff.most_extra, "max_tests": done.sum()}
+        used = {"budget": tariff.bills(done) + done @ tariff.margins, "max_tests": done.sum()}
         content["groups"] = dict(zip(tariff.costs.groups, unpaid, strict=True))
         content["limits"] = {key: max(most - used[key], 0) for key, most in content.get("limits", {}).items()}
         return CostSpec.from_dict(content)

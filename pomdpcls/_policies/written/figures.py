@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls._base.arrays import Floats
+from pomdpcls._costs.net import net_costs
 from pomdpcls._costs.tariff import Tariff
 from pomdpcls._policies.fallback import Fallback, counted_likelihoods
 from pomdpcls._policies.walk import table_for
@@ -37,8 +38,8 @@ def informed(stepper: WrittenStepper, X: Any, y: Any) -> WrittenStepper:
     columns = tuple(with_usual(column, own, weights) for column, own in zip(columns, values.T, strict=True))
     cases = Cases(columns, classes, values, labels, weights, read_amounts(table, costs.amount_columns))
     stepper = copy.copy(stepper)
-    stepper.tariff = tariff = Tariff(costs, columns, classes)
-    stepper.fallback = Fallback(counted_likelihoods(cases), tariff.outcome_matrix(cases.typical_amounts))
+    stepper.tariff, net = (Tariff(own, columns, classes) for own in (costs, net_costs(costs)))
+    stepper.fallback = Fallback(counted_likelihoods(cases), net.outcome_matrix(cases.typical_amounts))
     counts = {
         name: np.zeros((len(step.exits), len(classes))) for name, step in stepper.protocol.steps.items()
     }

@@ -27,7 +27,7 @@ def write_export(stepper: Stepper, path: PathLike) -> None:
     """Write a policy's steps in the form that the file's name asks for."""
     if (suffix := Path(path).suffix.lower()) not in SUFFIXES:
         raise InputError(f"{path}: the name must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}")
-    if stepper.learned and stepper.former is not None and stepper.former.features & BARS:
+    if stepper.learned and stepper.steering.features & BARS and not stepper.steering.bars_as(stepper.tariff):
         raise InputError("this policy keeps to the limits of its own costs, so export it without other costs")
     steps = WrittenStepper(stepper.tariff, stepper.fallback, stepper.steps().protocol())
     notes = cautions(stepper) + red_flag_notes(stepper.tariff) * isinstance(stepper, RuledStepper)

@@ -32,7 +32,8 @@ def page(source: Stepper, steps: WrittenStepper, notes: Sequence[str], title: st
     protocol = numbered(steps.protocol, tariff.verdicts, keep_names=not source.learned)
     steps = WrittenStepper(tariff, steps.fallback, protocol)
     return filled(
-        files(__package__) / "page.html",
+        __package__,
+        "page.html",
         title=title,
         protocol=_content(source, steps, notes),
         sheet=steps.steps().sheet(Extent()),

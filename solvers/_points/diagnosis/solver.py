@@ -141,8 +141,8 @@ class PBVI:
         alpha = TaggedVectors(*hidden, -plans.vectors, plans.actions, plans.mask, plans.want, 0, gaps)
         policy = Policy(stepper := AlphaStepper(space.tariff, form.fallback(space.tariff), alpha))
         if isinstance(form, CaseForm):  # its hidden states are the training rows, which no policy may hold
+            from pomdpcls.solvers._problem import CaseProblem
             from pomdpcls.solvers._trees.plan import unrolled
-            from pomdpcls.solvers._trees.problem import CaseProblem
 
             plan = unrolled(problem := CaseProblem(form, space.tariff, "PBVI"), policy)
             policy, cost = problem.policy(plan.finished()), plan.cost() + problem.shift

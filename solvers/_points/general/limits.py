@@ -11,17 +11,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linprog
 
 from pomdpcls._base import Clock, InputError, and_list, is_number
 from pomdpcls._base.arrays import Floats, Indices
+from pomdpcls._base.mixtures import cheapest_blend
 from pomdpcls.models._pomdp.evaluation import ended_by_step
 from pomdpcls.models._pomdp.model import POMDP
 from pomdpcls.models._pomdp.naming import indices_of
 from pomdpcls.solvers._points.general import settings
 from pomdpcls.solvers._points.general.solution import Limit, POMDPSolution, Progress, as_rewards
-
-_ONE_MORE = 1e-5  # uses, so that where a policy just meets a limit, the price is that of loosening it
 
 
 class _Candidate(NamedTuple):
@@ -75,7 +73,8 @@ def solve_within(
             history.append(Progress(*bounds, len(best.solution.policy.actions), clock.seconds))
             if progress:
                 progress(history[-1])
-        tried, (mixed, prices) = prices, _best_mixture(columns, most, dearest)
+        blend = cheapest_blend([-own.value for own in columns], [own.uses for own in columns], most, dearest)
+        tried, mixed, prices = prices, -blend.cost, blend.prices
         # Prices are right if nothing at them betters the mixture, as far as the solve can tell.
         slack = high - low + solver.precision / 100
         settled = np.allclose(tried, prices, rtol=1e-6, atol=0) or (
@@ -151,20 +150,3 @@ def _priced(model: POMDP, run: tuple[int | None, Floats], actions: Indices, pric
     return POMDP.staged(
         moves, model.observations, rewards, model.discount, model.start, terminal_values=terminal, **options
     )
-
-
-def _best_mixture(columns: list[_Candidate], most: Floats, dearest: float) -> tuple[float, Floats]:
-    """Return what the best mixture of policies earns, and its prices. Passing a limit is `dearest`."""
-    values, uses = (
-        np.array([column.value for column in columns]),
-        np.array([column.uses for column in columns]),
-    )
-    found = linprog(
-        np.append(values.max() - values, np.full(len(most), dearest)),
-        np.hstack([uses.T, -np.eye(len(most))]),
-        most + _ONE_MORE,
-        [[1] * len(columns) + [0] * len(most)],
-        [1],
-    )
-    prices = (-found.ineqlin.marginals).clip(0)
-    return values.max() - found.fun - _ONE_MORE * prices.sum(), prices

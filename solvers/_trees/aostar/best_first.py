@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pomdpcls._policies.tree import LEAF, OFF_PLAN, Tree
+from pomdpcls.solvers._problem import Ledger, Problem
 from pomdpcls.solvers._trees.aostar.expand import add_node, expand, open_node, propagate
 from pomdpcls.solvers._trees.aostar.graph import NONE, PRUNED, STOP, UNEXPANDED, Graph, new_graph
 from pomdpcls.solvers._trees.aostar.index import used
 from pomdpcls.solvers._trees.aostar.space import MoveValues, Space, new_move_values, pack
 from pomdpcls.solvers._trees.jit import inlined, inner, kernel, lowest_bit
 from pomdpcls.solvers._trees.prices import PackedTariff
-from pomdpcls.solvers._trees.problem import Ledger, Problem
 
 PAUSED, SOLVED, FULL, IMPROVED = range(4)
 

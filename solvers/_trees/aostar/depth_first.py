@@ -13,11 +13,11 @@ import numpy as np
 
 from pomdpcls._costs.features import CostFeature
 from pomdpcls._policies.tree import LEAF, OFF_PLAN
+from pomdpcls.solvers._problem import Problem
 from pomdpcls.solvers._trees.aostar.index import ABSENT, Index, add, bytes_per_key, look_up, new_index, used
 from pomdpcls.solvers._trees.aostar.look import bound_of, descend, look_ahead
 from pomdpcls.solvers._trees.aostar.space import MoveValues, Space, new_move_values, pack
 from pomdpcls.solvers._trees.jit import inlined, inner, kernel, lowest_bit
-from pomdpcls.solvers._trees.problem import Problem
 
 _BOUND_ONLY = -2  # in place of a state's best move
 _HARMLESS = {CostFeature.GROUP_FEES, CostFeature.KNOWN, CostFeature.PER_CASE}

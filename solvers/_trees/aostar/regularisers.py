@@ -10,10 +10,10 @@ from pomdpcls._policies.policy import Policy
 from pomdpcls._tables.cases import Cases
 from pomdpcls._tables.labels import stratified_folds
 from pomdpcls.models._base import Model
+from pomdpcls.solvers._problem import CaseProblem, Problem, problem_of
 from pomdpcls.solvers._trees.aostar.best_first import IMPROVED, BestFirst
 from pomdpcls.solvers._trees.aostar.searches import Found, Limits
 from pomdpcls.solvers._trees.plan import Plan, following, unrolled
-from pomdpcls.solvers._trees.problem import CaseProblem, Problem, problem_of
 
 
 def z_score(confidence: float) -> float:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from pomdpcls._base import Clock
 from pomdpcls._policies.policy import Policy
+from pomdpcls.solvers._problem import CaseProblem, Ledger, Problem
 from pomdpcls.solvers._trees.aostar.best_first import SOLVED, BestFirst
 from pomdpcls.solvers._trees.aostar.depth_first import DepthFirst
 from pomdpcls.solvers._trees.greedy import greedy_plan
 from pomdpcls.solvers._trees.plan import Plan, following, unrolled
-from pomdpcls.solvers._trees.problem import CaseProblem, Ledger, Problem
 
 _QUICK = 0.3  # seconds of depth-first search before anything is prepared for an unfinished one
 _DEPTH_FIRST_SHARE = 0.75  # of the time and memory limits

@@ -10,14 +10,14 @@ from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Policy, Solution
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls.models._base import Model
+from pomdpcls.solvers._appraisal import cost_under
 from pomdpcls.solvers._impartial import impartially
-from pomdpcls.solvers._rules import under_rules
+from pomdpcls.solvers._problem import CaseProblem, Problem, problem_of
+from pomdpcls.solvers._terms import on_terms
 from pomdpcls.solvers._trees.aostar.regularisers import halves, post_prune, stop_early, z_score
 from pomdpcls.solvers._trees.aostar.searches import Limits, finish, prove, start_search
-from pomdpcls.solvers._trees.appraisal import cost_under
 from pomdpcls.solvers._trees.greedy import greedy_plan
 from pomdpcls.solvers._trees.plan import solution_of
-from pomdpcls.solvers._trees.problem import CaseProblem, Problem, problem_of
 from pomdpcls.solvers._trees.rounds import RoundSearch
 
 AO_STAR_FEATURES = BY_TESTS_DONE | BY_CASE | {CostFeature.PANELS}
@@ -55,7 +55,7 @@ class AOStar:
         if not 0 < self.memory_limit <= 16_000 or not 0 < self.confidence < 1:
             raise InputError("memory_limit must be up to 16000 megabytes, and confidence between 0 and 1")
         # A policy to start from is in the model's own order.
-        return (under_rules if self.start else impartially)(self._search, model, costs)
+        return (on_terms if self.start else impartially)(self._search, model, costs)
 
     def _search(self, model: Model, costs: CostSpec) -> Solution:
         with Clock(self.time_limit).listening() as clock:

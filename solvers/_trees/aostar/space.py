@@ -12,8 +12,8 @@ import numpy as np
 from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Floats, sum_by
 from pomdpcls._costs.tariff import Tariff
+from pomdpcls.solvers._problem import BeliefProblem, CaseProblem, Problem
 from pomdpcls.solvers._trees.prices import PackedTariff, pack_tariff
-from pomdpcls.solvers._trees.problem import BeliefProblem, CaseProblem, Problem
 
 MOST_MOVES = 63
 MASS, FLOOR, COSTS = 0, 1, 2  # positions in a compiled tally; the extras follow the costs

@@ -15,10 +15,10 @@ from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.policy import Solution
 from pomdpcls._policies.tree import LEAF
 from pomdpcls.models._base import Model
+from pomdpcls.solvers._problem import Problem, problem_of
 from pomdpcls.solvers._trees.greedy import greedy_plan
 from pomdpcls.solvers._trees.lattice.backup import Axes, solve_lattice
 from pomdpcls.solvers._trees.plan import Chooser, Options, grow, solution_of
-from pomdpcls.solvers._trees.problem import Problem, problem_of
 
 MOST_STATES = 60_000_000  # on a CPU; an accelerator takes as many as its memory holds
 _BYTES_A_STATE = 48

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pomdpcls.solvers._problem import Problem
 from pomdpcls.solvers._trees.jit import inlined, inner, kernel, outlined
 from pomdpcls.solvers._trees.prices import PackedTariff, extra_applies, pack_tariff, quote
-from pomdpcls.solvers._trees.problem import Problem
 
 MOST_DEPTH = 48
 UNAVAILABLE = 2  # the third side of every cut

@@ -12,10 +12,10 @@ from pomdpcls._policies.stages import MOST_CLASSES
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls.models._base import Model
 from pomdpcls.solvers._impartial import impartially
+from pomdpcls.solvers._problem import CaseProblem, problem_of
 from pomdpcls.solvers._trees.aostar.depth_first import DepthFirst
 from pomdpcls.solvers._trees.evidence import Evidence
 from pomdpcls.solvers._trees.plan import Plan, following
-from pomdpcls.solvers._trees.problem import CaseProblem, problem_of
 from pomdpcls.solvers._trees.rollout.choice import prefers_score
 from pomdpcls.solvers._trees.rollout.monotone import monotone
 from pomdpcls.solvers._trees.rollout.nodes import Node, as_tree

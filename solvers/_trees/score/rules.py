@@ -51,7 +51,7 @@ class Rules:
                 np.where(self._barred, -np.inf, _from_each_lead(savings)), 0.0
             )
             options.append((self._risks[..., rest].sum() - saved, margins, np.append(chosen, rest)))
-        least = min(risk for risk, _, _ in options)
+        least = max(min(risk for risk, _, _ in options), 0.0)  # rounding can take a risk of 0 below it
         _, margins, chosen = next(option for option in options if option[0] <= least * (1 + _TIE))
         stops = self._leads >= margins[self._leaders]
         return margins, chosen, self._costs[np.arange(len(stops)), chosen[np.where(stops, self._leaders, -1)]]

@@ -13,10 +13,10 @@ from pomdpcls._costs.features import CostFeature
 from pomdpcls._studies.reproduce.domains import DOMAINS, level_costs
 from pomdpcls.models import EmpiricalModel
 from pomdpcls.solvers import AOStar, Greedy
+from pomdpcls.solvers._problem import problem_of
 from pomdpcls.solvers._trees.aostar.best_first import BestFirst
 from pomdpcls.solvers._trees.aostar.regularisers import halves
 from pomdpcls.solvers._trees.plan import following
-from pomdpcls.solvers._trees.problem import problem_of
 
 seeds = st.integers(0, 10**6)
 Z = 1.959963984540054

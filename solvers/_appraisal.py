@@ -9,7 +9,7 @@ from pomdpcls._costs.tariff import Move
 from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.walk import mean_cost
 from pomdpcls._tables.bins import MISSING
-from pomdpcls.solvers._trees.problem import CaseProblem, Problem
+from pomdpcls.solvers._problem import CaseProblem, Problem
 
 _MOST_PATHS = 2048
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.linalg import khatri_rao
 
 from pomdpcls._base import InputError
 from pomdpcls._base.arrays import Bools, Codes, Floats, Indices, even_split, sum_by
+from pomdpcls._base.native import compiled
 from pomdpcls._costs.features import BY_TESTS_DONE, CostFeature
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._costs.tariff import Tariff
@@ -19,7 +20,6 @@ from pomdpcls._tables.bins import MISSING
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models._base import Model, form_of
 from pomdpcls.models._forms import BeliefForm, CaseForm
-from pomdpcls.solvers._trees.jit import kernel
 
 
 class Ledger(NamedTuple):
@@ -211,7 +211,7 @@ def problem_of(model: Model, costs: CostSpec, solver: str, supported: Collection
     return BeliefProblem(form, tariff, solver)
 
 
-@kernel
+@partial(compiled, nogil=True)
 def _tally_rows(slots: Any, amounts: Any, rows: Any, tallies: Any) -> None:
     for row in rows:
         for column in range(slots.shape[1]):
