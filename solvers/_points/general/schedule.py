@@ -137,7 +137,8 @@ class Schedule:
         another_turn = min(clock.seconds - began, clock.limit / 10)
         clock.reserve = lower.size * sum(self._layout.shape[1:]) / settings.FETCHING + another_turn
         if can_be_tied(self._problem) and lower.size >= settings.FEWEST_COMPACTED:
-            cells = lower.size * max(self._layout.width, settings.COMPACTING_WIDTH)
+            least = settings.COMPACTING_WIDTH * min(len(self._layout.nexts), settings.COMPACTING_BLOCKS)
+            cells = lower.size * max(self._layout.width, least)
             clock.reserve += min(cells / settings.COMPACTING, settings.COMPACTING_SHARE * clock.limit)
         self._grow(last)
 

@@ -77,37 +77,25 @@ PROBE = 0.8  # of its estimate, that a device which was ready early is next take
 FEWEST_COMPACTED = 200  # plans
 COMPACT_LOSS, COMPACT_GAP = 0.002, 0.25  # of the value, and of the gap, that a compact policy may give up
 COMPACTING, COMPACTING_WIDTH = 2e6, 128  # numbers a second, with a plan counted as at least so many
+COMPACTING_BLOCKS = 4  # times as many at most, where plans are linked block by block
 COMPACT_MARGIN, COMPACT_GROWTH = 0.4, 1.5  # of that loss, as the choice of plans reckons it; after a failure
 REPAIRS, OCCUPANCY_SWEEPS = 3, 40  # of a controller that falls short, and steps to see where its runs go
 WORTH_A_LINK = 0.05  # of the greatest gain: changing every link that gains would send runs astray
 COMPACTING_SHARE = 0.18  # of the time limit that is set aside, at most
-OCCUPANCY_CELLS, LEAST_OCCUPANCY = (
-    2**17,
-    3e-3,
-)  # in the beliefs that are followed at a step, and the weight left at the end
+OCCUPANCY_CELLS = 2**17  # in the beliefs that are followed at a step
+LEAST_OCCUPANCY = 3e-3  # the weight that is left when those runs end
 KRYLOV_STEPS, PEAKED = 200, 20  # before plain iteration goes on; its largest residual over the usual one
 
 # The upper bound
 FIRST_TRIAL = 25  # steps; later ones are deeper by `DEEPENING`
-BEAM, BEAM_CELLS, TRIALS_A_WIDENING = (
-    8,
-    2**14,
-    4,
-)  # beliefs at each step of a trial, which grow wider and deeper
-TRIAL_GOALS = (
-    0.95,
-    0.95,
-    0.95,
-    0.5,
-)  # of the gap, in turn: HSVI2's shallow trials gain most, and a deep one ends it
+BEAM, BEAM_CELLS = 8, 2**14  # beliefs at each step of a trial, and the most numbers in them
+TRIALS_A_WIDENING = 4  # after so many, trials grow wider and deeper
+TRIAL_GOALS = 0.95, 0.95, 0.95, 0.5  # of the gap, in turn: HSVI2's shallow trials gain most; a deep one ends
 CORNERS, MOST_STATES_FOR_CORNERS = 32, 512  # backed up after each trial; in larger models too few to matter
 SETTLING_TOLERANCE, SETTLING_SWEEPS = 0.01, 200  # of the gap, for value iteration on the sampled points
 SHORTLIST = 3  # points whose share of a belief is found exactly
-POINT_CELLS, MOST_POINTS, MOST_POINT_STEPS = (
-    2**24,
-    2**15,
-    16,
-)  # the points; each step of a horizon adds as many
+POINT_CELLS, MOST_POINTS = 2**24, 2**15  # in the points, and of them
+MOST_POINT_STEPS = 16  # of a horizon, each of which adds as many
 EXPANSION_CELLS = 2**23  # in the beliefs of PBVI's expansion
 
 # On the host, with dense tables
@@ -132,17 +120,14 @@ FIRST_TRIALS, TRIAL_DOUBLINGS = 0.01, 8  # seconds after the first round
 FIRST_GRID, GRID_GROWTH = 512, 4  # points: with three live states, each growth quarters the error
 MOST_GRID_STATES, MOST_GRID_CELLS = 12, 2**24  # past these a grid is too coarse to help, or too large
 KNOT_BLUR, EVEN_KNOTS = 0.25, 0.02  # on the logistic scale, and the share of knots that ignore where runs go
-
 GRID_SWEEPS = 100  # most models mix, and need about 30
-FEW_GRID_STATES, GRID_GAIN = (
-    5,
-    0.6,
-)  # without a horizon: grids grow while each leaves this share of the last gap
+FEW_GRID_STATES, GRID_GAIN = 5, 0.6  # for ever: grids grow while each leaves this share of the last gap
 
 # Many models at once
 PILOT_PRECISION = 0.6  # of the precision, that their mean must reach, as others may be harder
 SHARED_BELIEFS, SHARED_POOL = 96, 16  # at each step, and the unit in which the plans' room is given
 CPU_MODELS, GPU_MODELS, BATCH_CELLS = 10, 256, 2**25  # in one call, and the most numbers that they may hold
+BATCHES_AT_ONCE = 2  # so that the host prepares one while the device solves another
 
 # Limits on the uses of actions
 PRICED_SHARE = 0.1  # of the time left, for each solve

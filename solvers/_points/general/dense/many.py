@@ -3,8 +3,10 @@
 Their mean is solved first, on the host, to see which beliefs to back up and where the grid must be fine.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -80,28 +82,34 @@ def solve_together(jobs: Sequence[Job], devices: Devices) -> Iterator[Bounded]:
     with jax.enable_x64(True):
         common = replicate((beliefs, grid), devices)
     views = max(len(problem.start_probabilities) for problem in problems)
-    for first in range(0, len(problems), size):
+
+    def solve(some: list[DenseProblem]) -> list[Bounded]:
         if job.clock.expired():
-            return
-        some = problems[first : first + size]
-        rows = [
-            _Batch(
-                p.tables,
-                np.float64(p.discount),
-                p.terminal,
-                padded(p.start_probabilities[:, None] * p.first_beliefs, views),
-            )
-            for p in some + some[-1:] * (size - len(some))
-        ]
+            return []
+        rows = [_row(problem, views) for problem in some + some[-1:] * (size - len(some))]
         with jax.enable_x64(True):
             batch = shard_rows(jax.tree.map(lambda *parts: np.stack(parts), *rows), devices)
             results = jax.device_get(induce(common, batch, pool, devices))
-        for problem, *plans, used, upper in zip(some, *results, strict=False):
-            lower = problem.at_start(plans[0][0])
-            policy = problem.joined(*(part[used] for part in plans), used.nonzero()[0])
-            yield Bounded(
-                policy, lower, float(upper), "precision" if upper - lower <= job.goal(upper) else ""
-            )
+        return [_bounded(job, *parts) for parts in zip(some, *results, strict=False)]
+
+    first, *others = (problems[start : start + size] for start in range(0, len(problems), size))
+    yield from solve(first)  # alone, since it compiles
+    with ThreadPoolExecutor(settings.BATCHES_AT_ONCE) as threads:
+        for results in itertools.takewhile(len, threads.map(solve, others)):
+            yield from results
+
+
+def _row(problem: DenseProblem, views: int) -> _Batch:
+    firsts = padded(problem.start_probabilities[:, None] * problem.first_beliefs, views)
+    return _Batch(problem.tables, np.float64(problem.discount), problem.terminal, firsts)
+
+
+def _bounded(job: Job, problem: DenseProblem, *parts: Array) -> Bounded:
+    """Return one model's share of what `induce` gives."""
+    vectors, actions, successors, used, upper = parts
+    lower = problem.at_start(vectors[0])
+    policy = problem.joined(vectors[used], actions[used], successors[used], used.nonzero()[0])
+    return Bounded(policy, lower, float(upper), "precision" if upper - lower <= job.goal(upper) else "")
 
 
 def _alike(jobs: Sequence[Job]) -> list[DenseProblem]:
