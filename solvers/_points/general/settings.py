@@ -76,7 +76,7 @@ PROBE = 0.8  # of its estimate, that a device which was ready early is next take
 # Compaction
 FEWEST_COMPACTED = 200  # plans
 COMPACT_LOSS, COMPACT_GAP = 0.002, 0.25  # of the value, and of the gap, that a compact policy may give up
-COMPACTING, COMPACTING_WIDTH = 2e6, 128  # numbers a second, with a plan counted as at least so many
+COMPACTING, COMPACTING_WIDTH = 1.4e6, 128  # numbers a second on a busy machine; a plan counts as so many
 COMPACTING_BLOCKS = 4  # times as many at most, where plans are linked block by block
 COMPACT_MARGIN, COMPACT_GROWTH = 0.4, 1.5  # of that loss, as the choice of plans reckons it; after a failure
 REPAIRS, OCCUPANCY_SWEEPS = 3, 40  # of a controller that falls short, and steps to see where its runs go
