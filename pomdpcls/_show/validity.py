@@ -1,5 +1,6 @@
 """In words: how good a policy's probabilities are, its decision curve, and where it does worse."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,9 +15,9 @@ MEASURES = {"auc": "AUC", "brier": "Brier score", "slope": "calibration slope"}
 _THRESHOLDS = 0.01, 0.05, 0.1, 0.2, 0.3, 0.5
 
 
-def _with_interval(row: Any, name: str) -> str:
+def _with_interval(row: Any, name: str, digits: int = 3) -> str:
     """Write a figure of a row, with its `_low` and `_high`."""
-    value, low, high = (f"{row[name + end]:z.3f}" for end in ("", "_low", "_high"))
+    value, low, high = (f"{row[name + end]:z.{digits}f}" for end in ("", "_low", "_high"))
     if pd.isna(row[name]):
         return "undefined"
     return value if low == high else f"{value} ({low} to {high})"
@@ -54,12 +55,14 @@ def calibration(score: Evaluation, labels: Sequence[Any]) -> Iterator[Block]:
 
 def decision_curve(score: Evaluation, labels: Sequence[Any]) -> Iterator[Block]:
     """Yield some points of the decision curve."""
-    curve = score.decision_curve
+    curve, shares = score.decision_curve, score.confusion.sum(axis=1) / score.confusion.to_numpy().sum()
     ways = ["verdicts", "probabilities"] if curve["probabilities"].notna().any() else ["verdicts"]
     rows = [["net benefit at a threshold", *(f"by its {way}" for way in ways), "treat all", "treat none"]]
     for _, row in curve[curve["class"].isin(labels) & curve["threshold"].isin(_THRESHOLDS)].iterrows():
-        benefits = (_with_interval(row, way) for way in ways)
-        rows.append([f"{row['class']}, {row.threshold:.0%}", *benefits, f"{row['all']:z.3f}", "0"])
+        # No benefit is greater than the class's share, so a rare one needs more decimals.
+        digits = 3 + int(-math.log10(max(shares[row["class"]], 1e-6)))
+        benefits = [*(_with_interval(row, way, digits) for way in ways), f"{row['all']:z.{digits}f}", "0"]
+        rows.append([f"{row['class']}, {row.threshold:.0%}", *benefits])
     note = (
         "Net benefit is in true positives a case, with each false one charged at the threshold's odds. Tests "
         "are not charged."

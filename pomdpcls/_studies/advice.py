@@ -13,6 +13,7 @@ from pomdpcls._show.scarcity import capacity_lines
 from pomdpcls._studies.standings import Standings
 
 _MOST_TESTS, _MOST_DOUBTS = 6, 12  # that are named
+_LEAST_PART = 1e-3  # of the EVPI: a smaller part rests on a handful of draws
 _DOMINANCE = {"plain": "dominated by {}", "extended": "dominated by a mix of {}", "equal": "the same as {}"}
 
 
@@ -37,7 +38,7 @@ def conclusion(found: Standings) -> str:
 
 
 def icer_table(found: Standings) -> Iterator[Block]:
-    """Yield the strategies, the cheapest first, and then the tests that each orders."""
+    """Yield the strategies, the cheapest first, and then what each does."""
     rows = [
         [
             name,
@@ -53,8 +54,10 @@ def icer_table(found: Standings) -> Iterator[Block]:
         "efficient strategy above."
     )
     yield Tabulation([["strategy", "cost", "effect", "ICER", "standing"], *rows], (0, 4), below=note)
-    rows = [[name, _tests(found.evaluations[name])] for name in found.strategies.index]
-    yield Tabulation([["strategy", "share of cases that get each test"], *rows], (0, 1))
+    yield _conduct(found)
+    for name, score in found.evaluations.items():
+        if broken := [rule for rule, cases in score.breaches.items() if cases.any()]:
+            yield f"Warning: {name} breaks what the rules demand: {and_list(broken)}."
     if found.chosen in found.solutions and (lines := list(capacity_lines(found.solutions[found.chosen]))):
         yield f"Where {found.chosen} was planned: {' '.join(lines)}"
 
@@ -74,7 +77,7 @@ def information(found: Standings) -> Iterator[Block]:
     text = f"Perfect information would be worth {money(found.evpi)} a case (EVPI)."
     if not found.is_doubted:
         yield "No figure is in doubt. Give a study's counts or ranges, to see how sure the choice is."
-    elif (parts := found.evppi[found.evppi > 0]).empty:
+    elif (parts := found.evppi[found.evppi > _LEAST_PART * found.evpi]).empty:
         yield f"{text} No one figure would change the choice by itself." if found.evpi else text
     else:
         rows = [[name, money(value)] for name, value in parts[:_MOST_DOUBTS].items()]
@@ -83,6 +86,19 @@ def information(found: Standings) -> Iterator[Block]:
             "affect. The parts need not add up."
         )
         yield Tabulation([["knowing exactly the", "is worth"], *rows], above=text, below=note)
+
+
+def _conduct(found: Standings) -> Tabulation:
+    """Return how many of the rarest class each strategy finds, and with which tests."""
+    sizes = found.evaluations[found.chosen].confusion.sum(axis=1).rename(found.costs.priced_class)
+    rows = [
+        ["strategy", f"{(rarest := sizes[sizes > 0].idxmin())} found", "share of cases that get each test"]
+    ]
+    for name in found.strategies.index:
+        score = found.evaluations[name]
+        sensitivity = score.rates["sensitivity"].rename(found.costs.priced_class)[rarest]
+        rows.append([name, exact_per_cent(sensitivity), _tests(score)])
+    return Tabulation(rows, (0, 2))
 
 
 def _standing(row: Any) -> str:

@@ -125,9 +125,8 @@ def _search(grounds: _Grounds, costs: CostSpec, span: tuple[float, float]) -> tu
         return Planned(replace(solution, policy=policy), worth, score.money, score.effect)
 
     own = plan(worth := costs.effects["worth"])
-    worths = sorted({*span, worth} if span[0] <= worth <= span[1] else {*span})
     most = _MOST_PLANS if own.solution.optimal or grounds.model else _MOST_ROUGH_PLANS
-    found, ended = efficient_plans(plan, worths, most)
+    found, ended = efficient_plans(plan, sorted({*span, worth}), most)
     found = [own, *found]
     table = increments(*(pd.Series([getattr(each, name) for each in found]) for name in ("cost", "effect")))
     # The protocol for the costs' own worth may yet be the best on held-out cases, so it stays.

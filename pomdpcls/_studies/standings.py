@@ -48,7 +48,10 @@ class Standings:
 
 
 def span_of(worth: Sequence[float] | None, costs: CostSpec) -> tuple[float, float]:
-    """Return the range of worth: by default from 0 to five times the costs' own."""
+    """Return the range of worth: by default from 0 to five times the costs' own.
+
+    It is widened to hold that one, or an ICER could pass over the protocols between.
+    """
     if not costs.effects:
         raise InputError("the costs have no [effects] table, which says what outcomes and tests do to health")
     try:
@@ -59,7 +62,7 @@ def span_of(worth: Sequence[float] | None, costs: CostSpec) -> tuple[float, floa
         raise InputError(
             f"the range of worth must be two rising numbers from 0 up, as 0 to 200000, not {worth!r}"
         )
-    return low, high
+    return min(low, costs.effects["worth"]), max(high, costs.effects["worth"])
 
 
 def appraised(

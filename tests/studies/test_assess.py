@@ -1,5 +1,7 @@
 """`assess`, against a published table, a list of all protocols, and plain simulation."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from pathways import ACCURACY, COSTS, GUIDELINE, TABLES, every_protocol, random_pathway, with_capacity
 from protocols import written
 
-from pomdpcls import CostSpec, InputError, Policy, assess, data, plan, what_if
+from pomdpcls import CostSpec, DataWarning, InputError, Policy, assess, data, plan, what_if
 from pomdpcls._studies.increments import increments
 
 PIMA = {
@@ -69,6 +71,11 @@ def test_no_efficient_protocol_is_missed(seed):
     # Both envelopes are concave, so if they meet at the corners of ours they are the same.
     for worth in [0, *found.strategies["icer"][1:], 2e5]:
         assert (ours @ [1, -worth]).min() == pytest.approx((trees @ [1, -worth]).min(), rel=1e-11)
+
+
+def test_the_range_is_widened_to_the_costs_own_worth():
+    far, whole = (assess(ACCURACY, COSTS, worth=(low, 2e5)).strategies for low in (1.5e5, 20_000))
+    assert far["cost"].tolist() == whole["cost"].tolist() and len(far) > 2
 
 
 def test_written_protocols_stand_beside_the_planned_ones_which_can_be_saved(guideline, tmp_path):
@@ -174,6 +181,19 @@ def test_a_written_protocol_past_the_capacity_is_shown_and_not_chosen(guideline)
     }
     assert found.acceptability["guideline"].max() == 0 and "over capacity" in str(found)
     assert all(found.evaluations[name].usage["biopsy"] <= 0.1 for name in found.solutions)
+
+
+def test_the_text_gives_each_ones_sensitivity_and_warns_of_a_broken_rule(guideline):
+    with pytest.warns(DataWarning, match="rule"):
+        text = str(
+            assess(
+                ACCURACY,
+                CostSpec.from_dict(TABLES | {"rules": {"always": ["scan"]}}),
+                against={"it": guideline},
+            )
+        )
+    assert re.search(r"\nit +94% +blood 100%, biopsy 61%\n", text)  # 96% of 98%
+    assert re.findall(r"Warning: (\S+) breaks what the rules demand: always scan", text) == ["it"]
 
 
 def test_from_cases_the_figures_come_from_rows_that_planning_never_saw():
