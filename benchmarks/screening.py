@@ -115,10 +115,8 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=120)
     options = parser.parse_args()
     model = screening(options.steps)
-    (value, plain), (solution, ours) = (
-        timed(lambda: plain_numpy(model)),
-        timed(lambda: PointBased().solve(model)),
-    )
+    value, plain = timed(lambda: plain_numpy(model))
+    solution, ours = timed(lambda: PointBased().solve(model))
     print(f"one model: {solution.lower:.5f} to {solution.upper:.5f} in {min(ours):.2f} s")
     print(f"  plain NumPy: {value:.5f} with no bound, in {min(plain) / min(ours):.2f} of that time")
     print(f"{options.draws} draws: {batch(options.draws, options.steps)[0]}")

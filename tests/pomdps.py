@@ -181,10 +181,8 @@ def random_staged(seed, steps=3, before=False, states=3, discount=0.9, **options
     random = np.random.default_rng(seed)
     moves, rewards = distributions(random, steps, 2, states, states), random.normal(size=(steps, 2, states))
     moves[:, :, -1], rewards[:, :, -1] = np.eye(states)[-1], 0
-    shown, ends = (
-        distributions(random, steps, 2, *[states] * (1 + before), 3),
-        np.append(random.normal(size=states - 1), 0),
-    )
+    shown = distributions(random, steps, 2, *[states] * (1 + before), 3)
+    ends = np.append(random.normal(size=states - 1), 0)
     return POMDP.staged(
         moves, shown, rewards, discount, random.dirichlet([2] * states), terminal_values=ends, **options
     )

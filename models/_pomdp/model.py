@@ -54,7 +54,7 @@ class POMDP(POMDPTables):
 
     def __repr__(self) -> str:
         actions, states, observations = self.shape
-        steps = f"steps={self.horizon}, " * bool(self.horizon)
+        steps = f"steps={self.horizon}, " if self.horizon else ""
         return f"POMDP({steps}{states=}, {actions=}, {observations=}, discount={self.discount})"
 
     @staticmethod

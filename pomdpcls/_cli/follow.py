@@ -69,7 +69,7 @@ class _Hidden:
         if is_over(model, self._policy, beliefs[-1], len(beliefs) - 1):
             return None
         step = len(beliefs) - 1
-        self._action, when = int(self._policy(beliefs[-1], step)), f"Step {step}: " * bool(model.horizon)
+        self._action, when = int(self._policy(beliefs[-1], step)), f"Step {step}: " if model.horizon else ""
         print(
             f"\n{when}{belief_in_words(model, beliefs[-1])}\n"
             f"Action: {printable(model.action_names[self._action])}"

@@ -84,6 +84,6 @@ def show_thresholds(solution: Any, action: str | None, risk: list[str] | None, o
     rows = [["step", "from", "to"]]
     for step, *ends in solution.thresholds(action, risk).itertuples(index=False):
         rows.append([step, *(["never", ""] if np.isnan(ends[0]) else (f"{100 * end:.3g}%" for end in ends))])
-    parts = ", in equal parts" * (len(risk) > 1)
+    parts = ", in equal parts" if len(risk) > 1 else ""
     print(paragraph(f"The chances of {' or '.join(risk)}{parts} at which the policy takes {action}:"))
     print(aligned(rows, ()))

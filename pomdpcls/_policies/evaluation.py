@@ -192,9 +192,8 @@ class Evaluation:
 
 def figures_under(costs: CostSpec) -> tuple[str, ...]:
     """Return the means that are worth reporting: those of waiting and of effects only where there are any."""
-    return (
-        MEANS + WAITS * any(test.get("wait") for test in costs.tests.values()) + EFFECTS * bool(costs.effects)
-    )
+    waits = WAITS if any(test.get("wait") for test in costs.tests.values()) else ()
+    return MEANS + waits + (EFFECTS if costs.effects else ())
 
 
 def summarised(cases: Record) -> Evaluation:

@@ -109,10 +109,8 @@ class Session:
         result, and is rough: it takes results to be independent given the class.
         """
         tariff, outlook, (state, _, answers) = self._tariff, self._outlook, self._trail[-1]
-        stop, prices = (
-            (state.probabilities @ outlook.outcomes).min(),
-            self._net.prices(tariff.mask(state.ordered)),
-        )
+        stop = (state.probabilities @ outlook.outcomes).min()
+        prices = self._net.prices(tariff.mask(state.ordered))
         savings = stop - outlook.after(state.probabilities)
         savings[savings < 1e-9 * np.abs(outlook.outcomes).max()] = 0.0
         read = {answer.column for answer in answers}

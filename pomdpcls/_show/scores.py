@@ -220,10 +220,8 @@ class Judgement:
         total = own.total_cost - (shares * pd.Series(floors)).sum()
         for label, row in own.rates.dropna(subset="sensitivity").iterrows():
             cases = int(sizes.get(label, 0))
-            missed, dearest = (
-                round(cases * (1 - row.sensitivity)),
-                max(rows[label], default=0.0) - floors[label],
-            )
+            missed = round(cases * (1 - row.sensitivity))
+            dearest = max(rows[label], default=0.0) - floors[label]
             stake = (row.sensitivity - row.sensitivity_low) * shares[label] * dearest
             if missed < _FEW_ERRORS and stake > 0.05 * abs(total):
                 yield (

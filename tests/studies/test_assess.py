@@ -61,10 +61,8 @@ def test_dominance_is_as_it_is_defined(points):
 @given(st.integers(0, 10**6))
 def test_no_efficient_protocol_is_missed(seed):
     accuracy, tables = random_pathway(seed)
-    trees, found = (
-        every_protocol(accuracy, tables)[:, :2],
-        assess(accuracy, CostSpec.from_dict(tables), worth=(0, 2e5)),
-    )
+    trees = every_protocol(accuracy, tables)[:, :2]
+    found = assess(accuracy, CostSpec.from_dict(tables), worth=(0, 2e5))
     ours = found.strategies[["cost", "effect"]].to_numpy()
     assert found.strategies["efficient"].all() and "None that is efficient there was missed" in str(found)
     assert all(np.isclose(trees, point, rtol=1e-10).all(axis=1).any() for point in ours)
@@ -160,10 +158,8 @@ def test_without_doubt_information_is_worthless():
 
 def test_what_if_takes_published_accuracy(guideline):
     best = plan(ACCURACY, COSTS).policy
-    found, net = (
-        what_if(guideline, best, ACCURACY, ranges=RANGES),
-        simulated([guideline, best], 50_000, 20_000),
-    )
+    found = what_if(guideline, best, ACCURACY, ranges=RANGES)
+    net = simulated([guideline, best], 50_000, 20_000)
     assert found.probability == pytest.approx((net[0] < net[1]).mean(), abs=0.02)
     rates = {"scan": {"sensitivity": 0.5, "specificity": 0.96}}
     figures = what_if(
@@ -198,10 +194,8 @@ def test_the_text_gives_each_ones_sensitivity_and_warns_of_a_broken_rule(guideli
 
 def test_from_cases_the_figures_come_from_rows_that_planning_never_saw():
     random = np.random.default_rng(0)
-    X, y = (
-        pd.DataFrame(random.normal(size=(300, 3)), columns=[*PIMA["tests"]]),
-        random.choice([*PIMA["outcomes"]], 300),
-    )
+    X = pd.DataFrame(random.normal(size=(300, 3)), columns=[*PIMA["tests"]])
+    y = random.choice([*PIMA["outcomes"]], 300)
     found = assess(X, y, CostSpec.from_dict(PIMA), method="ao-star", bins="quantile:5")
     rows = found.evaluations[found.chosen].breaches.index
     assert len(rows) == 100 and "200 cases, and all figures come from 100 others" in found.assumptions[0]

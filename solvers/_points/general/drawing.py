@@ -58,10 +58,8 @@ def write_drawing(
 
 def write_thresholds(model: POMDP, table: Any, action: Any, risk: Any, path: PathLike) -> None:
     """Shade the risks at which an action is taken, at each step."""
-    format, name = (
-        format_of(path),
-        spoken(model.action_names[indices_of(action, model.action_names, "action", 1)[0]], "action"),
-    )
+    format = format_of(path)
+    name = spoken(model.action_names[indices_of(action, model.action_names, "action", 1)[0]], "action")
     states = [*risk] if isinstance(risk, Mapping | list | set) else [risk]
     states = [
         spoken(model.state_names[indices_of(state, model.state_names, "state", 1)[0]], "state")

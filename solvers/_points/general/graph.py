@@ -106,7 +106,7 @@ def graph_of(model: POMDP, policy: AlphaVectors, depth: int | None) -> list[Grap
             continue
         action = int(policy(belief, step))
         view = printable(view_of(model, belief)) if not step and len(probabilities) > 1 else ""
-        name, when = spoken(model.action_names[action], "action"), f"step {step}: " * bool(model.horizon)
+        name, when = spoken(model.action_names[action], "action"), f"step {step}: " if model.horizon else ""
         node = GraphNode(step, name, when + belief_in_words(model, belief), view)
         nodes[key(belief, step)] = node
         shares = (joint := kernel_of(model, step).filter.outcomes(belief, action)).sum(axis=1)

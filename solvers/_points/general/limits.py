@@ -41,11 +41,9 @@ def solve_within(
 ) -> POMDPSolution:
     """Return the best policy found. `solver` is a `PointBased`; `run` is a horizon and terminal values."""
     actions, most = _checked(model, limits)
-    clock, sign, names = (
-        Clock(solver.time_limit),
-        1 if model.values == "reward" else -1,
-        [model.action_names[a] for a in actions],
-    )
+    clock = Clock(solver.time_limit)
+    sign = 1 if model.values == "reward" else -1
+    names = [model.action_names[a] for a in actions]
     span = run[0] or min(1 / max(1 - model.discount, 1e-300), settings.SPANS[-1])
     dearest = settings.DEAREST_PRICE * (span * np.ptp(np.append(model.rewards, 0)) + np.ptp(run[1]) or 1.0)
     columns, history, prices, upper = list[_Candidate](), list[Progress](), np.zeros(len(most)), np.inf

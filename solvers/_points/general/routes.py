@@ -41,11 +41,9 @@ def solved(
             return begun
     from pomdpcls.solvers._points.general.on_device import solve_on_device
 
-    devices, guide, known = (
-        _devices(device),
-        begun.policy if begun else guide,
-        begun.upper if begun else np.inf,
-    )
+    devices = _devices(device)
+    guide = begun.policy if begun else guide
+    known = begun.upper if begun else np.inf
     # Idle BLAS threads spin, and would take a CPU's cores from the backups.
     with _blas().limit(limits=1 if devices[0].platform == "cpu" else None):
         found = solve_on_device(job, method == "guided", devices, guide, bool(begun), known)

@@ -76,10 +76,8 @@ class POMDPSolution:
         content |= {name: getattr(self, name) for name in _FIGURES}
         arrays |= {"history": np.array(self.history, float).reshape(-1, 4)}
         arrays |= {} if self.terminal_values is None else {"terminal_values": self.terminal_values}
-        arrays, content = (
-            arrays | pack_policy(self.policy),
-            content | ({"limits": self.limits} if self.limits else {}),
-        )
+        arrays = arrays | pack_policy(self.policy)
+        content = content | ({"limits": self.limits} if self.limits else {})
         is_new = self.limits or self._model.horizon or any(map(is_worth_packing, arrays.values()))
         write_container(path, KIND, content, arrays, 2 if is_new else 1, pack=True)
 

@@ -22,10 +22,8 @@ def thresholds_of(
     model: POMDP, policy: AlphaVectors, action: Any, risk: Any, otherwise: ArrayLike | None
 ) -> pd.DataFrame:
     """Return each step's ranges of risk in which the action is taken; a row of NaN where there is none."""
-    taken, (safe, risky) = (
-        indices_of(action, model.action_names, "action", 1)[0],
-        _ends(model, risk, otherwise),
-    )
+    taken = indices_of(action, model.action_names, "action", 1)[0]
+    safe, risky = _ends(model, risk, otherwise)
     rows = []
     for step in range(policy.horizon or 1):
 

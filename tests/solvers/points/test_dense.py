@@ -90,11 +90,9 @@ def test_thresholds_are_where_the_actions_cross():
 def test_the_screening_case_has_its_optimum_and_its_plain_solvers_thresholds(shared):
     case = runpy.run_path(str(shared / "cases/screening.py"))
     model = POMDP.staged(*case["tables"](), start=case["START"], terminal_values=case["TERMINAL"])
-    solution, plain, risks = (
-        PointBased().solve(model),
-        case["solve"](*case["tables"]()),
-        np.geomspace(1e-4, 0.5, 2000),
-    )
+    solution = PointBased().solve(model)
+    plain = case["solve"](*case["tables"]())
+    risks = np.geomspace(1e-4, 0.5, 2000)
     assert (solution.lower, solution.upper) == pytest.approx((40.2217,) * 2, abs=1e-3)
     beliefs = np.eye(6)[0] + risks[:, None] * [-1, 0.3, 0.7, 0, 0, 0]
     theirs = [risks[plain(beliefs, step).argmax()] for step in range(120)]
@@ -149,10 +147,8 @@ def test_tiger_is_solved_exactly_to_convergence():
 
 @pytest.mark.parametrize("name", ["tiger", "4x4", "cheese", "paint"])
 def test_exact_values_match_pomdp_solves_at_every_belief(shared, name):
-    model, theirs = (
-        POMDP.read(shared / f"pomdp/{name}.pomdp"),
-        AlphaVectors.read(shared / f"pomdp/exact/{name}.alpha"),
-    )
+    model = POMDP.read(shared / f"pomdp/{name}.pomdp")
+    theirs = AlphaVectors.read(shared / f"pomdp/exact/{name}.alpha")
     beliefs = np.vstack([np.eye(theirs.states), distributions(np.random.default_rng(0), 2000, theirs.states)])
     ours = PointBased(method="exact").solve(model).policy
     np.testing.assert_allclose(ours.value(beliefs), theirs.value(beliefs), atol=1e-4)  # 4x4's file is rounded

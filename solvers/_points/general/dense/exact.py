@@ -49,11 +49,9 @@ def exact_backup(
             if len(sums) * len(rows) * (problem.states + seen) > settings.MOST_CROSS_SUM_CELLS:
                 raise Explosion("memory limit")
             old, new = np.indices((len(sums), len(rows))).reshape(2, -1)
-            sums, successors, loss = (
-                sums[old] + ahead[rows[new]],
-                np.column_stack([successors[old], rows[new]]),
-                loss + dropped,
-            )
+            sums = sums[old] + ahead[rows[new]]
+            successors = np.column_stack([successors[old], rows[new]])
+            loss = loss + dropped
             if old.any() and new.any():
                 rows, _, dropped = pruned(sums, probes, tolerance, clock)
                 sums, successors, loss = sums[rows], successors[rows], loss + dropped
@@ -102,10 +100,8 @@ def _for_a_horizon(problem: DenseProblem, job: Job, probes: Floats, tolerance: f
 
 def _for_ever(problem: DenseProblem, job: Job, probes: Floats, tolerance: float) -> Bounded:
     upper, stopped, clock = problem.at_start(informed_by_step(problem, job)[0]), "precision", job.clock
-    lower, goal = (
-        PointIteration(problem, 10 * tolerance, clock),
-        max(job.goal(upper), 100 * tolerance * problem.span),
-    )
+    lower = PointIteration(problem, 10 * tolerance, clock)
+    goal = max(job.goal(upper), 100 * tolerance * problem.span)
     lower.add(probes[: settings.PILOT_SPREAD + problem.states])
     lower.improve(settings.HOST_PASSES, tolerance)
 

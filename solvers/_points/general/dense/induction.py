@@ -79,11 +79,9 @@ class Induction:
         values = witnesses[own] @ vectors.T
         leads = (witnesses[own] * vectors[own]).sum(axis=1, keepdims=True) - values
         rivals = leads.argsort(axis=1)[:, 1 : 1 + settings.RIVALS]
-        here, own, rivals = (
-            np.take_along_axis(leads, rivals, 1).ravel(),
-            own.repeat(rivals.shape[1]),
-            rivals.ravel(),
-        )
+        here = np.take_along_axis(leads, rivals, 1).ravel()
+        own = own.repeat(rivals.shape[1])
+        rivals = rivals.ravel()
         there = (witnesses[rivals] * (vectors[rivals] - vectors[own])).sum(axis=1)
         shares = (here / (here + there).clip(1e-300)).clip(0, 1)[:, None]
         return (1 - shares) * witnesses[own] + shares * witnesses[rivals]
@@ -91,10 +89,8 @@ class Induction:
 
 def _edges(start: Floats, count: int) -> Floats:
     """Return the corners, and beliefs from the likeliest to each other one, along which thresholds lie."""
-    corners, risks = (
-        np.eye(len(start)),
-        np.geomspace(1, settings.LEAST_RISK, 1 + count // len(start))[:, None, None],
-    )
+    corners = np.eye(len(start))
+    risks = np.geomspace(1, settings.LEAST_RISK, 1 + count // len(start))[:, None, None]
     return (risks * corners + (1 - risks) * corners[start.argmax()]).reshape(-1, len(start))
 
 

@@ -64,10 +64,8 @@ class PointIteration:
     def adopt(self, new: DensePlans, witnesses: Floats, useful: Callable[[Floats], Indices]) -> None:
         """Take backups of the best plans, and tie them. Keep the `useful` ones, and all they lead to."""
         tied, old, count = self._tied(new, witnesses), self.plans, len(witnesses)
-        new, old = (
-            new._replace(successors=self._rows[new.successors] + count),
-            old._replace(successors=old.successors + count),
-        )
+        new = new._replace(successors=self._rows[new.successors] + count)
+        old = old._replace(successors=old.successors + count)
         plans = DensePlans._make(map(np.concatenate, zip(tied, old, new, strict=True)))
         # The tied plans win ties, since they lead only to each other.
         self._take(

@@ -75,10 +75,8 @@ class DenseProblem:
         sign = 1 if model.values == "reward" else -1
         tables: tuple[Any, ...]
         if model.horizon:
-            tables, live = (
-                (model.transitions, model.observations, model.rewards),
-                np.flatnonzero(~model.ended | model.ended.all()) if live is None else live,
-            )
+            tables = (model.transitions, model.observations, model.rewards)
+            live = np.flatnonzero(~model.ended | model.ended.all()) if live is None else live
         else:
             dense = np.array([matrix.toarray() for matrix in model.transitions])
             tables, live = (dense[None], model.observations[None], model.rewards[None]), np.arange(states)
@@ -206,10 +204,8 @@ class DenseProblem:
 
     def joined(self, vectors: Floats, actions: Indices, successors: Indices, steps: Indices) -> AlphaVectors:
         """Return plans in the order of their `steps` as the model's policy."""
-        whole, onward = (
-            np.zeros((len(steps), self.all_states)),
-            np.zeros((len(steps), self.all_signals), np.intp),
-        )
+        whole = np.zeros((len(steps), self.all_states))
+        onward = np.zeros((len(steps), self.all_signals), np.intp)
         whole[:, self.live], onward[:, self.signals] = vectors, successors
         if not self.horizon:
             return AlphaVectors(whole, actions, onward)

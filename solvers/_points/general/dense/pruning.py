@@ -120,9 +120,7 @@ def gains(vectors: Floats, kept: Floats, clock: Clock) -> tuple[Floats, Floats]:
             halves = gains(vectors[: count // 2], kept, clock), gains(vectors[count // 2 :], kept, clock)
             return np.concatenate([halves[0][0], halves[1][0]]), np.concatenate([halves[0][1], halves[1][1]])
         return leads.max(axis=2).min(axis=1), np.full((1, states), 1 / states)
-    shares, beliefs = (
-        found.x.reshape(count, width)[:, :-1].clip(0),
-        (-found.ineqlin.marginals).reshape(count, -1).clip(0),
-    )
+    shares = found.x.reshape(count, width)[:, :-1].clip(0)
+    beliefs = (-found.ineqlin.marginals).reshape(count, -1).clip(0)
     bounds = np.einsum("nk,nks->ns", shares, leads).max(axis=1) / shares.sum(axis=1)
     return bounds, beliefs / beliefs.sum(axis=1, keepdims=True)

@@ -166,10 +166,8 @@ def _grid_for_ever(
     points, cells = settings.FIRST_GRID, problem.actions * problem.slots * problem.states**2
     while points * cells <= settings.MOST_GRID_CELLS and not job.ending(lower.value, bound):
         grid = BeliefGrid.around(beliefs, weights, points, problem.tables.shown)
-        step_back, tolerance = (
-            partial(grid.backed_up, problem.steps[0], beliefs=grid.points),
-            job.precision * settings.INFORMED_TOLERANCE,
-        )
+        step_back = partial(grid.backed_up, problem.steps[0], beliefs=grid.points)
+        tolerance = job.precision * settings.INFORMED_TOLERANCE
         guess = lower.values(problem.locate(grid.points, 0))
         (values,) = iterated(
             problem, step_back, tolerance, job.clock, guess, above=True, sweeps=settings.GRID_SWEEPS

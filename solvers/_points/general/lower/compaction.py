@@ -68,11 +68,9 @@ def compacted(plans: Plans, layout: Layout, upper: float, job: Job) -> Plans:
                 return plans if found is None else found
             fewest = settings.COMPACT_GROWTH * len(kept)
         values, rows = _served(plans, new, layer)
-        kept, owners, served = (
-            np.union1d(kept, new),
-            np.where(values > served, rows, owners),
-            np.maximum(served, values),
-        )
+        kept = np.union1d(kept, new)
+        owners = np.where(values > served, rows, owners)
+        served = np.maximum(served, values)
     return plans
 
 
@@ -96,10 +94,8 @@ def _occupancy(
 ) -> tuple[Indices, Floats]:
     """Return the plans that runs meet, with the discounted chance of being at each in each state."""
     problem, found = layout.problem, []
-    nodes, masses = (
-        best_plans(plans, layout.starts)[1],
-        layout.starts.beliefs * problem.start_probabilities[:, None],
-    )
+    nodes = best_plans(plans, layout.starts)[1]
+    masses = layout.starts.beliefs * problem.start_probabilities[:, None]
     live = layout.by_block([np.tile(~problem.model.ended, (problem.actions, 1))])[:, 0, : layout.width]
     most = settings.OCCUPANCY_CELLS / max(layout.width, settings.COMPACTING_WIDTH)
 
