@@ -80,19 +80,26 @@ def _auc(own: _OneClass) -> dict[str, float]:
 
 def _slope(own: _OneClass) -> dict[str, float]:
     """Cox's (1958) slope of the class on the logit of its probability, with a sandwich interval."""
-    from scipy.special import logit
-    from sklearn.linear_model import LogisticRegression
+    from scipy.optimize import minimize
+    from scipy.special import expit, logit
 
     logits = logit(own.chances.clip(_SUREST, 1 - _SUREST))
     ill, well = logits[own.actual > 0], logits[own.actual == 0]
     if ill.min() >= well.max() - 1e-9 or ill.max() <= well.min() + 1e-9:  # the fit has no finite slope
         return {}
-    model = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10)
-    fitted = model.fit(logits[:, None], own.actual, own.shares).predict_proba(logits[:, None])[:, 1]
     design = np.column_stack([logits, np.ones(len(logits))])
-    information = design.T @ (design * (own.shares * fitted * (1 - fitted))[:, None])
-    reach = Z * own.variance(design @ np.linalg.pinv(information)[0] * (own.actual - fitted)) ** 0.5
-    slope = float(model.coef_[0, 0])
+
+    def loss(line: Floats) -> tuple[float, Floats]:
+        scores = design @ line
+        losses = np.logaddexp(0, scores) - own.actual * scores
+        return own.shares @ losses, (own.shares * (expit(scores) - own.actual)) @ design
+
+    def information(line: Floats) -> Floats:
+        return design.T * (own.shares * expit(design @ line) * expit(-design @ line)) @ design
+
+    line = minimize(loss, [0, 0], method="trust-exact", jac=True, hess=information, tol=1e-11).x
+    influences = design @ np.linalg.pinv(information(line))[0] * (own.actual - expit(design @ line))
+    slope, reach = float(line[0]), Z * own.variance(influences) ** 0.5
     return {"slope": slope, "slope_low": slope - reach, "slope_high": slope + reach}
 
 

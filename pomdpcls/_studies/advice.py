@@ -10,7 +10,7 @@ from pomdpcls._costs.net import unit_of
 from pomdpcls._policies.evaluation import Evaluation
 from pomdpcls._show.blocks import Block, Tabulation, drawn_chance, health, span
 from pomdpcls._show.scarcity import capacity_lines
-from pomdpcls._studies.standings import Standings
+from pomdpcls._studies.standings import Standings, is_doubted
 
 _MOST_TESTS, _MOST_DOUBTS = 6, 12  # that are named
 _LEAST_PART = 1e-3  # of the EVPI: a smaller part rests on a handful of draws
@@ -25,7 +25,7 @@ def conclusion(found: Standings) -> str:
         f"At {rough(worth)} a {unit_of(found.costs)}, {best} is the best of these: it costs "
         f"{money(own.cost)} a case, for an effect of {health(own.effect)}."
     ]
-    if found.is_doubted and len(table) > 1:
+    if is_doubted(found) and len(table) > 1:
         chance = drawn_chance(found.acceptability.loc[worth, best])
         sentences.append(f"The probability that it is the best is {chance}.")
     for name, rival in table[~table["planned"]].drop(best, errors="ignore").iterrows():
@@ -75,7 +75,7 @@ def intervals(found: Standings) -> Tabulation:
 def information(found: Standings) -> Iterator[Block]:
     """Yield the value of perfect information, and its parts."""
     text = f"Perfect information would be worth {money(found.evpi)} a case (EVPI)."
-    if not found.is_doubted:
+    if not is_doubted(found):
         yield "No figure is in doubt. Give a study's counts or ranges, to see how sure the choice is."
     elif (parts := found.evppi[found.evppi > _LEAST_PART * found.evpi]).empty:
         yield f"{text} No one figure would change the choice by itself." if found.evpi else text

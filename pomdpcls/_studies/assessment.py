@@ -19,7 +19,8 @@ class Assessment(Standings):
     whom it is `beaten_by`, whether it is `within_capacity` and was `planned`, and its `net_benefit` at the
     costs' worth. `acceptability` has, by worth, the probability that each is the best. `evpi` is the expected
     value of perfect information at the costs' worth, and `evppi` that of each figure alone. `policies` and
-    `evaluations` have every strategy by name, and `assumptions` says what all this takes for granted.
+    `evaluations` have every strategy by name, and `solutions` the planned ones. `assumptions` says what all
+    this takes for granted.
     """
 
     assumptions: tuple[str, ...]

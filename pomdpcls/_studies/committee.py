@@ -13,7 +13,7 @@ from pomdpcls._show.embedding import embedded, in_bands
 from pomdpcls._show.pages import filled
 from pomdpcls._show.scores import Judgement
 from pomdpcls._studies import advice, assumptions, committee_charts
-from pomdpcls._studies.standings import Standings, appraised_on_cases
+from pomdpcls._studies.standings import Standings, appraised_on_cases, figures_of, is_doubted
 
 _MOST_CHARTED = 4  # classes
 
@@ -33,7 +33,7 @@ def write_report(
     if standings is not None:
         sections["Cost and health"] = committee_charts.plane(standings), [*advice.icer_table(standings)]
         curves, blocks = [], [*advice.information(standings)]
-        if standings.is_doubted:
+        if is_doubted(standings):
             curves, blocks = committee_charts.acceptability(standings), [*blocks, advice.intervals(standings)]
         sections["How sure is the choice?"] = curves, blocks
     later: dict[str, tuple[list[bytes], list[Block]]] = {"What it does": ([], judgement.account(has_cases))}
@@ -78,7 +78,7 @@ def write_evaluation(path: PathLike, source: str, judged: Sequence[Policy], judg
         if each.stepper.assumption
     ]
     notes += assumptions.of_cases(scores[name].class_sizes.to_dict(), policies)
-    notes += assumptions.of_costs(costs, standings.figures if standings else ())
+    notes += assumptions.of_costs(costs, figures_of(standings) if standings else ())
     write_report(path, source, (name, policy), standings, judgement, notes, True)
 
 
@@ -93,7 +93,7 @@ def _with_pictures(
 
 def _doubts(standings: Standings) -> list[Block]:
     rows = []
-    for figure in standings.figures:
+    for figure in figures_of(standings):
         write = (lambda share: exact_per_cent(share, 1)) if figure.share else rough
         how = "95% interval, from counts" if figure.counted else "evenly over the range"
         rows.append([figure.title, write(figure.now), f"{write(figure.low)} to {write(figure.high)}", how])

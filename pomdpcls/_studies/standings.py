@@ -31,20 +31,25 @@ class Standings:
     evaluations: Mapping[str, Evaluation]
     costs: CostSpec
     solutions: Mapping[str, Solution]  # of those that were planned
-    figures: Sequence[Quantity]  # in doubt
+    _figures: Sequence[Quantity]
 
     @property
     def chosen(self) -> str:
         """The efficient strategy with the highest net benefit at the costs' worth."""
         return str(self.strategies["net_benefit"][self.strategies["efficient"]].idxmax())
 
-    @property
-    def is_doubted(self) -> bool:
-        """Whether anything was drawn: a figure in doubt, or the cases."""
-        return not self.evppi.empty
-
     def __repr__(self) -> str:
         return self.strategies[["cost", "effect", "efficient", "icer", "dominance"]].to_string()
+
+
+def is_doubted(found: Standings) -> bool:
+    """Tell whether anything was drawn: a figure in doubt, or the cases."""
+    return not found.evppi.empty
+
+
+def figures_of(found: Standings) -> Sequence[Quantity]:
+    """Return the figures in doubt."""
+    return found._figures  # noqa: SLF001
 
 
 def span_of(worth: Sequence[float] | None, costs: CostSpec) -> tuple[float, float]:
