@@ -19,7 +19,7 @@ from pomdpcls._studies.standings import Standings
 _SIZE = 5.2, 3.7  # inches
 _LONGEST_NAME = 28
 _LEAST_ACCEPTABLE = 0.05  # that a strategy must reach at some worth, to get a curve
-_NAME_SIZE = 0.18, 0.045  # as shares of the plane's width and height
+_NAME_SIZE = np.array([0.18, 0.045])  # as shares of the plane's width and height
 _CROWDED = 0.25  # of the plane's width, within which the chosen strategy's neighbours get a second plane
 
 

@@ -78,7 +78,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_saves_the_best_policy_and_the_comp
         [sys.executable, *arguments], env=environment | {"TERM": "xterm"}, **streams
     ) as child:
         shown = fdspawn(screen, timeout=90)
-        shown.expect(r"between \S+ and \S+, [\d,]{3,} vectors")
+        shown.expect(r"between \S+ and \S+, ([2-9]\d\d|\d,\d{3}) vectors")  # it starts with 162
         child.send_signal(signal.SIGINT)
         shown.expect(r"(?s)Interrupted after .* earns at least (\S+),")
     printed = float(shown.match[1])

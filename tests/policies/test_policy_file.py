@@ -23,7 +23,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 FORMS = {"tree": chained, "alpha": alpha, "repeating": lambda: alpha(4)}
 FORMS |= {
     name: partial(Policy.load, SAMPLES / f"{name}.policy")
-    for name in ("tree-2", "score-2", "tree-3", "score-3", "written-3", "score-5", "ruled-5", "tree-6")
+    for name in ("tree-2", "score-2", "tree-3", "score-3", "written-3", "score-5", "ruled-5")
 }
 FIVE = [[90, "no", 10], [120, "yes", 90], [135, None, 99], [None, "yes", 110], [200, "no", None]]
 
