@@ -20,7 +20,7 @@ from pomdpcls.models._base import Model, form_of, hidden_states_of
 from pomdpcls.models._forms import BeliefForm, CaseForm, HiddenStates
 from pomdpcls.models._ordering import Ordering
 from pomdpcls.solvers._rules import Solve
-from pomdpcls.solvers._terms import on_terms
+from pomdpcls.solvers._terms import on_terms, outcome_extremes
 
 
 def impartially(solve: Solve, model: Model, costs: CostSpec, repeats: bool = False) -> Solution:
@@ -51,11 +51,7 @@ def _in_order(solve: Solve, model: Model, costs: CostSpec) -> Solution:
 def _never_cheapest(form: CaseForm | BeliefForm, tariff: Tariff) -> list[int]:
     """Return the verdicts, among those that are no class, that some mix of others matches for every class."""
     idle, others = list[int](), range(len(tariff.classes), len(tariff.verdicts))
-    amounts = form.cases.amounts if isinstance(form, CaseForm) else {}
-    least, most = (
-        tariff.outcome_matrix({name: extreme(amount) for name, amount in amounts.items()})
-        for extreme in (np.min, np.max)
-    )
+    least, most = outcome_extremes(form, tariff)
     floors = least.min(axis=1, keepdims=True)
     for verdict in reversed(others):
         rivals, own = np.delete(most - floors, [verdict, *idle], axis=1), (least - floors)[:, [verdict]]

@@ -22,7 +22,7 @@ from pomdpcls._policies.stepper import Stepper
 from pomdpcls._policies.walk import Walk
 from pomdpcls._tables.cases import Cases
 from pomdpcls.models._base import Model, form_of
-from pomdpcls.models._forms import CaseForm
+from pomdpcls.models._forms import BeliefForm, CaseForm
 from pomdpcls.solvers._rules import Solve, cost_under_rules, under_rules
 
 _MOST_SURCHARGES = 12  # that are tried for each capacity; an exact solver needs about five
@@ -123,13 +123,18 @@ def _within_capacity(solve: Solve, model: Model, costs: CostSpec) -> Solution:
     )
 
 
-def _stake(model: Model, net: CostSpec) -> float:
-    """Return a price at which no test can pay: more than any error and all the other tests together."""
-    form, tariff = form_of(model), Tariff(net, model.columns_, model.classes_)
+def outcome_extremes(form: CaseForm | BeliefForm, tariff: Tariff) -> list[Floats]:
+    """Return the least and the most that each verdict costs for each class, as costs may differ by case."""
     amounts = form.cases.amounts if isinstance(form, CaseForm) else {}
-    ends = [
+    return [
         tariff.outcome_matrix({name: end(own) for name, own in amounts.items()}) for end in (np.min, np.max)
     ]
+
+
+def _stake(model: Model, net: CostSpec) -> float:
+    """Return a price at which no test can pay: more than any error and all the other tests together."""
+    tariff = Tariff(net, model.columns_, model.classes_)
+    ends = outcome_extremes(form_of(model), tariff)
     spending = (tariff.base + tariff.most_extra + tariff.delays).sum() + tariff.fees.sum()
     return 2 * float(np.ptp(np.hstack(ends), axis=1).max() + spending) or 1.0
 

@@ -47,16 +47,16 @@ def assess(
     prepare_jax(device)
     from pomdpcls._cli.inputs import Source
 
-    evidence, prices = Source(source, target, sheet, decimal), pomdpcls.CostSpec.read(costs)
+    evidence = Source(source, target, sheet, decimal)
     given: dict[str, Any] = {"against": against or (), "worth": _span(worth), "ranges": ranges, "seed": seed}
     given |= {"method": method, "max_leaves": max_leaves, "bins": bins, "time_limit": time_limit}
     if evidence.is_accuracy:
         options.refuse(
             "published figures", group=group, weights=weights, target=target, sheet=sheet, decimal=decimal
         )
-        X, y = source, None
+        X, y, prices = source, None, evidence.costs(costs)
     else:
-        X, y, _ = evidence.study(costs)
+        X, y, prices = evidence.study(costs)
         given |= {"groups": evidence.groups(X, group), "sample_weight": evidence.weights(X, weights)}
     if output is not None:
         make_folder(output)

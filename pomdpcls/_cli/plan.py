@@ -97,7 +97,8 @@ def _apart(model: Any, solution: "pomdpcls.Solution", costs: "pomdpcls.CostSpec"
     from pomdpcls.solvers._terms import cost_under_model
 
     if getattr(model, "listed", False):
-        return {name: getattr(expectations(model, solution.policy), name) for name in ("money", "effect")}
+        score = expectations(model, solution.policy)
+        return {"money": score.money, "effect": score.effect}
     worth = costs.effects["worth"] or 1e-6
     spent, net = (
         cost_under_model(model, solution.policy.stepper, with_worth(costs, w), "plan") for w in (0, worth)

@@ -11,6 +11,11 @@ def capacities_of(costs: CostSpec) -> dict[str, float]:
     return {name: test["capacity"] for name, test in costs.tests.items() if test.get("capacity", 1) < 1}
 
 
+def past_capacity(costs: CostSpec, usage: Mapping[str, float]) -> dict[str, float]:
+    """Return the capacities that are passed, given the share of cases that get each test."""
+    return {name: most for name, most in capacities_of(costs).items() if usage.get(name, 0.0) > most + 1e-9}
+
+
 def unit_of(costs: CostSpec) -> str:
     """Return what one unit of effect is called."""
     return costs.effects.get("unit") or "unit of effect"

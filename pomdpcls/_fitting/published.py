@@ -57,9 +57,11 @@ def published(accuracy: Accuracy, costs: CostSpec) -> PublishedModel:
         return PublishedModel(read_toml(accuracy), costs)
 
 
-def is_accuracy(source: Any) -> bool:
-    """Tell whether something is published accuracy, or its file, and no table of cases."""
-    return isinstance(source, str | os.PathLike | Mapping)
+def is_accuracy(source: Any, y: Any) -> bool:
+    """Tell whether published accuracy, or its file, was given in place of cases with their classes `y`."""
+    if y is None and not isinstance(source, str | os.PathLike | Mapping):
+        raise InputError("give the cases' classes, y, or else published accuracy in place of the cases")
+    return y is None
 
 
 def combinations(

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pomdpcls._base import and_list, exact_per_cent, money, per_cent, rough
-from pomdpcls._costs.net import capacities_of, net_costs, unit_of
+from pomdpcls._costs.net import net_costs, past_capacity, unit_of
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.disparities import disparities
 from pomdpcls._policies.evaluation import WAITS, Contrast, Evaluation, figures_under
@@ -148,12 +148,11 @@ class Judgement:
 
     def _capacity(self) -> Iterator[str]:
         for name, score in zip(self.names, self.scores, strict=True):
-            for test, most in capacities_of(self.costs).items():
-                if (share := score.usage.get(test, 0.0)) > most + 1e-9:
-                    yield (
-                        f"{name} gives {test} to {exact_per_cent(share, 1)} of these cases, past its "
-                        f"capacity of {exact_per_cent(most, 1)}."
-                    )
+            for test, most in past_capacity(self.costs, score.usage).items():
+                yield (
+                    f"{name} gives {test} to {exact_per_cent(score.usage[test], 1)} of these cases, past its "
+                    f"capacity of {exact_per_cent(most, 1)}."
+                )
 
     def _confusion(self) -> Tabulation:
         table, digits = self.score.confusion, 1 if self._prevalence else 0

@@ -76,11 +76,9 @@ def assess(
     if not isinstance(costs, CostSpec):
         raise InputError(f"costs must be a CostSpec, such as CostSpec.read('costs.toml'), not {costs!r}")
     span, rivals = span_of(worth, costs), fixed_protocols(against, costs)
-    if y is not None:
+    if not is_accuracy(source, y):
         learner = Learner(method, bins, seed, time_limit=time_limit, max_leaves=max_leaves)
         grounds = _from_cases(Sample.of(source, y, costs, sample_weight), costs, learner, groups, rivals)
-    elif not is_accuracy(source):
-        raise InputError("give the cases' classes, y, or else published accuracy in place of the cases")
     elif method != "auto" or any(each is not None for each in (groups, sample_weight, bins, max_leaves)):
         raise InputError(
             "published accuracy is solved exactly: it takes no method, groups, weights, bins or leaves"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pomdpcls._base import InputError
-from pomdpcls._costs.net import capacities_of
+from pomdpcls._costs.net import past_capacity
 from pomdpcls._costs.spec import CostSpec
 from pomdpcls._policies.evaluation import Evaluation
 from pomdpcls._policies.policy import Policy, Solution
@@ -83,12 +83,12 @@ def appraised(
 
     One that was planned within the capacity counts as within it, whatever chance does in other cases.
     """
-    worth, most = costs.effects["worth"], pd.Series(capacities_of(costs), dtype=float)
+    worth = costs.effects["worth"]
     table = pd.DataFrame(
         [(s.money, s.effect) for s in scores.values()], pd.Index([*scores], name="name"), ["cost", "effect"]
     )
     table["planned"] = table.index.isin([*solutions])
-    fits = [not (score.usage.reindex(most.index) > most + 1e-9).any() for score in scores.values()]
+    fits = [not past_capacity(costs, score.usage) for score in scores.values()]
     table["within_capacity"] = within = table["planned"] | np.array(fits)
     ranked = table[within | ~within.any()]
     table = table.join(increments(ranked["cost"], ranked["effect"]).reindex(table.index))

@@ -55,12 +55,10 @@ def what_if(
     """
     costs = costs or policy.costs
     pair, worth = [each.with_costs(costs) for each in (policy, rival)], costs.effects.get("worth", 0.0)
-    if y is None and is_accuracy(X):
+    if is_accuracy(X, y):
         if sample_weight is not None:
             raise InputError("published accuracy has no cases, so it takes no weights")
         population = Population.of_model(published(X, costs), pair)
-    elif y is None:
-        raise InputError("give the cases' classes, y, or else published accuracy in place of the cases")
     else:
         population = Population.of_cases([record(each.stepper, X, y, sample_weight) for each in pair])
     shares = population.shares
